@@ -26,6 +26,7 @@ FILTERS = {
     "two ranges": {"total": {"$gt": 2000}, "customer": {"$lt": 5000}},
     "$in": {"customer": {"$in": [1, 20, 300, 4000]}},
     "a regular expression": {"address.zip": {"$regex": "^012"}},
+    "$mod, which decodes each": {"customer": {"$mod": [1000, 1]}},
 }
 
 
@@ -120,6 +121,7 @@ def _scans(orders, size):
         lambda order: order["total"] > 2000 and order["customer"] < 5000,
         lambda order: order["customer"] in (1, 20, 300, 4000),
         lambda order: order["address"]["zip"].startswith("012"),
+        lambda order: order["customer"] % 1000 == 1,
     ]
     expected = [0] * len(plain)
     for first in range(0, size, 10_000):
