@@ -4,7 +4,8 @@ A message gives the cause in the user's terms, what became of their data, and th
 A model whose clients expect their own classes (pymongo's, redis-py's) derives from both.
 """
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 
 class Error(Exception):
@@ -12,54 +13,82 @@ class Error(Exception):
 
     retryable: ClassVar[bool] = False
     """Whether running the same transaction again may succeed."""
+    sqlstate = "XX000"
+    """PostgreSQL's code for the fault."""
+    subject: Mapping[str, str] = {}
+    """The schema, table, column and constraint that a SQL error is about, as far as known."""
+
+    def coded(self, sqlstate: str, **subject: str) -> Self:
+        self.sqlstate, self.subject = sqlstate, subject
+        return self
 
 
 class Conflict(Error):
     """Another commit changed what this transaction read. Nothing was written."""
 
     retryable = True
+    sqlstate = "40001"
 
 
 class Busy(Error):
     """Another writer kept the database for longer than the timeout. Nothing was written."""
 
     retryable = True
+    sqlstate = "40001"
 
 
 class UsageError(Error):
     """The API was used out of order, such as a transaction after its end."""
 
+    sqlstate = "55000"
+
 
 class InvalidArgument(Error, ValueError):
     """A name, value or option is malformed or out of range."""
+
+    sqlstate = "22023"
 
 
 class Unsupported(Error):
     """A valid option, operator or statement that FacetDB does not implement."""
 
+    sqlstate = "0A000"
+
 
 class NotFound(Error):
     """The named container, index, node or edge does not exist."""
+
+    sqlstate = "42P01"
 
 
 class AlreadyExists(Error):
     """The name is taken. Names are compared ignoring case."""
 
+    sqlstate = "42P07"
+
 
 class ConstraintViolation(Error):
     """A write would break a rule of its container. That write was not applied."""
+
+    sqlstate = "23000"
 
 
 class DuplicateKey(ConstraintViolation):
     """A write would repeat a value of a primary key or unique index."""
 
+    sqlstate = "23505"
+
 
 class AccessDenied(Error):
     """The transaction's principal lacks a privilege."""
 
+    sqlstate = "42501"
+
 
 class QueryError(Error):
     """A statement could not be parsed, bound or evaluated. It changed nothing."""
+
+    sqlstate = "42601"
 
 
 class HistoryLost(Error):
@@ -77,6 +106,8 @@ class CannotListen(Error):
 class StorageError(Error):
     """The disk or the server beneath the database failed."""
 
+    sqlstate = "58030"
+
 
 class FormatError(StorageError):
     """The target is not a FacetDB database, or has a newer format. It was left untouched."""
@@ -85,6 +116,10 @@ class FormatError(StorageError):
 class Corrupt(StorageError):
     """Stored data is damaged."""
 
+    sqlstate = "XX001"
+
 
 class CommitUnknown(StorageError):
     """A commit failed at a point where it may or may not have become durable."""
+
+    sqlstate = "40003"

@@ -6,12 +6,16 @@
 | TINYINT, SMALLINT, INTEGER, BIGINT | int |
 | FLOAT, DOUBLE | float |
 | DECIMAL(precision, scale) | Decimal |
+| NUMERIC | Decimal of up to 38 digits, each with a scale of its own |
 | VARCHAR, VARCHAR(length) | str |
+| CHAR(length) | str, without trailing spaces |
+| JSON, JSONB | str: as it was given, and in PostgreSQL's normal form |
 | BLOB | bytes |
 | DATE, TIME, TIMESTAMP | date, naive time, naive datetime |
-| TIMESTAMPTZ | datetime in UTC |
+| TIMETZ, TIMESTAMPTZ | time with a fixed offset, datetime in UTC |
+| INTERVAL | `scalars.Duration`, in whole microseconds |
 | UUID | UUID |
-| LIST, STRUCT | list, dict |
+| LIST, STRUCT, MAP | list, dict, dict |
 """
 
 from __future__ import annotations
@@ -21,6 +25,7 @@ from typing import Any, NamedTuple
 MAX_PRECISION = 38
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64}
+CLOCKS = ("TIME", "TIMETZ", "TIMESTAMP", "TIMESTAMPTZ")
 
 
 class ColumnType(NamedTuple):
@@ -28,10 +33,13 @@ class ColumnType(NamedTuple):
 
     name: str
     size: int = 0
-    """The precision of a DECIMAL, or the length of a VARCHAR (0 for any length)."""
+    """The precision of a DECIMAL, or the length of a CHAR or VARCHAR (0 for any length).
+
+    For a time or timestamp it is 1 if `scale` says how many places its seconds keep.
+    """
     scale: int = 0
     members: tuple[tuple[str, ColumnType], ...] = ()
-    """The fields of a STRUCT, or the one unnamed element of a LIST."""
+    """The fields of a STRUCT, the "key" and "value" of a MAP, or the unnamed element of a LIST."""
 
     @property
     def element(self) -> ColumnType:
@@ -44,7 +52,10 @@ class ColumnType(NamedTuple):
             return f"{self.element}[]"
         if self.name == "STRUCT":
             return f"STRUCT({', '.join(f'{quote(name)} {kind}' for name, kind in self.members)})"
-        return f"{self.name}({self.size})" if self.size else self.name
+        if self.name == "MAP":
+            return f"MAP({self.members[0][1]}, {self.members[1][1]})"
+        size = self.scale if self.name in CLOCKS else self.size
+        return f"{self.name}({size})" if self.size else self.name
 
     def widened(self) -> ColumnType:
         """This type with every DECIMAL in it at the greatest precision."""
@@ -78,6 +89,11 @@ DATE = ColumnType("DATE")
 TIME = ColumnType("TIME")
 TIMESTAMP = ColumnType("TIMESTAMP")
 TIMESTAMPTZ = ColumnType("TIMESTAMPTZ")
+TIMETZ = ColumnType("TIMETZ")
+INTERVAL = ColumnType("INTERVAL")
+NUMERIC = ColumnType("NUMERIC")
+JSON = ColumnType("JSON")
+JSONB = ColumnType("JSONB")
 UUID = ColumnType("UUID")
 
 
@@ -91,6 +107,10 @@ def list_of(element: ColumnType) -> ColumnType:
 
 def struct_of(fields: dict[str, ColumnType]) -> ColumnType:
     return ColumnType("STRUCT", members=tuple(fields.items()))
+
+
+def map_of(key: ColumnType, value: ColumnType) -> ColumnType:
+    return ColumnType("MAP", members=(("key", key), ("value", value)))
 
 
 def fold(identifier: str) -> str:
