@@ -22,6 +22,7 @@ MAX_DEPTH = 200
 MAX_GROWTH = 1 << 20
 """How many digits the exponents in one JSONB value may add to it."""
 
+_WHOLE_DIGITS = 131_072  # As in PostgreSQL's numeric.
 _STRING_OR_FILLER = r'(?s)"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+'
 _ESCAPE = r"(?is)\\(?:ud[89ab]..\\ud[c-f]..|u(0000|d[89a-f]..)|.)"
 
@@ -86,7 +87,7 @@ def read_jsonb(text: str, zone: tzinfo) -> str:
         nonlocal growth
         if len(given) < 20 and given.isdigit():
             return Number(given)
-        plain = scalars.write_decimal(scalars.read_decimal(given))
+        plain = scalars.write_decimal(scalars.read_decimal(given, zone, _WHOLE_DIGITS))
         growth += len(plain) - len(given)
         if growth > MAX_GROWTH:
             raise out_of_range(text, "JSONB", f"its exponents add over {MAX_GROWTH} digits")

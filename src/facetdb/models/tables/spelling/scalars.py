@@ -14,8 +14,8 @@ from uuid import UUID
 from facetdb.core.columns import INTEGER_BITS
 from facetdb.models.tables.spelling.faults import SPACE, malformed, out_of_range
 
-MAX_WHOLE_DIGITS, MAX_PLACES = 131_072, 16_383
-"""The reach of PostgreSQL's numeric. It bounds what a short text such as 1e999999 can become."""
+MAX_WHOLE_DIGITS, MAX_PLACES = 1000, 16_383
+"""Far beyond what a column holds. They bound what a short text such as 1e999999 can become."""
 
 _TRUTHS = {
     word[:length]: truth
@@ -92,7 +92,7 @@ def _single(number: str | float) -> float:
         return math.copysign(math.inf, value)
 
 
-def read_decimal(text: str, zone: object = None) -> Decimal:
+def read_decimal(text: str, zone: object = None, whole_digits: int = MAX_WHOLE_DIGITS) -> Decimal:
     """Exact, with the places that the text has: never a positive exponent or a negative zero."""
     bare = text.strip(SPACE)
     found = _NUMBER.fullmatch(bare)
@@ -104,11 +104,11 @@ def read_decimal(text: str, zone: object = None) -> Decimal:
         value = Decimal(bare)
     except InvalidOperation:
         raise out_of_range(text, "NUMERIC") from None
-    if found.end(1) < len(bare) or len(bare) > MAX_PLACES:
+    if found.end(1) < len(bare) or len(bare) > MAX_WHOLE_DIGITS:
         exponent = value.as_tuple().exponent
         if not isinstance(exponent, int) or -exponent > MAX_PLACES:
             raise out_of_range(text, "NUMERIC")
-        if value and value.adjusted() >= MAX_WHOLE_DIGITS:
+        if value and value.adjusted() >= whole_digits:
             raise out_of_range(text, "NUMERIC")
         if exponent > 0:
             value = Decimal(f"{value:f}") if value else Decimal(0)
