@@ -66,9 +66,6 @@ class Dialect(ABC):
     def escaped(self, text: str) -> str:
         """A field as it is written."""
 
-    def _is_plain(self, text: str) -> bool:
-        return not (self.special in text or "\r" in text or "\n" in text)
-
     def _nulled(self, texts: list[str], place: int) -> Texts:
         null = self.null
         return [None if text == null else text for text in texts] if null in texts else texts
@@ -81,12 +78,14 @@ class Dialect(ABC):
         """The fields by column, or None unless every record has `width` of them."""
         joined = self.delimiter.join(records)
         _check_encoding(joined)
-        if not self._is_plain(joined):
+        texts, specials = joined.split(self.delimiter), joined.count(self.special)
+        if specials and self.special == "\\" and self.null == "\\N":
+            specials -= texts.count(self.null)
+        if specials or "\r" in joined or "\n" in joined:
             rows = [self._split(record) for record in records]
             return list(zip(*rows, strict=True)) if set(map(len, rows)) == {width} else None
         if set(map(str.count, records, repeat(self.delimiter))) != {width - 1}:
             return None
-        texts = joined.split(self.delimiter)
         return [self._nulled(texts[place::width], place) for place in range(width)]
 
     def records(self, file: BinaryIO) -> Iterator[tuple[Sequence[int], list[str]]]:
@@ -222,7 +221,8 @@ class Csv(Dialect):
                 if not stretches[place]:  # Closed and opened at once: a doubled quote.
                     stretches[place - 1] += self.quote
             return stretches
-        stretches, pieces, at, skipped = [], [], 0, -1
+        pieces: list[str] = []
+        stretches, at, skipped = [], 0, -1
         for found in self._marks(record):
             here = found.start()
             if here == skipped:

@@ -12,10 +12,11 @@ from typing import Any
 from facetdb.models.tables.spelling.faults import SPACE, malformed
 
 _QUOTED = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
-_ARRAY_TOKEN = rf'(?as)\s*(?:([{{}},])|{_QUOTED}|((?:[^\s"\\{{}},]|\\.)(?:[^"\\{{}},]|\\.)*))'
+_BARE = r'((?:[^\s"\\{},]|\\.)(?:[^"\\{},]++|\\.)*)'
+_ARRAY_TOKEN = rf"(?as)\s*(?:([{{}},])|{_QUOTED}|{_BARE})"
 _BOUNDS = r"(?a)\s*((?:\[(?:[+-]?\d{1,9}:)?[+-]?\d{1,9}\])+)\s*="
-_RECORD_FIELD = rf'(?s)((?:[^",)\\]|\\.|{_QUOTED})*)([,)])'
-_RECORD_PIECE = r'(?s)\\(.)|"((?:[^"\\]|\\.|"")*)"'
+_RECORD_FIELD = rf'(?s)((?:[^",)\\]++|\\.|{_QUOTED})*)([,)])'
+_RECORD_PIECE = r'(?s)\\(.)|"((?:[^"\\]++|\\.|"")*)"'
 _needs_array_quotes = re.compile(r'[\s"\\{},]', re.ASCII).search
 _needs_record_quotes = re.compile(r'[\s"\\(),]', re.ASCII).search
 

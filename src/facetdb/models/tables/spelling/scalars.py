@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Callable
 from datetime import tzinfo
-from decimal import Decimal, InvalidOperation
+from decimal import ROUND_UP, Context, Decimal, InvalidOperation
 from typing import Any
 from uuid import UUID
 
@@ -177,6 +177,10 @@ def _shortest(number: float, nearest: Callable[[Any], float], digits: int) -> st
     """
     while True:
         text = f"{number:.{digits - 1}e}"
+        if nearest(text) != number and abs(math.frexp(number)[0]) == 0.5:
+            # Floats lie twice as far apart above a power of two, so the farther spelling may do.
+            mantissa, exponent = f"{Context(digits, ROUND_UP).create_decimal(number):e}".split("e")
+            text = f"{mantissa}e{int(exponent):+03}" if "." in mantissa else text
         if nearest(text) == number:
             if abs(number) < 1 << 24 or not number.is_integer():
                 return text

@@ -187,6 +187,8 @@ class _Fields:
         if len(numbers[0]) < 3 and len(numbers[-1]) < 3:
             raise self.invalid("write the year with four digits")
         year = int(numbers.pop(0 if len(numbers[0]) > 2 else -1))
+        if max(map(len, numbers)) > 2:
+            raise self.invalid()
         month, day = *months, *map(int, numbers)
         try:
             self.day = date(year, month, day)
