@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from facetdb.models.keys.client.keys import Keys
     from facetdb.models.wide.table import WideTable
     from facetdb.server.server import Server
-    from facetdb.sql.executor import Executor
     from facetdb.sql.result import Result
     from facetdb.transfer.backup import CopyReport, Progress
     from facetdb.transfer.exporter import ExportReport
@@ -37,18 +36,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MODEL_PACKAGES = {
-    "documents": "documents",
-    "graph": "graph",
-    "keys": "keys",
-    "table": "tables",
-    "wide": "wide",
+_MODEL_MODULES = {
+    **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
+    "table": "tables.model",
+    **dict.fromkeys(("schema", "sequence", "view"), "tables.schemas"),
 }
 
 
 @cache
 def _model(name: str) -> Model:
-    return cast("Model", import_module(f"facetdb.models.{_MODEL_PACKAGES[name]}.model"))
+    return cast("Model", import_module(f"facetdb.models.{_MODEL_MODULES[name]}"))
 
 
 class _Models:
@@ -97,17 +94,13 @@ class _Models:
 
         `params` is a sequence for `?` and `$1`, or a mapping for `$name`.
         """
-        return self._executor.execute(self._runner, text, params)
+        return _sql()(self._runner, text, params)
 
     def cypher(
         self, text: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = 60.0
     ) -> Result:
         """Run one Cypher statement on the graph. It is stopped after `timeout` seconds."""
         return _cypher()(self._runner, text, params, timeout)
-
-    @property
-    def _executor(self) -> Executor:
-        return self._runner.store.owned(_executor_class())
 
 
 class Transaction(_Models):
@@ -176,14 +169,22 @@ class Database(_Models):
         redis_port: int | None = None,
         mongo_port: int | None = None,
         bolt_port: int | None = None,
+        postgres_port: int | None = None,
+        sql_memory: int | None = None,
     ) -> Server:
         """Serve other programs' clients from a thread, until the server or the database is closed.
 
         Every protocol gets a free port, unless any port is named: then only those named start.
+        `sql_memory` is the megabytes past which clients' SQL queries spill to disk, or stop.
         """
         from facetdb.server.server import Server
 
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}
+        ports["postgres"] = postgres_port
+        if sql_memory is not None:
+            from facetdb.sql.planner import Planners
+
+            self._store.owned(Planners).limit_memory(sql_memory)
         self._servers.append(Server(self._runner, host, ports))
         return self._servers[-1]
 
@@ -191,12 +192,10 @@ class Database(_Models):
         self, paths: PathLike | Sequence[PathLike], into: str | None = None, **options: Any
     ) -> ImportReport:
         """Import files, all or none, as `facetdb import` does. `kind` is its `--as`."""
+        from facetdb.sql.executor import append
         from facetdb.transfer.importer import import_files
 
-        def query(runner: Runner, text: str) -> list[tuple[Any, ...]]:
-            return self._executor.execute(runner, text, None).fetchall()
-
-        return import_files(self._runner, paths, into, query=query, **options)
+        return import_files(self._runner, paths, into, insert=append, **options)
 
     def export_file(self, name: str, path: PathLike, **options: Any) -> ExportReport:
         """Write whatever SQL calls `name` to a file, as `facetdb export` does."""
@@ -300,10 +299,10 @@ def _collection_class() -> type[Collection]:
 
 
 @cache
-def _executor_class() -> type[Executor]:
-    from facetdb.sql.executor import Executor
+def _sql() -> Callable[..., Result]:
+    from facetdb.sql.executor import execute
 
-    return Executor
+    return execute
 
 
 @cache

@@ -6,7 +6,7 @@ import facetdb
 from facetdb.core import catalog, layout, reclaim, staging
 from facetdb.core.access import SELECT
 from facetdb.core.columns import BIGINT, Column
-from facetdb.models.tables import table as tables
+from facetdb.models.tables import lifecycle
 
 
 def stored_keys(db):
@@ -59,7 +59,7 @@ def test_a_staged_container_is_unseen_and_goes_when_its_lease_ends(db, clock):
     name = staging.new_name()
 
     def stage(txn):
-        tables.create(txn, catalog.STAGING, name, [Column("a", BIGINT)]).add(txn, [{"a": 1}])
+        lifecycle.create(txn, catalog.STAGING, name, [Column("a", BIGINT)]).add(txn, [{"a": 1}])
         staging.renew(txn, name)
 
     db._runner.write(stage)

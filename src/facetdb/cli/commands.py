@@ -31,10 +31,11 @@ def sql_command(
     Several statements commit together, and the last one's rows are printed.
     """
     text = sys.stdin.read() if text == "-" else text
-    from facetdb.sql.statement import parse
+    from facetdb.sql.syntax import parse
+    from facetdb.sql.syntax.definitions import Create
 
     # Only a CREATE makes a database, so that a mistyped path is an error and leaves no file.
-    creates = any(statement.kind == "create" for statement in parse(text))
+    creates = any(isinstance(statement, Create) for statement in parse(text).statements)
     with facetdb.open(database, create=creates) as db:
         result = db.sql(text)
     if result.columns:

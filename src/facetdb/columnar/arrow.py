@@ -19,7 +19,7 @@ _TYPES = {
     "BIGINT": pa.int64(),
     "FLOAT": pa.float32(),
     "DOUBLE": pa.float64(),
-    "VARCHAR": pa.string(),
+    **dict.fromkeys(("CHAR", "VARCHAR", "JSON", "JSONB", "INTERVAL", "TIMETZ"), pa.string()),
     "BLOB": pa.binary(),
     "DATE": pa.date32(),
     "TIME": pa.time64("us"),
@@ -38,7 +38,28 @@ def arrow_type(kind: ColumnType) -> pa.DataType:
         return pa.list_(arrow_type(kind.element))
     if kind.name == "STRUCT":
         return pa.struct([(name, arrow_type(member)) for name, member in kind.members])
+    if kind.name == "MAP":
+        return pa.map_(*(arrow_type(member) for _, member in kind.members))
     return _TYPES[kind.name]
+
+
+def is_spelled(shape: Shape) -> bool:
+    """Whether any part of it is text in Arrow but not in SQL, as Parquet has no such type."""
+
+    def within(kind: ColumnType) -> bool:
+        return kind.name in _SPELLINGS or any(within(member) for _, member in kind.members)
+
+    return shape.kind == "overflow" or (shape.kind == "declared" and within(shape.type))
+
+
+def to_result(kind: ColumnType, values: Sequence[Any]) -> pa.Array:
+    """As DuckDB would have given a column of this type."""
+    if kind.name == "INTERVAL":
+        parts = [value and (value.months, value.days, value.nanoseconds) for value in values]
+        return pa.array(parts, pa.month_day_nano_interval())
+    if kind.name == "NUMERIC":
+        return pa.array(values, None if any(v is not None for v in values) else pa.decimal128(18))
+    return to_array(Shape("declared", kind), values)
 
 
 def to_table(shape: Shape, records: Sequence[dict[str, Any]]) -> pa.Table:
@@ -46,6 +67,10 @@ def to_table(shape: Shape, records: Sequence[dict[str, Any]]) -> pa.Table:
 
 
 def to_array(shape: Shape, values: Sequence[Any]) -> pa.Array:
+    if shape.type.name == "MAP":
+        return _map(shape.type, values)
+    if shape.kind == "overflow":
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
     if shape.kind == "declared" and shape.type.members:
         parts = tuple((name, Shape("declared", kind)) for name, kind in shape.type.members)
         shape = Shape("list" if shape.type.name == "LIST" else "object", shape.type, parts)
@@ -62,9 +87,18 @@ def to_array(shape: Shape, values: Sequence[Any]) -> pa.Array:
     if shape.type.name == "UUID":
         raw = pa.array([value and value.bytes for value in values], pa.binary(16))
         return pa.ExtensionArray.from_storage(pa.uuid(), raw)
-    if convert := _CONVERSIONS.get(shape.kind):
+    if convert := _CONVERSIONS.get(shape.kind) or _SPELLINGS.get(shape.type.name):
         values = [None if value is None else convert(value) for value in values]
     return pa.array(values, arrow_type(shape.type))
+
+
+def _map(kind: ColumnType, values: Sequence[Any]) -> pa.Array:
+    maps = [value or _NO_FIELDS for value in values]
+    offsets = pa.array(list(accumulate(map(len, maps), initial=0)), pa.int32())
+    (_, key), (_, item) = kind.members
+    keys = to_array(Shape("declared", key), list(chain.from_iterable(maps)))
+    items = to_array(Shape("declared", item), [v for each in maps for v in each.values()])
+    return pa.MapArray.from_arrays(offsets, keys, items, mask=_nulls(values))
 
 
 def _fields(shape: Shape, objects: Sequence[dict[str, Any]]) -> list[pa.Array]:
@@ -113,4 +147,9 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "objectid": str,
     "other": other_text,
     "spelled": str,
+}
+_SPELLINGS: dict[str, Callable[[Any], str]] = {
+    "INTERVAL": lambda v: f"{v.months} months {v.days} days {v.nanoseconds // 1000} microseconds",
+    "TIMETZ": lambda value: value.isoformat(),
+    **dict.fromkeys(("JSON", "JSONB"), str),
 }

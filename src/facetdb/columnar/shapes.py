@@ -18,7 +18,7 @@ from facetdb.columnar.census import MAX_FIELDS, Census
 from facetdb.columnar.kinds import NUMBERS
 from facetdb.core import columns
 from facetdb.core.columns import MAX_PRECISION, Column, ColumnType, fold
-from facetdb.core.records import Source
+from facetdb.core.records import Rows, Source
 
 REST = "_rest"
 MAX_COLUMNS = 2000
@@ -46,7 +46,10 @@ class Shape(NamedTuple):
     """A column's type, and how values become it."""
 
     kind: str
-    """A kind of value; or "declared", "mixed", "rest", or "spelled" for decimals kept as text."""
+    """A kind of value; or "declared", "mixed", "rest", or "spelled" for decimals kept as text.
+
+    A NUMERIC column is "decimal", or "overflow" if no DECIMAL holds all of its values.
+    """
     type: ColumnType
     parts: tuple[tuple[str, Shape], ...] = ()
     """The fields of an object, the members of a mixture, or the unnamed element of a list."""
@@ -76,9 +79,26 @@ def declared(declarations: Sequence[Column]) -> Shape:
     return _compound("object", {c.name: Shape("declared", c.type) for c in declarations})
 
 
+def has_inferred_types(source: Source) -> bool:
+    return source.schemaless or any(each.type == columns.NUMERIC for each in source.columns)
+
+
+def take_census(source: Source, rows: Rows) -> Census:
+    """Of the fields whose types depend on their values."""
+    census = Census()
+    if source.schemaless:
+        census.add(*rows)
+    elif free := [each.name for each in source.columns if each.type == columns.NUMERIC]:
+        census.add(rows.keys, [{name: record[name] for name in free} for record in rows.records])
+    return census
+
+
 def record_shape(source: Source, census: Census) -> Shape:
-    """The columns of a source, as the parts of an object. Only a schemaless one needs a census."""
+    """The columns of a source, as the parts of an object."""
     fixed = dict(declared(source.columns).parts)
+    for name in [name for name, part in fixed.items() if part.type == columns.NUMERIC]:
+        widest = _common_number(census.fields.get(name, Census()), ["decimal"])
+        fixed[name] = widest or Shape("overflow", columns.decimal(MAX_PRECISION, 0))
     if not source.schemaless:
         return _compound("object", fixed)
     inferred = _fields(census, MAX_COLUMNS, fixed)

@@ -30,7 +30,8 @@ MAX_NAME = 255
 
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
-_NOUNS = {"documents": "a collection", "table": "a table", "wide": "a wide table"}
+_NOUNS = {"documents": "a collection", "wide": "a wide table"}
+_NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence")}
 
 
 class Index(NamedTuple):
@@ -102,7 +103,7 @@ def lookup(
     if container is None or container.name != name or container.namespace != namespace:
         return None
     if container.model != model:
-        raise InvalidArgument(f"{container} is {_noun(container.model)}, not {_noun(model)}")
+        raise InvalidArgument(f"{container} is {noun(container.model)}, not {noun(model)}")
     return container
 
 
@@ -121,6 +122,21 @@ def containers(txn: Transaction, *, staged: bool = False) -> list[Container]:
         for _, container in sorted(found.items())
         if (staged or container.namespace != STAGING) and _may_read(txn, container)
     ]
+
+
+def within(txn: Transaction, namespace: str | None = None) -> list[Container]:
+    """The entries of a namespace, or of all, whoever may read them: for keeping them consistent."""
+    prefix = layout.CATALOG + (b"" if namespace is None else pack(namespace.casefold()))
+    found = (_decode(stored) for _, stored in txn.scan(prefix, prefix_end(prefix)))
+    return [container for container in found if container.namespace != STAGING]
+
+
+def create_namespace(txn: Transaction, namespace: str, model: str) -> Container:
+    """Make an entry without a name, which keeps a namespace in being while it is empty."""
+    _check_namespace(namespace)
+    if namespace.casefold() == MAIN or within(txn, namespace):
+        raise AlreadyExists(f"the namespace {namespace} already exists").coded("42P06")
+    return save(txn, Container(_new_owner(txn), namespace, "", model))
 
 
 def create(
@@ -238,14 +254,18 @@ def check_vacant(txn: Transaction, namespace: str, name: str) -> None:
     """Raise unless a new container could have this name."""
     check_name(name)
     if namespace != STAGING:
-        check_name(namespace, "namespace")
-    if namespace.casefold() in _RESERVED:
-        raise InvalidArgument(f"the namespace {namespace} is reserved; choose another")
+        _check_namespace(namespace)
     holder = find(txn, namespace, name, DEFINE)
     if holder is not None:
-        raise AlreadyExists(f"{holder} already exists, as {_noun(holder.model)}")
+        raise AlreadyExists(f"{holder} already exists, as {noun(holder.model)}")
     if (spelled := spelling(txn, namespace)) != namespace:
         raise AlreadyExists(f"the namespace {spelled} exists; spell {namespace} the same way")
+
+
+def _check_namespace(namespace: str) -> None:
+    check_name(namespace, "namespace")
+    if namespace.casefold() in _RESERVED:
+        raise InvalidArgument(f"the namespace {namespace} is reserved; choose another")
 
 
 def _watched_if_followed(txn: Transaction, container: Container) -> Container:
@@ -293,7 +313,7 @@ def _may_read(txn: Transaction, container: Container) -> bool:
     return True
 
 
-def _noun(model: str) -> str:
+def noun(model: str) -> str:
     return _NOUNS.get(model, f"the {model} container")
 
 

@@ -16,13 +16,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from facetdb.core.layout import SEQUENCES
+from facetdb.core.reading import UNBOUNDED
 from facetdb.core.tuples import pack, pack_int, unpack_int
 from facetdb.engine.contract import Engine, SnapshotLost
+from facetdb.errors import Error
 
 if TYPE_CHECKING:
     from facetdb.core.transaction import Transaction
 
 _FIRST_BLOCK, _MAX_BLOCK = 32, 1 << 16
+_MAX_SERIAL_BLOCK, _BRISK_SECONDS = 1024, 1.0
 
 
 class Ids:
@@ -33,6 +36,9 @@ class Ids:
         self._next_record = 0
         self._blocks: dict[str, range] = {}
         self._block_size = _FIRST_BLOCK
+        self._paces: dict[str, tuple[int, float]] = {}
+        """For each sequence of `serial`, the size of its last block, and when that was taken."""
+        self._reserving = threading.Lock()
 
     def records(self, count: int) -> range:
         # The random byte separates processes whose clock counts only microseconds.
@@ -62,6 +68,59 @@ class Ids:
             with self._lock:
                 self._blocks[sequence] = block[count:]
         return block[:count]
+
+    def serial(self, txn: Transaction, sequence: str) -> tuple[int, bool]:
+        """One number, with as few gaps as may be: blocks grow only while they are used up quickly.
+
+        Also says whether the number stays reserved if `txn` does not commit.
+        """
+        if (number := self._next(sequence)) is not None:
+            return number, True
+        txn.spend(UNBOUNDED)  # Reserving apart may wait for a writer, but never has to be undone.
+        if txn.holds_write_lock:
+            own: dict[str, range] = txn.private.setdefault(Ids, {})
+            if not own.get(sequence):
+                own[sequence] = self._reserve_within(txn, sequence, self._pace(sequence), own)
+            number, own[sequence] = own[sequence][0], own[sequence][1:]
+            return number, False
+        with self._reserving:
+            while (number := self._next(sequence)) is None:
+                block = _reserve_aside(txn.store.engine, sequence, self._pace(sequence))
+                with self._lock:
+                    self._blocks[sequence] = block
+        return number, True
+
+    def reserved(self, txn: Transaction, sequence: str) -> int:
+        """The greatest number that any process may have taken, as far as `txn` can see."""
+        stored = txn.get(SEQUENCES + pack(sequence))
+        seen = unpack_int(stored, 0) if stored else 1
+        return max(seen, self._blocks.get(sequence, range(0)).stop) - 1
+
+    def forget(self, txn: Transaction, sequence: str) -> None:
+        """Remove a sequence whose name will never be used again."""
+        txn.delete(SEQUENCES + pack(sequence))
+
+    def give_back(self, engine: Engine) -> None:
+        """Return what `serial` has not used, wherever nobody has reserved more since."""
+        for sequence in list(self._paces):
+            with self._lock:
+                block = self._blocks.pop(sequence, None)
+            if block:
+                with suppress(Error, SnapshotLost):
+                    key = SEQUENCES + pack(sequence)
+                    engine.exchange(key, pack_int(block.stop), pack_int(block.start))
+
+    def _next(self, sequence: str) -> int | None:
+        with self._lock:
+            taken = _take(self._blocks, sequence, 1)
+        return None if taken is None else taken[0]
+
+    def _pace(self, sequence: str) -> int:
+        now = time.monotonic()
+        size, then = self._paces.get(sequence, (0, now))
+        size = min(size * 2, _MAX_SERIAL_BLOCK) if now - then < _BRISK_SECONDS else size // 2
+        self._paces[sequence] = max(size, 1), now
+        return max(size, 1)
 
     def _reserve_within(
         self, txn: Transaction, sequence: str, size: int, own: dict[str, range]

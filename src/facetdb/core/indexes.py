@@ -1,7 +1,7 @@
 """Secondary indexes, for every model.
 
     (index, 0) | term | record's key  -> record's key
-    (index, 0) | term                 -> record's key      when the index is unique
+    (index, 0) | term                 -> record's key      if unique, and the term not `Shared`
     (index, 1)                        -> [start, end]      the records that a build has yet to enter
 
 A model turns a record into terms: packed tuples, one for each value under which the record should
@@ -33,6 +33,12 @@ NO_NEW_REPEATS = "no new repeats"
 """Among the options of an index that is to become unique. It spares terms that begin with 00."""
 
 FILL_RECORDS, _FILL_BYTES = 1000, 4 << 20
+
+
+class Shared(bytes):
+    """A term that many records may have even in a unique index, as SQL's NULL may."""
+
+    __slots__ = ()
 
 
 def prefix(index: Index) -> bytes:
@@ -225,7 +231,10 @@ class IndexedSource(Source):
     def _entry_lists(self, index: Index, rows: Sequence[NewRecord]) -> list[list[bytes]]:
         base, terms = prefix(index), self.terms
         if index.unique:
-            return [[base + term for term in terms(index, row[2])] for row in rows]
+            return [
+                [base + t + row[0] if type(t) is Shared else base + t for t in terms(index, row[2])]
+                for row in rows
+            ]
         return [[base + term + row[0] for term in terms(index, row[2])] for row in rows]
 
     def _add(
@@ -241,7 +250,8 @@ class IndexedSource(Source):
 
 
 def _entry(index: Index, term: bytes, key: bytes) -> bytes:
-    return prefix(index) + term if index.unique else prefix(index) + term + key
+    alone = index.unique and type(term) is not Shared
+    return prefix(index) + term if alone else prefix(index) + term + key
 
 
 def _remove(txn: Transaction, index: Index, key: bytes, terms: Collection[bytes]) -> None:

@@ -78,6 +78,8 @@ class Source:
     """The fields that every record has, with values of the declared type or None."""
     schemaless: bool = False
     """Whether records may have further fields, whose types must be inferred."""
+    version: bytes = b""
+    """Changes whenever the same stored values come to mean other records."""
     identity: tuple[str, ...] = ()
     """The fields that tell one record from another, if there are any."""
     integer_keys: bool = False

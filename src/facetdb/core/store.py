@@ -145,6 +145,7 @@ class Store:
         self.idle.stop()
         while self._owned:
             self._owned.popitem()[1].close()
+        self.ids.give_back(self.engine)
         self.engine.close()
 
 

@@ -193,6 +193,15 @@ class Transaction(Reading):
         self._writes.release()
         return result
 
+    def open_savepoint(self) -> None:
+        """They nest, with each other and with `atomically`. A commit keeps those left open."""
+        self._check_write(0, 0)
+        self._writes.mark()
+
+    def close_savepoint(self, *, undo: bool) -> None:
+        """Close the newest. What was read since stays read."""
+        (self._writes.undo if undo else self._writes.release)()
+
     # The catalog
 
     def read_catalog(self, key: bytes) -> bytes | None:
@@ -207,6 +216,11 @@ class Transaction(Reading):
         if self._catalog is not None:
             self.store.remember(self._catalog[1], key, entry)
         return entry
+
+    @property
+    def catalog_version(self) -> object | None:
+        """Stays the same object while the catalog does. None once this transaction changes it."""
+        return self._catalog
 
     def write_catalog(self, key: bytes, value: bytes | None, version: bytes) -> None:
         self._check_write(0, 0)
@@ -284,6 +298,10 @@ class Transaction(Reading):
         return self._session is None or self._session.writable
 
     @property
+    def holds_write_lock(self) -> bool:
+        return self._session is not None and self.excludes_writers
+
+    @property
     def unverified(self) -> bool:
         """Whether anything that was hoped for has yet to be confirmed."""
         return self._mode is Mode.HOPEFUL and (self._session is None or bool(self._hoped))
@@ -297,6 +315,14 @@ class Transaction(Reading):
             raise type(self._ended)(*self._ended.args)
         if self._process is not self.store.process:
             raise UsageError("a transaction cannot be used after a fork; begin one in the child")
+
+    def confirm_reads(self) -> None:
+        """Raise `Conflict` if what was read has changed. A commit that writes does it anyway."""
+        if self._reads is not None and not self._writes:
+            try:
+                self._move(write=False)
+            except SnapshotLost:
+                raise _interrupted() from None
 
     def commit(self) -> None:
         """Make the writes durable and end the transaction, also when this raises."""

@@ -90,8 +90,13 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._lost, self.descriptor = True, -1
-        if not self._has_job:
+        if self._has_job:
+            self._session.interrupt()
+        else:
             self._end()
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
 
     def wake(self) -> None:
         if not self._woken:

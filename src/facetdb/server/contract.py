@@ -1,8 +1,9 @@
 """What a protocol must supply: a codec, and a session that turns its requests into jobs.
 
 The server does the rest: sockets, threads, transactions, group commit, back-pressure and stopping.
-A session does no I/O and never waits. Whatever needs the database is a `Job`. While a job is out,
-the server calls nothing of its session but `receive`, and the job may run on another thread.
+A session never waits. Whatever needs the database is a `Job`, but for a bounded read of a local
+engine in a transaction of the session's own. While a job is out, the server calls nothing of its
+session but `receive` and `interrupt`, and the job may run on another thread.
 """
 
 from collections.abc import Callable
@@ -51,6 +52,9 @@ class Session(Protocol):
 
         While `stalled`, the client is not reading: end a wait that has begun, and begin nothing.
         """
+
+    def interrupt(self) -> None:
+        """Nobody waits for the job that is out. Stop it soon, unless it has a limit of its own."""
 
     def close(self) -> None:
         """The connection has ended, or is about to. May be repeated."""

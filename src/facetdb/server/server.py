@@ -14,7 +14,7 @@ from typing import Self
 
 from facetdb.core.runners import Autocommit
 from facetdb.errors import CannotListen, InvalidArgument, UsageError
-from facetdb.server import bolt, mongo, redis
+from facetdb.server import bolt, mongo, postgres, redis
 from facetdb.server.connection import Connection, spell_address
 from facetdb.server.contract import Service
 from facetdb.server.scheduler import Scheduler
@@ -28,6 +28,7 @@ SERVICES: dict[str, Service] = {
     "redis": redis.SERVICE,
     "mongo": mongo.SERVICE,
     "bolt": bolt.SERVICE,
+    "postgres": postgres.SERVICE,
 }
 
 _BACKLOG = 4096
@@ -82,6 +83,10 @@ class Server:
     def bolt_url(self) -> str:
         return self._url("bolt")
 
+    @property
+    def postgres_url(self) -> str:
+        return self._url("postgres")
+
     def close(self) -> None:
         """Stop listening, answer what is running, and disconnect everyone. May be repeated."""
         if self._process == os.getpid():
@@ -129,7 +134,9 @@ class Server:
             listener.close()
         await self._let_go(_GRACE_SECONDS)
         scheduler.refuse_writes()
-        while any(connection.has_job for connection in connections):
+        while busy := [connection for connection in connections if connection.has_job]:
+            for connection in busy:
+                connection.interrupt()
             await asyncio.sleep(_LOOK_SECONDS)
         await self._let_go(_LAST_SECONDS)
         for connection in list(connections):

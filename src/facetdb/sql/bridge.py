@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from facetdb.core.columns import Column
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, QueryError
@@ -52,9 +53,9 @@ def select(
     txn: Transaction, text: str, parameters: Any, seconds: float
 ) -> tuple[Sequence[str], Iterable[Row]]:
     """For `CALL facetdb.sql`."""
-    from facetdb.sql.executor import Executor
+    from facetdb.sql import executor
 
-    result = txn.store.owned(Executor).confined(txn, text, parameters, seconds)
+    result = executor.confined(txn, text, parameters, seconds)
     return result.columns, result
 
 
@@ -71,6 +72,9 @@ class Found:
 
     def names(self) -> list[str]:
         return list(self._names)
+
+    def columns(self) -> list[Column]:
+        return [Column(name, part.type) for name, part in self.typed()[0].parts]
 
     def rows(self) -> Iterator[Row]:
         return iter(self._rows)

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-import re
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from itertools import count, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,32 +20,33 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
-from facetdb.columnar.kinds import kind_of
+from facetdb.columnar.arrow import is_spelled
 from facetdb.columnar.shapes import Shape
 from facetdb.core.columns import MAX_PRECISION, quote
 from facetdb.core.records import Source
-from facetdb.core.tuples import pack_text
-from facetdb.errors import InvalidArgument, QueryError
+from facetdb.errors import AccessDenied
+from facetdb.models.tables.language.cursor import Name
+from facetdb.models.tables.language.lexer import literal
+from facetdb.sql import faults
 from facetdb.sql.answers import Answer
 from facetdb.sql.aside import interruptibly
+from facetdb.sql.dialect.respelling import CYPHER
+from facetdb.sql.dialect.values import duck_type
+from facetdb.sql.hosting import Host, Routines
 from facetdb.sql.mirror import Image
+from facetdb.sql.names import INTERNAL, ROW_KEY
 from facetdb.sql.parts import KEY, key_column, stored_key
-from facetdb.sql.statement import CYPHER, Parameters
-
-ROW_KEY = quote("facetdb key")
-INTERNAL = "facetdb internal"
-"""The schema of the views that no user names."""
 
 _SETTINGS: dict[str, Any] = {
     "integer_division": True,
     "ieee_floating_point_ops": False,
+    "default_null_order": "postgres",
     "python_enable_replacements": False,  # Or a missing table would read a Python variable.
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
 _IDLE_WORKSPACES, _MAX_LOADED = 8, 64
-
-Name = tuple[str, str]
+_BATCH_ROWS = 2048
 
 
 class View(NamedTuple):
@@ -63,31 +62,43 @@ class View(NamedTuple):
 
 
 class Duck:
-    def __init__(self, cache_folder: Path, *, confined: bool = False) -> None:
-        """If `confined`, it can reach no network, and no file outside that folder."""
+    def __init__(self, cache_folder: Path, confined: bool) -> None:
+        """If `confined`, it can reach no network and no file outside that folder. Its queries then
+        spill or stop at half of the memory that DuckDB would take, between them.
+        """
         self._spill = cache_folder / f"spill-{os.urandom(8).hex()}"
         self._instance = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self._spill)})
         self._instance.execute(
             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
         )
         if confined:
+            [(usual,)] = self._instance.sql("SELECT current_setting('memory_limit')").fetchall()
+            amount, unit = usual.split()
             self._instance.execute(
-                f"SET allowed_directories = [{_text(str(cache_folder))}]; "
+                f"SET memory_limit = '{float(amount) / 2}{unit}'; "
+                f"SET allowed_directories = [{literal(str(cache_folder))}]; "
                 "SET enable_external_access = false"
             )
+        self._routines = Routines(self._instance)
         self._idle: deque[Workspace] = deque()
         self._numbers = count()
         _inheritable.add(self)
 
+    def limit_memory(self, megabytes: int) -> None:
+        with self._routines.lock:
+            self._instance.execute(f"SET memory_limit = '{megabytes}MiB'")
+
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
-        """Turns DuckDB's errors into `QueryError`."""
+        """Turns DuckDB's errors into ours."""
         with suppress(OSError):  # DuckDB says so itself if it needs the folder.
             self._spill.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             space = self._idle.pop()
         except IndexError:
-            space = Workspace(self._instance.cursor(), f"facetdb_{next(self._numbers)}")
+            with self._routines.lock:
+                connection = self._instance.cursor()
+            space = Workspace(connection, self._routines.host(next(self._numbers)))
             _inheritable.add(space)
         reusable = False
         try:
@@ -96,8 +107,9 @@ class Duck:
         except duckdb.Error as error:
             reusable = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
             reusable &= space.is_sound
-            raise QueryError(_reworded(str(error))) from None
+            raise self._routines.failure(error) or faults.translated(error) from None
         finally:
+            space.host.context = None
             if reusable and len(self._idle) < _IDLE_WORKSPACES and space.is_light:
                 self._idle.append(space)
             else:
@@ -109,25 +121,51 @@ class Duck:
 
 
 class Workspace:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, catalog: str) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, host: Host) -> None:
         self._connection = connection
-        self._catalog = catalog
+        self._catalog = catalog = f"facetdb_{host.number}"
+        self.host = host
         self.is_sound = True
         """False when it may not have the views that it thinks it has."""
         self._views: dict[Name, tuple[View, str]] = {}
         self._loaded: dict[tuple[Name, bool], tuple[Image, str, bool]] = {}
         """For each name: the image in its temporary tables, their name, and if keys were needed."""
+        self._settings: dict[str, str] = {"TimeZone": "UTC"}
         connection.execute(f"ATTACH ':memory:' AS {catalog}; USE {catalog}")
         connection.execute("SET enable_progress_bar = false")
         connection.execute(
             f"CREATE MACRO {CYPHER}(name, text, parameters := NULL) AS TABLE "
-            f"FROM query_table({_text(quote(INTERNAL) + '.')} || name)"
+            f"FROM query_table({literal(quote(INTERNAL) + '.')} || name)"
         )
         self.interrupt = connection.interrupt
 
     @property
     def is_light(self) -> bool:
         return len(self._loaded) <= _MAX_LOADED
+
+    def configure(self, **settings: str) -> None:
+        for name, value in settings.items():
+            if self._settings.get(name) != value:
+                self._connection.execute(f"SET SESSION {name} = {literal(value)}")
+                self._settings[name] = value
+
+    def define(self, names: frozenset[str]) -> None:
+        """Have those of these functions that are ours."""
+        for definition in self.host.definitions(names):
+            self.is_sound = False
+            self._connection.execute(definition)
+        self.is_sound = True
+
+    def ask(self, expression: str, argument: str) -> str:
+        """A `trees.Ask`."""
+        [(answer,)] = self._connection.execute(f"SELECT {expression}", [argument]).fetchall()
+        return str(answer)
+
+    def refuse_all_but_a_query(self, sql: str) -> None:
+        """Whatever other parsers have made of the text, this is the one that counts."""
+        kinds = [statement.type.name for statement in self._connection.extract_statements(sql)]
+        if kinds not in (["SELECT"], ["MULTI"]):  # A PIVOT is several statements to DuckDB.
+            raise AccessDenied("only one query can be run here")
 
     def show(self, views: Mapping[Name, View]) -> None:
         """Make these the only views. Names that differ only in ASCII case must not repeat."""
@@ -149,18 +187,33 @@ class Workspace:
             self._views[name] = view, definition
         self.is_sound = True
 
-    def query(self, sql: str, params: Parameters = ()) -> Answer:
-        def run() -> Answer:
-            relation = self._connection.sql(sql, params=_bindable(params))
-            return Answer(relation.to_arrow_table(), relation.types)
+    def answers(self, sql: str, params: dict[str, Any], in_parts: bool) -> Iterator[Answer]:
+        """The result, whole or as DuckDB makes it. There is always a first part."""
+        relation = self._relation(sql, params)
+        names, types = relation.columns, relation.types
+        if any(kind.id == "time with time zone" for kind in types):  # Arrow would lose the zone.
+            texts = ["::VARCHAR" * (kind.id == "time with time zone") for kind in types]
+            listed = ", ".join(f"#{at}{cast}" for at, cast in enumerate(texts, start=1))
+            relation = self._relation(f"SELECT {listed} FROM ({sql}\n)", params)
+        if not in_parts:
+            yield Answer(interruptibly(relation.to_arrow_table, self.interrupt), names, types)
+            return
+        with relation.to_arrow_reader(_BATCH_ROWS) as reader:
+            empty = True
+            for batch in reader:
+                empty = False
+                yield Answer(pa.Table.from_batches([batch]), names, types)
+            if empty:
+                yield Answer(reader.schema.empty_table(), names, types)
 
-        return interruptibly(run, self._connection.interrupt)
+    def describe(self, sql: str) -> Answer:
+        """An answer without rows, and without running the query."""
+        relation = self._relation(sql, {})
+        nothing = pa.table([pa.nulls(0)] * len(relation.columns), names=relation.columns)
+        return Answer(nothing, relation.columns, relation.types)
 
-    def execute(self, sql: str, params: Parameters = ()) -> None:
-        def run() -> None:
-            self._connection.execute(sql, _bindable(params)).fetchall()  # Or it may not finish.
-
-        interruptibly(run, self._connection.interrupt)
+    def _relation(self, sql: str, params: dict[str, Any]) -> duckdb.DuckDBPyRelation:
+        return self._connection.sql(sql, params=params or None)
 
     def close(self) -> None:
         try:
@@ -175,7 +228,7 @@ class Workspace:
         table, superseded = self._load((name, view.keyed), source, image)
         selects = []
         for shape, group in groupby(image.parts, key=lambda part: part.shape):
-            paths = ", ".join(_text(str(part.path)) for part in group)
+            paths = ", ".join(literal(str(part.path)) for part in group)
             select = f"SELECT {_columns(shape, view)} FROM read_parquet([{paths}], "
             select += "hive_partitioning = false) part"
             if superseded:
@@ -224,8 +277,11 @@ def _columns(stored: Shape, view: View) -> str:
         at, had = places.get(name, (None, None))
         column = "NULL" if had is None or had.kind == "null" else f"c{at}"
         kind = part.type.widened() if view.wide else part.type
-        if had != part or column == "NULL" or kind != part.type:
-            column = f"CAST({column} AS {kind})"
+        if part.kind == "overflow":
+            said = f"the values of {name} need more than {MAX_PRECISION} digits between them"
+            column = f"error({literal(f'Out of range: {said}; give it a scale')})"
+        if had != part or column == "NULL" or kind != part.type or is_spelled(part):
+            column = f"CAST({column} AS {duck_type(kind)})"
         if part.kind == "null":  # Without a type, it may be used as any.
             column = "NULL"
         elif part.kind == "list" and part.parts[0][1].kind == "null":
@@ -252,32 +308,8 @@ def _first_integer(source: Source, bound: bytes) -> int:
     return low
 
 
-def _reworded(message: str) -> str:
-    """DuckDB's message without advice that cannot be followed here."""
-    return re.sub(r",? or SET \w+=\w+ to [^.]*", "", message)
-
-
 def _qualified(name: Name) -> str:
     return f"{quote(name[0])}.{quote(name[1])}"
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
-def _bindable(value: Any) -> Any:
-    """Parameters as DuckDB takes them, refusing what it would quietly make a float."""
-    if isinstance(value, list | tuple):
-        return [_bindable(item) for item in value]
-    if isinstance(value, dict):
-        return {name: _bindable(item) for name, item in value.items()}
-    if isinstance(value, str):
-        pack_text(value)  # Refuses what is not valid Unicode.
-    if isinstance(value, Decimal) and value.is_finite():
-        digits = max(value.adjusted() + 1, 0) - min(int(value.as_tuple().exponent), 0)
-        if digits > MAX_PRECISION:
-            raise InvalidArgument(f"{value} has more than the {MAX_PRECISION} digits of a DECIMAL")
-    return str(value) if kind_of(value) == "objectid" else value
 
 
 _inheritable: weakref.WeakSet[Duck | Workspace] = weakref.WeakSet()

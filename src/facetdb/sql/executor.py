@@ -1,89 +1,126 @@
-"""Running SQL: the point path if the statement fits it, and otherwise DuckDB."""
+"""Statements that are a transaction of their own, or a step in one that Python holds."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from facetdb.core.runners import Runner
-from facetdb.core.store import Store
-from facetdb.core.transaction import Transaction
-from facetdb.errors import QueryError
-from facetdb.sql.point import Point
+from facetdb.core.catalog import Container
+from facetdb.core.records import Record
+from facetdb.core.runners import Runner, Within
+from facetdb.core.transaction import TooLong, Transaction
+from facetdb.errors import QueryError, Unsupported, UsageError
+from facetdb.models.tables import table as tables
+from facetdb.sql import running
+from facetdb.sql.context import Client, Context
+from facetdb.sql.dml import inserts
+from facetdb.sql.reply import Reply
 from facetdb.sql.result import Result
-from facetdb.sql.statement import Parameters, Statement, parse
+from facetdb.sql.syntax import parse
+from facetdb.sql.syntax.common import Parameters, Statement
+from facetdb.sql.syntax.controls import Control, CopyFrom, Savepoint
+from facetdb.sql.syntax.selects import Select
+from facetdb.sql.unit import Unit
+from facetdb.sql.watch import Watch
 
-if TYPE_CHECKING:
-    from facetdb.sql.planner import Planner
-
-_CACHED_TEXT = 10_000
-
-Prepared = tuple[tuple[Statement, ...], Point | None]
-
-
-def _prepare(text: str) -> Prepared:
-    statements = parse(text)
-    return statements, Point.of(statements[0]) if len(statements) == 1 else None
+_WHILE_LOCKED = 20_000
+"""What a plain statement may spend while it holds up other writers: see `Transaction.spend`."""
 
 
-_prepare_cached = lru_cache(maxsize=512)(_prepare)
+def execute(runner: Runner, text: str, given: Sequence[Any] | Mapping[str, Any] | None) -> Result:
+    """Run the statements of a text as one operation, and return the last one's result."""
+    statements, params = _bound(text, given)
+    for statement in statements:
+        if isinstance(statement, Control | CopyFrom):
+            raise Unsupported(
+                f"{statement.tag} needs a session: use facetdb.dbapi or a PostgreSQL client. "
+                "Here, use db.transaction(); the statements of one text already commit together."
+            )
+    if isinstance(runner, Within):
+        return _within(runner, statements, params).result()
+    return alone(runner, Client(), statements, params, []).result()
 
 
-class Executor:
-    """DuckDB is loaded by the first statement that needs it."""
+def alone(
+    runner: Runner,
+    client: Client,
+    statements: Sequence[Statement],
+    params: Parameters,
+    draws: list[Any],
+) -> Reply:
+    def operation(txn: Transaction) -> Reply:
+        return in_one(txn, client, statements, params, draws)
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._started: dict[object, Planner] = {}
-        """By process: a child of a fork must not touch its parent's."""
+    def briefly(txn: Transaction) -> Reply:
+        txn.allowance = _WHILE_LOCKED
+        return operation(txn)
 
-    def execute(
-        self, runner: Runner, text: str, given: Sequence[Any] | Mapping[str, Any] | None
-    ) -> Result:
-        """Run the statements of a text as one operation, and return the last one's result."""
-        cached = type(text) is str and len(text) <= _CACHED_TEXT
-        statements, point = _prepare_cached(text) if cached else _prepare(text)
-        first = statements[0]
-        params = first.check(given)
-        if point is not None and not first.explain:
-            quickly: Callable[..., Result | None]
-            quickly = runner.glance if first.kind == "query" else runner.write
-            result = quickly(lambda txn: finish() if (finish := point.begin(txn, params)) else None)
-            if result is not None:
-                return result
+    plain = len(statements) == 1 and statements[0].is_plain
+    if not any(statement.writes for statement in statements):
+        return runner.glance(operation) if plain else runner.read(operation)
+    try:
+        return runner.write(briefly) if plain else runner.write(operation, long=True)
+    except TooLong:
+        if not plain:
+            raise
+    return runner.write(operation, long=True)
 
-        def run(txn: Transaction) -> Result:
-            return [self._run(txn, statement, params) for statement in statements][-1]
 
-        if all(each.explain or each.kind in ("query", "show", "describe") for each in statements):
-            return runner.read(run)
-        return runner.write(run, long=True)
+def in_one(
+    txn: Transaction,
+    client: Client,
+    statements: Sequence[Statement],
+    params: Parameters,
+    draws: list[Any],
+) -> Reply:
+    """The operation of statements that are a whole transaction."""
+    context = Context(txn, client, Unit(), params, draws)
+    for statement in statements:
+        if isinstance(statement, Savepoint):
+            raise UsageError(f"{statement.tag} needs an open transaction").coded("25P01")
+        reply = running.run(context, statement)
+    context.unit.finish(txn)
+    return reply
 
-    def confined(self, txn: Transaction, text: str, given: Any, seconds: float) -> Result:
-        """Run one query for someone who may read the database, and nothing else on this machine."""
-        from facetdb.sql.general import confined_query
 
-        statements, _ = _prepare_cached(text) if len(text) <= _CACHED_TEXT else _prepare(text)
-        [first, *others] = statements
-        if others or first.kind != "query" or first.explain:
-            raise QueryError("only one query can be run here, and it cannot write")
-        return confined_query(self._planner(), txn, first, first.check(given), seconds)
+def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
+    """Run one query for someone who may read the database, and nothing else on this machine."""
+    [first, *others], params = _bound(text, given)
+    if others or not isinstance(first, Select) or first.writes:
+        raise QueryError("only one query can be run here, and it cannot write")
+    client = Client(confined=True, watch=(watch := Watch(max(seconds, 0.01))))
+    with watch.timing():
+        return running.run(Context(txn, client, Unit(), params), first).result()
 
-    def close(self) -> None:
-        planner = self._started.pop(self._store.process, None)
-        if planner is not None:
-            planner.close()
 
-    def _planner(self) -> Planner:
-        planner = self._started.get(self._store.process)
-        if planner is None:
-            from facetdb.sql.planner import Planner
+def append(txn: Transaction, container: Container, batches: Iterable[list[Record]]) -> None:
+    """Insert records into a table as COPY does, under its defaults and constraints."""
+    context = Context(txn, Client(), Unit())
+    inserts.load(context, tables.of(container), batches)
+    context.unit.finish(txn)
 
-            planner = self._started.setdefault(self._store.process, Planner(self._store))
-        return planner
 
-    def _run(self, txn: Transaction, statement: Statement, params: Parameters) -> Result:
-        from facetdb.sql.general import run
+def _bound(text: str, given: Any) -> tuple[Sequence[Statement], Parameters]:
+    statements, constants = parse(text)
+    if not statements:
+        raise QueryError("there is no statement to run")
+    if constants is None:
+        return statements, statements[0].check(given)
+    Statement().check(given)
+    return statements, constants
 
-        return run(self._planner(), txn, statement, params)
+
+def _within(runner: Within, statements: Sequence[Statement], params: Parameters) -> Reply:
+    txn = runner.txn
+    if Unit not in txn.private:
+        txn.private[Unit], txn.private[Client] = Unit(), Client()
+        txn.before_commit.insert(0, txn.private[Unit].finish)
+
+    def operation(_: Transaction) -> Reply:
+        context = Context(txn, txn.private[Client], txn.private[Unit], params)
+        return [running.run(context, statement) for statement in statements][-1]
+
+    if len(statements) > 1 and any(isinstance(each, Savepoint) for each in statements):
+        return [_within(runner, [each], params) for each in statements][-1]
+    writes = any(statement.writes for statement in statements)
+    return runner.write(operation) if writes else runner.read(operation)

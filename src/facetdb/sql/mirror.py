@@ -23,7 +23,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from facetdb.columnar.census import Census
-from facetdb.columnar.shapes import Shape, castable, record_shape, spellings_settled
+from facetdb.columnar.shapes import (
+    Shape,
+    castable,
+    has_inferred_types,
+    record_shape,
+    spellings_settled,
+    take_census,
+)
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet, Range, merge
 from facetdb.core.records import Rows, Source
@@ -65,8 +72,9 @@ class Image:
 class Mirror:
     """One source's mirror, shared by the threads of a process."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, alone: bool = False) -> None:
+        """If it is `alone`, the folders beside it are for its container as that was before."""
+        self._folder, self._alone = folder, alone
         self._lock = threading.Lock()
         self._latest: tuple[Position, Image] | None = None
         self._save_due = 0.0
@@ -103,6 +111,8 @@ class Mirror:
     def _save(self, position: Position, image: Image) -> None:
         self._save_due = time.monotonic() + _SAVE_SECONDS
         files.save_manifest(self._folder, Manifest(position, image.parts, image.changed))
+        if self._alone:
+            files.retire_others(self._folder)
 
     def _advance(self, txn: Transaction, source: Source, here: Position) -> Image | None:
         """Bring the image in memory to `here`, forwards or back, if that is cheap."""
@@ -186,9 +196,8 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
     rows = _read(txn, source, changed, limit - sum(kept))
     if rows is None:
         return None
-    if source.schemaless:
-        census = Census()
-        census.add(*rows)
+    if has_inferred_types(source):
+        census = take_census(source, rows)
         certain = image.certain.without(gone)
         certain.update(census)
         possible = Census.of([image.possible, census])

@@ -10,29 +10,29 @@ from sqlglot import exp
 
 from facetdb.columnar.shapes import Shape
 from facetdb.errors import QueryError
-from facetdb.sql.statement import Statement
+from facetdb.sql.query import Query
 
 _CONVERSIONS = (exp.Cast, exp.Concat, exp.ConcatWs, exp.DPipe)
 
 
-def refuse_guesses(statement: Statement, shapes: Sequence[Shape]) -> None:
-    if _converted not in statement.plans:
-        statement.plans[_converted] = _converted(statement)
-    for advice in _advice(statement.plans[_converted], shapes):
-        raise QueryError(advice)
+def refuse_guesses(query: Query, shapes: Sequence[Shape]) -> None:
+    if _converted not in query.plans:
+        query.plans[_converted] = _converted(query)
+    for advice in _advice(query.plans[_converted], shapes):
+        raise QueryError(advice).coded("42804")
 
 
-def explained(error: QueryError, statement: Statement, shapes: Sequence[Shape]) -> QueryError:
+def explained(error: QueryError, query: Query, shapes: Sequence[Shape]) -> QueryError:
     if "STRUCT" in str(error):
-        for advice in _advice(list(statement.tree.find_all(exp.Column)), shapes):
-            return QueryError(f"{advice}. DuckDB said: {error}")
+        for advice in _advice(list(query.tree.find_all(exp.Column)), shapes):
+            return QueryError(f"{advice}. DuckDB said: {error}").coded("42804")
     return error
 
 
-def _converted(statement: Statement) -> list[exp.Column]:
+def _converted(query: Query) -> list[exp.Column]:
     return [
         column
-        for column in statement.tree.find_all(exp.Column)
+        for column in query.tree.find_all(exp.Column)
         if isinstance(column.parent, _CONVERSIONS)
         and not (isinstance(column.parent, exp.Cast) and column.parent.is_type("json", "struct"))
     ]

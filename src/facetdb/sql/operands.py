@@ -14,10 +14,11 @@ from uuid import UUID
 
 from sqlglot import exp
 
-from facetdb.core import columns
 from facetdb.core.columns import ColumnType
 from facetdb.models.tables.cells import Fitter, Misfit, fitter
-from facetdb.sql.statement import Parameters, parameter_key
+from facetdb.models.tables.language import types
+from facetdb.models.tables.language.lexer import parameter_key
+from facetdb.sql.syntax.common import Parameters
 
 Operand = Callable[[Parameters], Any]
 
@@ -32,18 +33,26 @@ _SPELLINGS: dict[str, tuple[re.Pattern[str], Callable[[str], Any]]] = {
     ),
     "UUID": (re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"), UUID),
 }
-_TYPED_LITERALS = {
-    "DATE": columns.DATE,
-    "TIMESTAMP": columns.TIMESTAMP,
-    "TIMESTAMPNTZ": columns.TIMESTAMP,
-    "UUID": columns.UUID,
+_CAST_TYPES = {
+    **{name: name for name in ("DATE", "UUID", "SMALLINT", "BIGINT", "INT", "BOOLEAN")},
+    "TEXT": "TEXT",
+    "VARCHAR": "TEXT",
+    "TIMESTAMP": "TIMESTAMP",
+    "TIMESTAMPNTZ": "TIMESTAMP",
+    "TIMESTAMPTZ": "TIMESTAMPTZ",
 }
 
 
 def operand(node: exp.Expr) -> Operand | None:
     """A function from the parameters to the node's value, if it is a parameter or a literal."""
     if isinstance(node, exp.Placeholder):
-        return itemgetter(parameter_key(node))
+        return itemgetter(parameter_key(node.name))
+    if isinstance(node, exp.Cast) and not node.to.expressions:
+        inner, name = operand(node.this), _CAST_TYPES.get(getattr(node.to.this, "name", ""))
+        if inner is None or name is None:
+            return None
+        coerce = coercer(types.named(name))
+        return lambda params: None if (value := inner(params)) is None else coerce(value)
     try:
         value = _literal(node)
     except Misfit:
@@ -96,7 +105,4 @@ def _literal(node: exp.Expr) -> Any:
         case exp.Neg() if isinstance(node.this, exp.Literal) and not node.this.is_string:
             number = _literal(node.this)
             return number.copy_negate() if isinstance(number, Decimal) else -number
-        case exp.Cast() if node.this.is_string and not node.to.expressions:
-            if kind := _TYPED_LITERALS.get(node.to.this.name):
-                return coercer(kind)(node.this.this)
     raise Misfit

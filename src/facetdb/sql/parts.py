@@ -11,6 +11,7 @@ Nothing is synced. A file that does not match its checksum is simply not used.
 from __future__ import annotations
 
 import os
+import shutil
 import time
 import weakref
 import zlib
@@ -24,7 +25,7 @@ import pyarrow as pa
 
 from facetdb.columnar.arrow import to_table
 from facetdb.columnar.census import Census
-from facetdb.columnar.shapes import Shape
+from facetdb.columnar.shapes import Shape, take_census
 from facetdb.core import values
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet
@@ -94,9 +95,7 @@ def write_parts(
     for rows in batches:
         if not rows.keys:
             continue
-        census = Census()
-        if source.schemaless:
-            census.add(*rows)
+        census = take_census(source, rows)
         shape = shape_for(census)
         full = writer is not None and writer.part.rows >= PART_ROWS
         if writer and (shape != writer.part.shape or (full and rows.keys[0] != writer.part.last)):
@@ -224,6 +223,14 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
                 os.utime(path)
             elif path.stat().st_mtime < time.time() - _GRACE_SECONDS:
                 path.unlink()
+
+
+def retire_others(folder: Path) -> None:
+    """Delete the folders beside this one that no mirror has saved in for a while."""
+    for other in set(folder.parent.iterdir()) - {folder}:
+        with suppress(OSError):
+            if other.stat().st_mtime < time.time() - _GRACE_SECONDS:
+                shutil.rmtree(other)
 
 
 def _status(path: Path) -> tuple[int, ...]:

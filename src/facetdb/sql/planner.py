@@ -1,54 +1,39 @@
-"""How each table of a statement is read: through a key or an index if it can be, else whole."""
+"""How each table of a query is read: through a key or an index if it can be, else whole."""
 
 from __future__ import annotations
 
 import hashlib
-import re
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from sqlglot import exp
-
-from facetdb.columnar.census import Census
-from facetdb.columnar.shapes import Shape, record_shape
-from facetdb.core import reclaim, records
-from facetdb.core.columns import fold
-from facetdb.core.records import Rows, Source
+from facetdb.columnar.shapes import Shape, declared, record_shape, take_census
+from facetdb.core import reclaim
+from facetdb.core.records import Conditions, Rows, Source
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
-from facetdb.errors import QueryError, Unsupported
-from facetdb.sql import functions, mixtures, pushdown
-from facetdb.sql.duck import INTERNAL, Duck, Name, View, Workspace
+from facetdb.errors import InvalidArgument
+from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import functions, joins, mentions, names, pushdown, system
+from facetdb.sql.context import Context
+from facetdb.sql.dialect.respelling import CYPHER
+from facetdb.sql.duck import Duck, View
+from facetdb.sql.mentions import Mention
 from facetdb.sql.mirror import Image, Mirror
+from facetdb.sql.names import INTERNAL
 from facetdb.sql.parts import keyed_table
-from facetdb.sql.statement import CYPHER, Parameters, Statement, is_file, table_name
-
-T = TypeVar("T")
+from facetdb.sql.query import Query
 
 MAX_NARROWED = 5000
 """Past this many records the mirror is quicker than fetching them."""
-TARGET: Name = (INTERNAL, "target")
-"""The view of the rows that an UPDATE or DELETE may change, with their keys."""
 
-_MAX_MIRRORS = 256
-_ATTEMPTS = 4
-_NARROW_OVERFLOW = re.compile(r"Overflow in \w+ of DECIMAL\(18\)")
-"""DuckDB keeps small decimals in 64 bits, for speed, also where their product needs more."""
-_SYSTEM_SCHEMAS = {"information_schema", "pg_catalog"}
+_MAX_MIRRORS, _MIN_MEGABYTES = 256, 32
 
-
-@dataclass
-class _Mentions:
-    """All the places where a statement names one table."""
-
-    name: Name
-    optional: bool = True
-    """Whether the name may mean a common table expression or a file instead."""
-    comparisons: list[Sequence[pushdown.Comparison]] = field(default_factory=list)
+Given = Mapping[str, Source | View]
+"""What the names in the schema `INTERNAL` stand for. Each has its records' keys as a column."""
 
 
 class Access(NamedTuple):
@@ -56,6 +41,32 @@ class Access(NamedTuple):
     path: str
     """key, index NAME, mirror, or scan for a source too small to have files."""
     detail: str
+
+
+class _Fetched(NamedTuple):
+    via: str
+    rows: Rows
+
+
+class Planners:
+    """One for each process: a child of a fork must not touch its parent's."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._started: dict[object, Planner] = {}
+
+    def here(self) -> Planner:
+        process = self._store.process
+        return self._started.get(process) or self._started.setdefault(process, Planner(self._store))
+
+    def limit_memory(self, megabytes: int) -> None:
+        if type(megabytes) is not int or not _MIN_MEGABYTES <= megabytes < 1 << 30:
+            raise InvalidArgument(f"sql_memory is a number of megabytes, {_MIN_MEGABYTES} or more")
+        self.here().duck(confined=True).limit_memory(megabytes)
+
+    def close(self) -> None:
+        if (planner := self._started.pop(self._store.process, None)) is not None:
+            planner.close()
 
 
 class Planner:
@@ -70,152 +81,164 @@ class Planner:
         self._tidied = False
 
     def plan(
-        self, txn: Transaction, statement: Statement, params: Parameters
+        self, context: Context, query: Query, given: Given, *, empty: bool = False
     ) -> dict[Name, Access]:
+        """If `empty`, the views have their types and need have no rows."""
+        txn = context.txn
         if not self._tidied:
             self._tidied = True
             txn.on_snapshot(reclaim.drop_stale_caches)
-        if _mentions not in statement.plans:
-            statement.plans[_mentions] = _mentions(statement)
-        plan = {}
-        for slot, mentions in statement.plans[_mentions].items():
-            source = records.find_source(txn, *mentions.name)
-            if source is not None:
-                access = self._access(txn, source, mentions.comparisons, params)
-                plan[slot] = access._replace(view=access.view._replace(keyed=slot == TARGET))
-            elif not mentions.optional:
-                raise records.missing_source(txn, *mentions.name)
-        if CYPHER in statement.text.lower():
-            for name, image in functions.cypher_tables(txn, statement, params):
-                view = View(functions.Computed(name), image, txn.now)
-                plan[INTERNAL, name] = Access(view, CYPHER, _count(len(image.fresh)))
+        plan: dict[Name, Access] = {}
+        sources: dict[Mention, Source] = {}
+        for mention in mentions.of(query):
+            found = given.get(mention.name[1]) if mention.name[0] == INTERNAL else None
+            found = found or system.view(context, mention.name)
+            if isinstance(found, View):
+                plan[mention.slot] = Access(found, "scan", _in_memory(found.image))
+            elif (source := found or names.source(context, mention.name)) is not None:
+                sources[mention] = source
+            elif not mention.optional:
+                raise names.missing(context, mention.name)
+        plan |= self._accesses(context, query, sources, empty)
+        if CYPHER in query.text.lower():
+            for name, view in functions.cypher_tables(context, query):
+                plan[INTERNAL, name] = Access(view, CYPHER, _count(len(view.image.fresh)))
         return plan
 
-    def evaluate(
-        self,
-        txn: Transaction,
-        statement: Statement,
-        params: Parameters,
-        work: Callable[[Workspace], T],
-        *,
-        confined: bool = False,
-    ) -> T:
-        """Call `work`, which must write nothing, where the statement's tables are views."""
-        attempts_left, wide = _ATTEMPTS, False
-        while True:
-            plan = self.plan(txn, statement, params)
-            views = {name: access.view._replace(wide=wide) for name, access in plan.items()}
-            shapes = [view.image.shape for view in views.values()]
-            mixtures.refuse_guesses(statement, shapes)
-            try:
-                with self._duck(confined).workspace() as workspace:
-                    workspace.show(views)
-                    return work(workspace)
-            except QueryError as error:
-                if not wide and _NARROW_OVERFLOW.search(str(error)):
-                    wide = True
-                    continue
-                attempts_left -= 1  # A part may have been replaced or deleted under the query.
-                if not attempts_left or all(view.image.intact() for view in views.values()):
-                    raise mixtures.explained(error, statement, shapes) from None
-
     def shape(self, txn: Transaction, source: Source) -> Shape:
+        """With the types that were declared, where they were."""
         if source.schemaless:
             return self._mirror(source).image(txn, source).shape
-        return record_shape(source, Census())
+        return declared(source.columns)
+
+    def duck(self, confined: bool) -> Duck:
+        with self._lock:
+            if confined not in self._ducks:
+                self._ducks[confined] = Duck(self._store.cache_folder, confined)
+            return self._ducks[confined]
 
     def close(self) -> None:
         for duck in self._ducks.values():
             duck.close()
 
-    def _duck(self, confined: bool) -> Duck:
-        with self._lock:
-            if confined not in self._ducks:
-                self._ducks[confined] = Duck(self._store.cache_folder, confined=confined)
-            return self._ducks[confined]
-
-    def _access(
-        self,
-        txn: Transaction,
-        source: Source,
-        comparisons: Sequence[Sequence[pushdown.Comparison]],
-        params: Parameters,
-    ) -> Access:
+    def _accesses(
+        self, context: Context, query: Query, sources: Mapping[Mention, Source], empty: bool
+    ) -> dict[Name, Access]:
+        txn = context.txn
+        slots: dict[Name, list[Mention]] = defaultdict(list)
+        for mention in sources:
+            slots[mention.slot].append(mention)
         # Inferred types are those of the whole source, however little of it is read.
-        whole = self._mirror(source).image(txn, source) if source.schemaless else None
-        position = whole and txn.position()
-        shape = whole.shape if whole else record_shape(source, Census())
-        narrowings = []
-        for found in comparisons:
-            conditions = pushdown.conditions(found, shape, params)
-            narrowings.append(source.narrow(txn, conditions) if conditions else None)
-        if (rows := _fetch(txn, source, narrowings)) is not None:
-            image = Image(shape, keyed_table(source, shape, rows))
-            path = ", ".join(dict.fromkeys(each.via for each in narrowings if each))
-            return Access(View(source, image, txn.now), path, f"{_count(len(rows.keys))} fetched")
-        txn.depend_on(*source.span)
-        current = whole if whole and txn.position() == position else None  # It may have moved.
-        image = current or self._mirror(source).image(txn, source)
-        view = View(source, image, txn.now)
-        if not image.parts:
-            return Access(view, "scan", f"{_count(len(image.fresh))} in memory")
-        stored = _count(sum(part.rows for part in image.parts))
-        return Access(view, "mirror", f"{stored} in Parquet, {len(image.fresh):,} newer in memory")
+        wholes = {
+            slot: (self._mirror(source).image(txn, source), txn.position())
+            for slot, [first, *_] in slots.items()
+            if (source := sources[first]).schemaless
+        }
+        shapes = {
+            each: wholes[each.slot][0].shape if source.schemaless else declared(source.columns)
+            for each, source in sources.items()
+        }
+        context.inferred |= bool(wholes)
+        nothing = dict.fromkeys(sources, _Fetched("", Rows([], [])))
+        fetched = nothing if empty else _narrow(context, query, sources, shapes)
+        plan = {}
+        for slot, group in slots.items():
+            source, keyed = sources[group[0]], slot[0] == INTERNAL
+            if all(each in fetched for each in group):
+                rows = _union([fetched[each].rows for each in group])
+                shape = shapes[group[0]]
+                if not source.schemaless:
+                    shape = record_shape(source, take_census(source, rows))
+                view = View(source, Image(shape, keyed_table(source, shape, rows)), txn.now, keyed)
+                path = ", ".join(dict.fromkeys(fetched[each].via for each in group))
+                plan[slot] = Access(view, path, f"{_count(len(rows.keys))} fetched")
+                continue
+            txn.depend_on(*source.span)
+            image, position = wholes.get(slot, (None, None))
+            if image is None or position != txn.position():  # The snapshot may have moved.
+                image = self._mirror(source).image(txn, source)
+            path, detail = "scan", _in_memory(image)
+            if image.parts:
+                stored = _count(sum(part.rows for part in image.parts))
+                path, detail = (
+                    "mirror",
+                    f"{stored} in Parquet, {len(image.fresh):,} newer in memory",
+                )
+            plan[slot] = Access(View(source, image, txn.now, keyed), path, detail)
+        return plan
 
     def _mirror(self, source: Source) -> Mirror:
         container = source.container
-        identity = (source.prefix, source.columns, "" if container.name else source.name)
-        digest = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
-        folder = self._store.cache_of(container.id) / digest
+        name = "" if container.name else source.name
+        identity = repr((source.prefix, source.columns, source.version, name)).encode()
+        folder = self._store.cache_of(container.id) / hashlib.blake2b(identity).hexdigest()[:16]
         with self._lock:
-            mirror = self._mirrors.pop(folder, Mirror(folder))
+            mirror = self._mirrors.pop(folder, None) or Mirror(folder, alone=not name)
             self._mirrors[folder] = mirror  # Last, as the most recently used.
             if len(self._mirrors) > _MAX_MIRRORS:
                 del self._mirrors[next(iter(self._mirrors))]
         return mirror
 
 
-def _fetch(
-    txn: Transaction, source: Source, narrowings: Sequence[records.Narrowing | None]
-) -> Rows | None:
-    """The records that any mention may need, unless one needs the whole source or too many."""
-    keys: set[bytes] = set()
-    for narrowing in narrowings:
-        found = [] if narrowing is None else list(islice(narrowing.keys, MAX_NARROWED + 1))
-        if narrowing is None or len(found) > MAX_NARROWED:
-            return None
-        keys.update(found)
+def _narrow(
+    context: Context,
+    query: Query,
+    sources: Mapping[Mention, Source],
+    shapes: Mapping[Mention, Shape],
+) -> dict[Mention, _Fetched]:
+    """The rows of each mention that constants narrow, or the rows of another that is narrowed."""
+    fetched: dict[Mention, _Fetched] = {}
+    own = {m: pushdown.conditions(m.comparisons, shapes[m], context.params) for m in sources}
+    for mention, conditions in own.items():
+        if found := _fetch(context.txn, sources[mention], conditions):
+            fetched[mention] = found
+    links = joins.links(query.tree, shapes) if 0 < len(fetched) < len(sources) else []
+    waiting = list(fetched)
+    while links and waiting:
+        origin = waiting.pop(0)
+        for mention in dict.fromkeys(x.target.mention for x in links if x.source.mention is origin):
+            conditions = dict(own[mention])
+            for target, side in links:
+                if target.mention is mention and side.mention is origin:
+                    values = [record.get(side.name) for record in fetched[origin].rows.records]
+                    if (points := pushdown.among(values, side.shape, target.shape)) is not None:
+                        conditions[target.name,] = points
+            if mention not in fetched and conditions != own[mention]:
+                own[mention] = conditions
+                if found := _fetch(context.txn, sources[mention], conditions):
+                    fetched[mention] = found
+                    waiting.append(mention)
+    return fetched
+
+
+def _fetch(txn: Transaction, source: Source, conditions: Conditions) -> _Fetched | None:
+    """None if no key or index serves, or they leave too many."""
+    narrowing = source.narrow(txn, conditions) if conditions else None
+    keys = [] if narrowing is None else list(islice(narrowing.keys, MAX_NARROWED + 1))
+    if narrowing is None or len(keys) > MAX_NARROWED:
+        return None
     rows = Rows([], [])
-    for page in source.fetch(txn, sorted(keys)):
+    for page in source.fetch(txn, sorted(set(keys))):
         rows.keys.extend(page.keys)
         rows.records.extend(page.records)
         if len(rows.keys) > MAX_NARROWED * 20:  # A key may have many records.
             return None
-    return rows
+    return _Fetched(narrowing.via, rows)
 
 
-def _mentions(statement: Statement) -> dict[Name, _Mentions]:
-    tree = statement.tree
-    target = None if statement.kind == "query" else statement.target
-    expressions = {fold(cte.alias) for cte in tree.find_all(exp.CTE)}
-    found: dict[Name, _Mentions] = {}
-    for table in tree.find_all(exp.Table):
-        if not isinstance(table.this, exp.Identifier):
-            continue
-        if table is target and statement.kind in ("insert", "create"):
-            continue
-        name = table_name(table)
-        if name[0].casefold() in _SYSTEM_SCHEMAS:
-            raise Unsupported(f"{name[0]} is not supported; use SHOW TABLES and DESCRIBE")
-        mentions = found.setdefault(TARGET if table is target else _fold(name), _Mentions(name))
-        shadowed = not table.db and fold(table.name) in expressions and table is not target
-        mentions.comparisons.append([] if shadowed else pushdown.comparisons(table))
-        mentions.optional &= shadowed or is_file(statement.text, table)
-    return {name if name == TARGET else each.name: each for name, each in found.items()}
+def _union(parts: Sequence[Rows]) -> Rows:
+    whole = Rows([], [])
+    for part in parts:
+        seen = set(whole.keys)
+        for key, record in zip(*part, strict=True):
+            if key not in seen:
+                whole.keys.append(key)
+                whole.records.append(record)
+    return whole
 
 
-def _fold(name: Name) -> Name:
-    return fold(name[0]), fold(name[1])
+def _in_memory(image: Image) -> str:
+    return f"{_count(len(image.fresh))} in memory"
 
 
 def _count(rows: int) -> str:

@@ -1,282 +1,201 @@
-"""The point path: plain statements on single rows of a table, run without DuckDB.
+"""The point path: a few rows of one table, found by a key or an index, without DuckDB.
 
     SELECT balance FROM accounts WHERE id = ?
-    UPDATE accounts SET balance = balance - ? WHERE id = ? AND balance >= ?
-    DELETE FROM accounts WHERE id = ?
-    INSERT INTO accounts (id, balance) VALUES (?, ?)
+    SELECT * FROM lines WHERE order_id IN (?, ?) AND qty > 1 ORDER BY line LIMIT 10
 
-A statement is compiled once for each version of its table. Anything that needs a cast, rounds or
-overflows raises `Misfit` before it writes, and DuckDB then gives the answer or the error.
+UPDATE and DELETE find their rows in the same way. A statement is compiled once for each version of
+its table. Whatever is not certain raises `Misfit`, and DuckDB then gives the answer or the error.
 """
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Callable
-from decimal import Context
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import islice, product
+from math import prod
+from operator import itemgetter
+from typing import Any, TypeVar
 
-from sqlglot import exp
-
-from facetdb.core import access, catalog
-from facetdb.core.columns import INTEGER_BITS, Column
+from facetdb.core.access import SELECT
+from facetdb.core.catalog import Container
+from facetdb.core.columns import BIGINT, INTEGER_BITS, Column, fold
 from facetdb.core.records import Record
-from facetdb.core.transaction import Transaction
+from facetdb.models.tables import lookups
 from facetdb.models.tables import table as tables
-from facetdb.models.tables.cells import Misfit, fitter
+from facetdb.models.tables.cells import Misfit
+from facetdb.models.tables.language.expressions import Node
+from facetdb.models.tables.language.formulas import Compiler, Run
 from facetdb.models.tables.table import Table
-from facetdb.sql.operands import Operand, coercer, conjuncts, operand
-from facetdb.sql.result import Result
-from facetdb.sql.statement import Parameters, Statement, is_plain_name, table_name
+from facetdb.sql import names
+from facetdb.sql.context import Context
+from facetdb.sql.reply import Reply
+from facetdb.sql.result import Row
+from facetdb.sql.syntax.common import Outputs, Statement
+from facetdb.sql.syntax.selects import Outline, Select
 
-Run = Callable[[Transaction, Parameters], Callable[[], Result]]
-"""Reads and computes, and returns the step that writes. Only the first half raises `Misfit`."""
-Formula = Callable[[Record, Parameters], Any]
+T = TypeVar("T")
 
-PRIVILEGES = {
-    "query": (access.SELECT,),
-    "insert": (access.INSERT,),
-    "update": (access.SELECT, access.UPDATE),
-    "delete": (access.SELECT, access.DELETE),
-}
+MAX_ROWS = 500
 
-_EXACT = Context(prec=80)
-_TESTS: dict[type, Callable[[Any, Any], bool]] = {
-    exp.EQ: operator.eq,
-    exp.NEQ: operator.ne,
-    exp.LT: operator.lt,
-    exp.LTE: operator.le,
-    exp.GT: operator.gt,
-    exp.GTE: operator.ge,
-}
-_ARITHMETIC: dict[tuple[type, str], Callable[[Any, Any], Any]] = {
-    **{(exp.Add, name): operator.add for name in (*INTEGER_BITS, "DOUBLE")},
-    **{(exp.Sub, name): operator.sub for name in (*INTEGER_BITS, "DOUBLE")},
-    **{(exp.Mul, name): operator.mul for name in (*INTEGER_BITS, "DOUBLE")},
-    (exp.Add, "DECIMAL"): _EXACT.add,
-    (exp.Sub, "DECIMAL"): _EXACT.subtract,
-}
-_UNORDERED = {"FLOAT", "DOUBLE", "LIST", "STRUCT"}
-"""Python and SQL disagree about NaN, and about the nulls inside nested values."""
+_NO_ROW: Record = {}
 
 
-class Point:
-    """A statement that has the outline of a point statement. Its table decides the rest."""
-
-    def __init__(self, statement: Statement, node: exp.Table) -> None:
-        self._statement = statement
-        self._node = node
-        self.name = table_name(node)
-        self._needs = PRIVILEGES[statement.kind]
-        self._compiled: tuple[catalog.Container | None, Run | None] = None, None
-
-    @classmethod
-    def of(cls, statement: Statement) -> Point | None:
-        tree = statement.tree
-        clauses = {clause for clause, value in tree.args.items() if value}
-        if isinstance(tree, exp.Select) and clauses == {"expressions", "from_", "where"}:
-            node = tree.args["from_"].this
-        elif isinstance(tree, exp.Update | exp.Delete) and "where" in clauses:
-            node = tree.this
-        elif isinstance(tree, exp.Insert) and isinstance(tree.expression, exp.Values):
-            node = statement.target
-        else:
-            return None
-        if clauses & {"with_", "by_name"} or not is_plain_name(node):
-            return None
-        return cls(statement, node)
-
-    def _compile(self, txn: Transaction) -> Run | None:
-        container = catalog.find(txn, *self.name, *self._needs)
-        known, run = self._compiled
-        if container is not known:
-            run = None
-            if container is not None and container.model == tables.MODEL:
-                try:
-                    compiler = _Compiler(tables.of(container), self._node.alias_or_name)
-                    run = getattr(compiler, self._statement.kind)(self._statement.tree)
-                except Misfit:
-                    pass
-            self._compiled = container, run
-        return run
-
-    def begin(self, txn: Transaction, params: Parameters) -> Callable[[], Result] | None:
-        """The step that finishes the statement, or None if it must take the general path."""
-        run = self._compile(txn)
-        try:
-            return None if run is None else run(txn, params)
-        except Misfit:
-            return None
+def compiled(statement: Statement, container: Container, make: Callable[[], T]) -> T:
+    """`make()`, once for each version of a container."""
+    known, made = statement.compiled
+    if known is not container:
+        made = make()
+        statement.compiled = container, made
+    return made  # type: ignore[no-any-return]
 
 
-class _Compiler:
-    """Each method raises `Misfit` for what it does not handle."""
+def attempt(make: Callable[..., T], *arguments: Any) -> T | None:
+    try:
+        return make(*arguments)
+    except Misfit:
+        return None
 
-    def __init__(self, table: Table, alias: str) -> None:
-        self._table = table
-        self._alias = alias.casefold()
 
-    def query(self, tree: exp.Select) -> Run:
-        find = self._finder(tree)
-        stored: list[str] = []
-        shown: list[Column] = []
-        for node in tree.expressions:
-            if isinstance(node, exp.Star) and not any(node.args.values()):
-                stored += self._table.names
-                shown += self._table.columns
-            else:
-                column = self._column(node.unalias())
-                stored.append(column.name)
-                shown.append(column._replace(name=node.alias or column.name))
+def select(context: Context, statement: Select) -> Reply | None:
+    query = prepared(context, statement)
+    return None if query is None else attempt(query.run, context)
 
-        def run(txn: Transaction, params: Parameters) -> Callable[[], Result]:
-            _, row = find(txn, params)
-            rows = [] if row is None else [tuple([row[name] for name in stored])]
-            return lambda: Result(shown, rows)
 
-        return run
+def prepared(context: Context, statement: Select) -> Query | None:
+    outline = statement.outline
+    container = outline and names.find(context, outline.table, SELECT)
+    if outline is None or container is None or container.model != tables.MODEL:
+        return None
+    return compiled(statement, container, lambda: attempt(Query, tables.of(container), outline))
 
-    def update(self, tree: exp.Update) -> Run:
-        table, find = self._table, self._finder(tree)
-        formulas: dict[str, Formula] = {}
-        for node in tree.expressions:
-            if not isinstance(node, exp.EQ) or node.left.text("table"):
-                raise Misfit
-            column = self._column(node.left)
-            if column.name in table.identity or column.name in formulas:
-                raise Misfit
-            formulas[column.name] = self._formula(column, node.right)
 
-        def run(txn: Transaction, params: Parameters) -> Callable[[], Result]:
-            key, old = find(txn, params)
-            # A value of the wrong type is an error whether or not a row matches.
-            row = old or dict.fromkeys(table.names)
-            new = row | {name: formula(row, params) for name, formula in formulas.items()}
-            return partial(_write, 1, table.update, txn, [(key, old, new)]) if old else _no_row
+class Finder:
+    """A WHERE clause that fixes the first columns of a key or an index, and may test others."""
 
-        return run
-
-    def delete(self, tree: exp.Delete) -> Run:
-        table, find = self._table, self._finder(tree)
-
-        def run(txn: Transaction, params: Parameters) -> Callable[[], Result]:
-            key, old = find(txn, params)
-            return _no_row if old is None else partial(_write, 1, table.delete, txn, key, old)
-
-        return run
-
-    def insert(self, tree: exp.Insert) -> Run:
-        table = self._table
-        listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else None
-        columns = table.columns if listed is None else [self._named(n.name) for n in listed]
-        names = {column.name for column in columns}
-        if len(names) < len(columns) or table.defaults.keys() - names:
+    def __init__(self, table: Table, alias: str, where: Node) -> None:
+        compiler = Compiler(table.by_name, alias)
+        conditions = list(where.conjuncts())
+        fixing = {
+            found[0]: (node, found[1]) for node in conditions if (found := _fix(compiler, node))
+        }
+        ordering = lookups.best(table, fixing)
+        if ordering is None:
             raise Misfit
-        if any(value for clause, value in tree.expression.args.items() if clause != "expressions"):
-            raise Misfit
-        rows = []
-        for row in tree.expression.expressions:
-            if len(row.expressions) != len(columns):
-                raise Misfit
-            pairs = zip(columns, row.expressions, strict=True)
-            rows.append([(column.name, _value(column, node)) for column, node in pairs])
+        used = ordering.names[: lookups.leading(ordering, fixing)]
+        self.table, self.ordering, self.via = table, ordering, lookups.via(ordering)
+        self._choices = [fixing[name][1] for name in used]
+        rest = [node for node in conditions if all(node is not fixing[name][0] for name in used)]
+        self._test = compiler.condition(Node("AND", None, tuple(rest))) if rest else None
+        self._by_key = ordering.index is None and len(used) == len(ordering.names)
 
-        def run(txn: Transaction, params: Parameters) -> Callable[[], Result]:
-            new = [{name: value(params) for name, value in row} for row in rows]
-            return partial(_write, len(new), table.add, txn, new)
-
-        return run
-
-    def _finder(
-        self, tree: exp.Expr
-    ) -> Callable[[Transaction, Parameters], tuple[bytes, Record | None]]:
-        """Compile a WHERE clause that fixes the primary key, and may test other columns."""
-        table = self._table
-        fixed: dict[str, Operand] = {}
-        tests: list[tuple[str, Callable[[Any, Any], bool], Operand]] = []
-        for node in conjuncts(tree.args["where"]):
-            if (test := _TESTS.get(type(node))) is None:
-                raise Misfit
-            column = self._column(node.this)
-            value = _value(column, node.expression)
-            if column.type.name in _UNORDERED:
-                raise Misfit
-            if test is operator.eq and column.name in table.identity and column.name not in fixed:
-                fixed[column.name] = value
-            else:
-                tests.append((column.name, test, value))
-        if not fixed or len(fixed) < len(table.identity):
-            raise Misfit
-        parts = [fixed[name] for name in table.identity]
-
-        def find(txn: Transaction, params: Parameters) -> tuple[bytes, Record | None]:
-            values = [part(params) for part in parts]
-            wanted = [(name, test, value(params)) for name, test, value in tests]
-            if None in values:
-                raise Misfit
-            key = table.key_of(values)
+    def run(self, context: Context) -> list[tuple[bytes, Record]]:
+        table, txn, test = self.table, context.txn, self._test
+        choices = [each(_NO_ROW, context) for each in self._choices]
+        count = prod(map(len, choices))
+        if count == 1 and self._by_key:
+            key = table.key_of([values[0] for values in choices])
             stored = txn.get(key)
-            if stored is None:
-                return key, None
-            row = table.decode(key, stored)
-            for name, test, value in wanted:
-                if row[name] is None or value is None or not test(row[name], value):
-                    return key, None
-            return key, row
-
-        return find
-
-    def _formula(self, column: Column, node: exp.Expr) -> Formula:
-        calculate = _ARITHMETIC.get((type(node), column.type.name))
-        if calculate is None:
-            value = _value(column, node)
-            return lambda _, params: value(params)
-        source = self._column(node.this)
-        if source.type != column.type:
+            found = [] if stored is None else [(key, table.decode(key, stored))]
+        elif count > MAX_ROWS:
             raise Misfit
-        name, right, fit = source.name, _value(column, node.expression), fitter(column.type)
-
-        def formula(row: Record, params: Parameters) -> Any:
-            first, second = row[name], right(params)
-            if first is None or second is None:
-                return None
-            result = calculate(first, second)
-            if type(result) is float and not math.isfinite(result):
+        else:
+            offered = lookups.keys(txn, table, self.ordering, list(product(*choices)))
+            keys = sorted(set(islice(offered, MAX_ROWS + 1)))
+            if len(keys) > MAX_ROWS:
                 raise Misfit
-            return fit(result)
+            found = [pair for rows in table.fetch(txn, keys) for pair in zip(*rows, strict=True)]
+        if test is None:
+            return found
+        if not found:  # A value of the wrong type is an error whether or not a row is there.
+            test(dict.fromkeys(table.names), context)
+        return [pair for pair in found if test(pair[1], context)]
 
-        return formula
 
-    def _column(self, node: exp.Expr) -> Column:
-        if not isinstance(node, exp.Column) or not isinstance(node.this, exp.Identifier):
+class Picker:
+    """A select list that has only columns."""
+
+    def __init__(self, table: Table, alias: str, outputs: Outputs) -> None:
+        compiler = Compiler(table.by_name, alias)
+        if outputs.items is None:
             raise Misfit
-        if node.db or (node.table and node.table.casefold() != self._alias):
-            raise Misfit
-        if not node.this.quoted and node.name.upper() == "DEFAULT":
-            raise Misfit
-        return self._named(node.name)
+        self.columns: list[Column] = []
+        self.stored: list[str] = []
+        for node, known_as in outputs.items:
+            for column in table.columns if node is None else [compiler.column(node)]:
+                self.columns.append(column._replace(name=known_as or column.name))
+                self.stored.append(column.name)
 
-    def _named(self, name: str) -> Column:
-        column = self._table.column(name)
-        if column is None:
-            raise Misfit
-        return column
+    def rows(self, records: Sequence[Record]) -> list[Row]:
+        stored = self.stored
+        return [tuple([record[name] for name in stored]) for record in records]
 
 
-def _value(column: Column, node: exp.Expr) -> Operand:
-    """Compile a literal or parameter into a value of the column's type, or None."""
-    given, coerce = operand(node), coercer(column.type)
-    if given is None:
+class Query:
+    def __init__(self, table: Table, outline: Outline) -> None:
+        compiler = Compiler(table.by_name, outline.alias)
+        self.finder = Finder(table, outline.alias, outline.where)
+        self.picker = picker = Picker(table, outline.alias, outline.outputs)
+        self._order = []
+        for node, descending, nulls_first in reversed(outline.order):
+            column = compiler.column(node)
+            compiler.as_type(node, column.type)
+            shown = zip(picker.columns, picker.stored, strict=True)
+            if column.type.name == "DOUBLE" or any(
+                fold(each.name) == fold(column.name) and name != column.name for each, name in shown
+            ):
+                raise Misfit
+            self._order.append((column.name, descending, nulls_first))
+        bounds = (outline.offset, outline.limit)
+        self._bounds = [node and _constant(compiler, node, Column("", BIGINT)) for node in bounds]
+
+    def run(self, context: Context) -> Reply:
+        records = [record for _, record in self.finder.run(context)]
+        for name, descending, nulls_first in self._order:
+            nulls = [record for record in records if record[name] is None]
+            others = [record for record in records if record[name] is not None]
+            others.sort(key=itemgetter(name), reverse=descending)
+            records = nulls + others if nulls_first else others + nulls
+        if any(self._bounds):
+            offset, limit = [f(_NO_ROW, context) if f else list[int]() for f in self._bounds]
+            if min([0, *offset, *limit]) < 0:
+                raise Misfit
+            records = records[sum(offset) :][: limit[0] if limit else None]
+        return Reply("SELECT", len(records), self.picker.columns, self.picker.rows(records))
+
+
+def _fix(compiler: Compiler, node: Node) -> tuple[str, Run] | None:
+    """The column to which a condition allows only certain values, and a formula that lists them."""
+    if node.kind not in ("=", "in", "any"):
+        return None
+    subject, *others = node.parts
+    if node.kind == "=" and subject.kind != "column":
+        subject, others = others[0], [subject]
+    if subject.kind != "column" or not all(map(_is_constant, others)):
+        return None
+    column = compiler.column(subject)
+    if node.kind == "=":
+        return column.name, _constant(compiler, others[0], column)
+    return column.name, _packable(compiler.listed(node, column.type), column)
+
+
+def _is_constant(node: Node) -> bool:
+    return all(each.kind not in ("column", "nextval", "gen_random_uuid") for each in node.walk())
+
+
+def _constant(compiler: Compiler, node: Node, column: Column) -> Run:
+    if not _is_constant(node):
         raise Misfit
-    return lambda params: None if (value := given(params)) is None else coerce(value)
+    value = compiler.as_type(node, column.type)
+    return _packable(lambda row, at: [value(row, at)], column)
 
 
-def _write(count: int, write: Callable[..., None], *arguments: Any) -> Result:
-    write(*arguments)
-    return Result.written(count)
+def _packable(listed: Run, column: Column) -> Run:
+    whole = column.type.name in INTEGER_BITS
 
+    def run(row: Record, at: Any) -> list[Any]:
+        values = [value for value in listed(row, at) if value is not None]
+        for value in values if whole else ():
+            if type(value) is not int:
+                raise Misfit
+        return values
 
-def _no_row() -> Result:
-    return Result.written(0)
+    return run

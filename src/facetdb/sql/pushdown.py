@@ -9,7 +9,7 @@ A comparison is never true of NULL, which makes it safe on either side of an out
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -20,7 +20,8 @@ from facetdb.core.columns import fold
 from facetdb.core.records import Conditions, Interval
 from facetdb.models.tables.cells import Misfit
 from facetdb.sql.operands import Operand, coercer, conjuncts, operand
-from facetdb.sql.statement import Parameters, is_plain_name
+from facetdb.sql.query import is_plain_name as is_plain_name
+from facetdb.sql.syntax.common import Parameters
 
 _SLACK = 1e-12
 """SQL widens mixed numbers before it compares them, so look a little to either side."""
@@ -36,12 +37,14 @@ class Comparison(NamedTuple):
     points: Sequence[Operand] = ()
     low: Operand | None = None
     high: Operand | None = None
+    listed: Operand | None = None
+    """Or it equals an element of this list."""
 
 
 def comparisons(table: exp.Table) -> list[Comparison]:
     """What every useful row of this one mention of a table must satisfy."""
     query = table.parent.parent if isinstance(table.parent, exp.From | exp.Join) else table.parent
-    if not isinstance(query, exp.Select | exp.Update | exp.Delete) or not _is_plain(table, query):
+    if not isinstance(query, exp.Select) or not is_plain(table, query):
         return []
     alias = fold(table.alias_or_name)
     # A first name that any table, alias or namespace bears is not taken for a struct column.
@@ -52,8 +55,8 @@ def comparisons(table: exp.Table) -> list[Comparison]:
     }
     merged = any(join.args.get("using") or join.method for join in query.find_all(exp.Join))
     found = []
-    for condition in conjuncts(query.args.get("where")):
-        if (comparison := _comparison(condition)) is None:
+    for condition, narrowed in conditions_of(query):
+        if narrowed not in (None, id(table)) or (comparison := _comparison(condition)) is None:
             continue
         first, *rest = comparison.path
         if rest and fold(first) == alias:
@@ -61,6 +64,36 @@ def comparisons(table: exp.Table) -> list[Comparison]:
         elif not merged and not (rest and fold(first) in qualifiers):
             found.append(comparison)
     return found
+
+
+def conditions_of(query: exp.Select) -> Iterator[tuple[exp.Expr, int | None]]:
+    """What must hold of every useful row; or, beside its `id`, only of one table's."""
+    yield from ((each, None) for each in conjuncts(query.args.get("where")))
+    joins = query.args.get("joins") or ()
+    if all(join.side in ("", "LEFT") for join in joins):
+        for at, join in enumerate(joins):
+            # A name in ON cannot mean a table that is joined later, nor then a column of one.
+            later = at + 1 < len(joins)
+            for each in conjuncts(join.args.get("on")):
+                if not later or all(column.table for column in each.find_all(exp.Column)):
+                    yield each, id(join.this) if join.side else None
+
+
+def among(values: Sequence[Any], origin: Shape, column: Shape) -> list[Interval] | None:
+    """The stored values of `column` that SQL may find equal to these stored values of another."""
+    if origin.kind not in (*_EXACT_KINDS, "objectid", "decimal") or origin.type.members:
+        return None
+    if origin.type.name in ("FLOAT", "JSON") or _is_text(origin) != _is_text(column):
+        return None
+    found = (str(v) if origin.kind == "objectid" else v for v in values if v is not None)
+    try:
+        return [Interval(*_around(column, value)) for value in dict.fromkeys(found)]
+    except Misfit:
+        return None
+
+
+def _is_text(column: Shape) -> bool:
+    return column.type.name in ("CHAR", "VARCHAR")
 
 
 def conditions(found: Sequence[Comparison], shape: Shape, params: Parameters) -> Conditions:
@@ -72,11 +105,11 @@ def conditions(found: Sequence[Comparison], shape: Shape, params: Parameters) ->
             continue
         path, column = field
         try:
-            if comparison.points:
-                values = [
-                    value for each in comparison.points if (value := each(params)) is not None
-                ]
-                points[path] = [Interval(*_around(column, value)) for value in values]
+            if comparison.points or comparison.listed:
+                values = [each(params) for each in comparison.points]
+                if comparison.listed and type(values := comparison.listed(params)) is not list:
+                    continue
+                points[path] = [Interval(*_around(column, v)) for v in values if v is not None]
             elif column.kind != "objectid":
                 _, low, high = bounds.get(path, (column, None, None))
                 if comparison.low is not None:
@@ -113,7 +146,7 @@ def _around(column: Shape, value: Any) -> tuple[Any, Any]:
     raise Misfit
 
 
-def _is_plain(table: exp.Table, query: exp.Expr) -> bool:
+def is_plain(table: exp.Expr, query: exp.Expr) -> bool:
     """Whether leaving rows out of the table leaves out only the results made of those rows."""
     if not is_plain_name(table) or query.args.get("sample") or query.args.get("pivots"):
         return False
@@ -128,6 +161,10 @@ def _comparison(node: exp.Expr) -> Comparison | None:
         points = [operand(each) for each in node.expressions]
         if (path := _path(node.this)) and None not in points:
             return Comparison(path, [point for point in points if point])
+    elif isinstance(node, exp.EQ) and isinstance(node.right, exp.Any):
+        inner = node.right.this.unnest()
+        if isinstance(inner, exp.Placeholder) and (path := _path(node.left)):
+            return Comparison(path, listed=operand(inner))
     elif isinstance(node, exp.Or):
         sides = [_comparison(side) for side in node.flatten()]
         equalities = [side for side in sides if side and side.points]

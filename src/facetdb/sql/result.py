@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from functools import cache
 from importlib import import_module
 from itertools import islice
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
-from facetdb.core.columns import Column
+from facetdb.core.columns import Column, ColumnType
+from facetdb.core.scalars import Duration
 from facetdb.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ class Columnar(Protocol):
 
     def __len__(self) -> int: ...
     def names(self) -> list[str]: ...
+    def columns(self) -> list[Column]: ...
     def rows(self) -> Iterator[Row]: ...
     def arrow(self) -> pyarrow.Table: ...
 
@@ -47,7 +50,7 @@ class Result:
         """Rows in a list need their `columns`; a `Columnar` knows its own."""
         self._declared = columns
         self._data = data
-        self._unread = iter(data) if isinstance(data, list) else data.rows()
+        self._unread = iter(for_python(columns, data)) if isinstance(data, list) else data.rows()
         self.rowcount = len(data)
         """How many rows were returned, or else inserted, updated or deleted."""
         self.counters = counters or {}
@@ -66,6 +69,13 @@ class Result:
             return [column.name for column in self._declared]
         return self._data.names()
 
+    @property
+    def types(self) -> list[ColumnType]:
+        """The type of each column."""
+        if isinstance(self._data, list):
+            return [column.type for column in self._declared]
+        return [column.type for column in self._data.columns()]
+
     def fetchone(self) -> Row | None:
         return next(self._unread, None)
 
@@ -83,11 +93,11 @@ class Result:
             return self._data.arrow()
         import pyarrow
 
-        from facetdb.columnar.arrow import to_array
-        from facetdb.columnar.shapes import Shape
+        from facetdb.columnar.arrow import to_result
 
+        rows = self._data
         arrays = [
-            to_array(Shape("declared", column.type), [row[at] for row in self._data])
+            to_result(column.type, [row[at] for row in rows])
             for at, column in enumerate(self._declared)
         ]
         return pyarrow.table(arrays, names=self.columns)
@@ -110,6 +120,22 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<facetdb.Result columns={self.columns} rowcount={self.rowcount}>"
+
+
+def for_python(columns: Sequence[Column], rows: list[Row]) -> Iterable[Row]:
+    """With a `timedelta` for each interval, in which a month has 30 days."""
+    for column in columns:
+        if column.type.members or column.type.name == "INTERVAL":
+            return map(_plain, rows)
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is Duration:
+        return timedelta(value.months * 30 + value.days, microseconds=value.nanoseconds // 1000)
+    if type(value) is dict:
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
 
 
 @cache

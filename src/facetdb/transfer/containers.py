@@ -7,7 +7,7 @@ on meanwhile. An append is one transaction, which on a file holds the write lock
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from facetdb.core import catalog, staging
 from facetdb.core.access import DEFINE, INSERT
@@ -15,7 +15,7 @@ from facetdb.core.catalog import STAGING, Container
 from facetdb.core.columns import Column
 from facetdb.core.modes import Mode
 from facetdb.core.records import Record
-from facetdb.core.runners import Autocommit, Runner, Within
+from facetdb.core.runners import Autocommit
 from facetdb.core.transaction import Transaction
 from facetdb.errors import (
     AlreadyExists,
@@ -25,18 +25,20 @@ from facetdb.errors import (
     DuplicateKey,
     Error,
     InvalidArgument,
+    QueryError,
     Unsupported,
 )
 from facetdb.models.documents import options
 from facetdb.models.documents import store as documents
 from facetdb.models.documents.errors import DuplicateKeyError, Refusal
 from facetdb.models.documents.indexes import definitions
+from facetdb.models.tables import lifecycle
 from facetdb.models.tables import table as tables
 from facetdb.transfer.batches import DOCUMENTS, TABLE, Records, batch_size
 from facetdb.transfer.files import refusal, show
 
-Query = Callable[[Runner, str], list[tuple[Any, ...]]]
-"""Runs SQL and gives its rows."""
+Insert = Callable[[Transaction, Container, Iterable[list[Record]]], None]
+"""Adds records to a table as one statement, under its defaults and constraints, which need SQL."""
 
 
 class Target(NamedTuple):
@@ -75,16 +77,14 @@ def find_target(txn: Transaction, into: str) -> Target:
 
 
 def append(
-    runner: Autocommit, existing: Container, batches: Iterable[Records], query: Query | None
+    runner: Autocommit, existing: Container, batches: Iterable[Records], insert: Insert
 ) -> None:
     with runner.block(Mode.LOCKED, spills=True) as txn:
         container = catalog.find(txn, existing.namespace, existing.name, INSERT)
         if container is None or container.id != existing.id:
             raise refusal(f"{existing} was dropped or replaced meanwhile; try again", Conflict)
         for batch in batches:
-            if container.model == TABLE:
-                _fill_defaults(txn, tables.of(container), batch, query)
-            _add(txn, container, batch)
+            _add(txn, container, batch, insert)
 
 
 def create(
@@ -116,7 +116,7 @@ def create(
         if current is not None:
             if old is None or current.id != old.id:
                 raise refusal(f"another writer made {target} meanwhile; try again", AlreadyExists)
-            catalog.drop(txn, current)
+            lifecycle.vacate(txn, current)
         staging.publish(txn, name, target.namespace, target.name)
 
     try:
@@ -156,21 +156,28 @@ def _define(
     old: Container | None,
 ) -> Container:
     if columns is not None:
-        return tables.create(txn, STAGING, name, columns, key).container
+        return lifecycle.create(txn, STAGING, name, columns, key).container
     if old is None or old.model != DOCUMENTS or options.is_view(old):
         return documents.create(txn, STAGING, name).container
     empty = catalog.create(txn, STAGING, name, DOCUMENTS, old.definition)
     return definitions.copy_indexes(txn, old, empty).container
 
 
-def _add(txn: Transaction, container: Container, batch: Records) -> None:
+def _unconstrained(txn: Transaction, container: Container, batches: Iterable[list[Record]]) -> None:
+    for records in batches:
+        tables.of(container).add(txn, records)
+
+
+def _add(
+    txn: Transaction, container: Container, batch: Records, insert: Insert = _unconstrained
+) -> None:
     if container.model == TABLE:
         table = tables.of(container)
         size = batch_size(len(table.columns))  # A row has every column, however few the file has.
         for start in range(0, len(batch.records), size):
             part = slice(start, start + size)
             records, lines = batch.records[part], batch.lines[part]
-            _add_rows(txn, table, batch._replace(records=records, lines=lines))
+            _add_rows(txn, container, batch._replace(records=records, lines=lines), insert)
         return
     try:
         documents.of(container).add(txn, batch.records)
@@ -183,14 +190,14 @@ def _add(txn: Transaction, container: Container, batch: Records) -> None:
         raise refused(batch, error.position or 0, error, cause) from None
 
 
-def _add_rows(txn: Transaction, table: tables.Table, batch: Records) -> None:
+def _add_rows(txn: Transaction, container: Container, batch: Records, insert: Insert) -> None:
     try:
-        txn.atomically(lambda _: table.add(txn, batch.records))
-    except (ConstraintViolation, InvalidArgument):
+        txn.atomically(lambda _: insert(txn, container, [batch.records]))
+    except (ConstraintViolation, InvalidArgument, QueryError):
         for position, record in enumerate(batch.records):
             try:
-                table.add(txn, [record])
-            except (ConstraintViolation, InvalidArgument) as error:
+                insert(txn, container, [[record]])
+            except (ConstraintViolation, InvalidArgument, QueryError) as error:
                 raise refused(batch, position, error, str(error)) from None
         raise
 
@@ -200,23 +207,3 @@ def refused(batch: Records, position: int, error: Exception, cause: str) -> Erro
     kinds = (DuplicateKey, ConstraintViolation)
     kind = next((kind for kind in kinds if isinstance(error, kind)), BadFile)
     return refusal(f"{batch.reader.file.place(batch.lines[position])}: {cause}", kind)
-
-
-def _fill_defaults(
-    txn: Transaction, table: tables.Table, batch: Records, query: Query | None
-) -> None:
-    """As in INSERT, a column that is left out gets its default, and a null stays null."""
-    for column in table.columns:
-        default = table.defaults.get(column.name)
-        lacking: list[Record] = (
-            [r for r in batch.records if column.name not in r] if default else []
-        )
-        if not lacking:
-            continue
-        if query is None:
-            raise refusal(
-                f"{column.name} has a default, which needs SQL; use db.import_files", Unsupported
-            )
-        text = f"SELECT CAST(({default}) AS {column.type}) FROM range({len(lacking)})"
-        for record, (value,) in zip(lacking, query(Within(txn), text), strict=True):
-            record[column.name] = value

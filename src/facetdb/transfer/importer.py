@@ -15,7 +15,7 @@ from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.models.tables import table as tables
 from facetdb.transfer import bulk, containers, files, graphs
 from facetdb.transfer.batches import DOCUMENTS, EDGES, KINDS, NODES, TABLE, Reader, Records
-from facetdb.transfer.containers import Query, Target
+from facetdb.transfer.containers import Insert, Target
 from facetdb.transfer.files import InputFile, PathLike, Progress, refusal
 from facetdb.transfer.graphs import End
 from facetdb.transfer.grid import Grid
@@ -55,12 +55,12 @@ def import_files(
     from_label: str | None = None,
     to_label: str | None = None,
     progress: Progress | None = None,
-    query: Query | None = None,
+    insert: Insert,
     **options: Any,
 ) -> ImportReport:
     """Do what `facetdb import` does. `kind` is its `--as`, and `options` those of `Reading`.
 
-    `query` evaluates the defaults of a table's columns, when a file leaves such a column out.
+    `insert` adds rows to a table that is already there.
     """
     for name in options.keys() - Reading.__dataclass_fields__.keys():
         raise Unsupported(f"import has no option {name}")
@@ -78,7 +78,7 @@ def import_files(
         readers = [_reader(InputFile(path, reading.format, cleanup), reading) for path in paths]
         _refuse_idle_options(readers, reading)
         ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
-        job = _Import(runner, readers, reading, progress or (lambda *_: None), query)
+        job = _Import(runner, readers, reading, progress or (lambda *_: None), insert)
         report = runner.persist(lambda: job.run(into, kind, names(key), replace, ends))
     notes = [note for reader in readers for note in reader.notes.values()]
     return report._replace(notes=report.notes + notes)
@@ -89,7 +89,7 @@ class _Import(NamedTuple):
     readers: list[Reader]
     reading: Reading
     progress: Progress
-    query: Query | None
+    insert: Insert
 
     def run(
         self, into: str | None, kind: str | None, key: list[str], replace: bool, ends: list[End]
@@ -130,7 +130,7 @@ class _Import(NamedTuple):
             plan.survey()
         batches = self._batches(plan, key * (kind == DOCUMENTS))
         if existing and not replace:
-            containers.append(self.runner, existing, batches, self.query)
+            containers.append(self.runner, existing, batches, self.insert)
         elif kind == TABLE:
             containers.create(self.runner, target, *self._define(plan, key, table), batches)
         else:

@@ -1,1 +1,1 @@
-"""Relational tables: typed rows under a primary key. `facetdb.sql` is their language."""
+"""Relational tables: typed rows under keys and constraints. `facetdb.sql` runs their statements."""

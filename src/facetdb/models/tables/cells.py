@@ -1,8 +1,8 @@
 """Which Python values a column holds as they are.
 
 `fitter(type)` gives a function that returns the value to store, or raises `Misfit`. It converts
-only where SQL's cast certainly gives the same result, and never rounds. SQL hands a misfit to
-DuckDB, which casts it or says why it cannot.
+only where SQL's cast certainly gives the same result, and never rounds. `casts` does the rest, and
+is what checks that text is JSON.
 """
 
 import struct
@@ -13,12 +13,13 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.core.columns import CLOCKS, INTEGER_BITS, MAX_PRECISION, ColumnType
+from facetdb.core.scalars import Duration
 
 Fitter = Callable[[Any], Any]
 
 _FLOAT = struct.Struct("f")
-_PLAIN = {"BOOLEAN": bool, "BLOB": bytes, "DATE": date, "UUID": UUID}
+_PLAIN = {"BOOLEAN": bool, "BLOB": bytes, "DATE": date, "UUID": UUID, "JSON": str, "JSONB": str}
 
 
 class Misfit(Exception):
@@ -32,7 +33,18 @@ def fitter(kind: ColumnType) -> Fitter:
         return _integer(1 << (INTEGER_BITS[kind.name] - 1))
     if kind.name in _PLAIN:
         return _exactly(_PLAIN[kind.name])
-    return _MAKERS[kind.name](kind)
+    fit = _MAKERS[kind.name](kind)
+    return _coarse(fit, 10 ** (6 - kind.scale)) if kind.size and kind.name in CLOCKS else fit
+
+
+def shown(value: Any) -> str:
+    """A value, for a message."""
+    if type(value) is int and value.bit_length() > 256:
+        return f"a number of {value.bit_length():,} bits"
+    text = (
+        repr(value) if isinstance(value, str | bytes) else "NULL" if value is None else str(value)
+    )
+    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _exactly(wanted: type) -> Fitter:
@@ -86,6 +98,26 @@ def _decimal(kind: ColumnType) -> Fitter:
     return fit
 
 
+def _numeric(value: Any) -> Decimal:
+    if type(value) is int:
+        value = Decimal(value)
+    if type(value) is not Decimal or not value.is_finite():
+        raise Misfit
+    places = -int(value.as_tuple().exponent)
+    if max(value.adjusted() + 1, 0) + max(places, 0) > MAX_PRECISION:
+        raise Misfit
+    return Decimal(int(value)) if places < 0 else value if value else value.copy_abs()
+
+
+def _char(kind: ColumnType) -> Fitter:
+    def fit(value: Any) -> str:
+        if type(value) is not str or len(text := value.rstrip(" ")) > kind.size:
+            raise Misfit
+        return text
+
+    return fit
+
+
 def _text(kind: ColumnType) -> Fitter:
     def fit(value: Any) -> str:
         if type(value) is not str or len(value) > kind.size:
@@ -111,6 +143,43 @@ def _instant(value: Any) -> datetime:
         return value.astimezone(UTC)
     except OverflowError:
         raise Misfit from None
+
+
+def _zoned_time(value: Any) -> time:
+    if type(value) is not time or value.utcoffset() is None:
+        raise Misfit
+    return value
+
+
+def _coarse(fit: Fitter, step: int) -> Fitter:
+    def fit_coarsely(value: Any) -> Any:
+        if (value := fit(value)).microsecond % step:
+            raise Misfit
+        return value
+
+    return fit_coarsely
+
+
+def _interval(value: Any) -> Duration:
+    if type(value) is not Duration or value.nanoseconds % 1000:
+        raise Misfit
+    if max(abs(value.months), abs(value.days), abs(value.nanoseconds // 1000) >> 32) >= 1 << 31:
+        raise Misfit
+    return value
+
+
+def _map(kind: ColumnType) -> Fitter:
+    key, item = (fitter(member) for _, member in kind.members)
+
+    def fit(value: Any) -> dict[Any, Any]:
+        if type(value) is not dict or None in value:
+            raise Misfit
+        made = {key(k): None if v is None else item(v) for k, v in value.items()}
+        if len(made) < len(value):
+            raise Misfit
+        return made
+
+    return fit
 
 
 def _list(kind: ColumnType) -> Fitter:
@@ -139,7 +208,12 @@ _MAKERS: dict[str, Callable[[ColumnType], Fitter]] = {
     "DOUBLE": lambda _: _double,
     "FLOAT": lambda _: _float,
     "DECIMAL": _decimal,
+    "NUMERIC": lambda _: _numeric,
+    "CHAR": _char,
     "VARCHAR": _text,
+    "TIMETZ": lambda _: _zoned_time,
+    "INTERVAL": lambda _: _interval,
+    "MAP": _map,
     "TIME": lambda _: _naive(time),
     "TIMESTAMP": lambda _: _naive(datetime),
     "TIMESTAMPTZ": lambda _: _instant,

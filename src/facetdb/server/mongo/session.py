@@ -75,6 +75,9 @@ class MongoSession:
             self._sessions.sweep()
         return _Command(self, message)
 
+    def interrupt(self) -> None:
+        """As in MongoDB, a command runs to its end."""
+
     def close(self) -> None:
         if self._waiting is not None:
             self._waiting = None

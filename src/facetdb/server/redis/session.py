@@ -36,6 +36,9 @@ class RedisSession(Session):
     def backlog(self) -> int:
         return self._parser.unread
 
+    def interrupt(self) -> None:
+        """A script has its own limit, and every other command an end."""
+
     def advance(self, stalled: bool = False) -> Job | None:
         if stalled:
             return self.look_again()

@@ -1,0 +1,359 @@
+"""What each message of one client does: the simple and the extended flow of queries, and COPY.
+
+Statements that arrive together, in one Query or before one Sync, commit together. So an Execute is
+not begun until the message after it has come, which tells whether it stands alone.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+from typing import IO, Any
+
+from facetdb.core.runners import Autocommit
+from facetdb.errors import AlreadyExists, Error, NotFound, QueryError, StorageError, Unsupported
+from facetdb.server.postgres import codec, replies
+from facetdb.server.postgres.codec import Fields, Framer, Message
+from facetdb.server.postgres.copy_formats import CopyFormat
+from facetdb.server.postgres.portals import Bound, Prepared
+from facetdb.server.postgres.tasks import PAUSE, WAIT, Task, Tasks
+from facetdb.server.scheduler import log
+from facetdb.sql import syntax
+from facetdb.sql.context import Client
+from facetdb.sql.reply import Portal, Reply
+from facetdb.sql.result import Row
+from facetdb.sql.session import COMMIT, MAX_CURSORS, Session
+from facetdb.sql.settings import SETTINGS, Settings
+from facetdb.sql.syntax.controls import CopyFrom, CopyTo, Fetch
+
+_LARGE_BYTES = 8 << 10
+"""A longer message is not even decoded on the loop."""
+_FEW_ROWS, _BATCH_ROWS, _ALL = 100, 2048, 1 << 62
+_SPOOLED_IN_MEMORY = 1 << 20
+
+Encode = Callable[[Sequence[Row], tzinfo], bytes]
+
+
+class Conversation:
+    def __init__(self, runner: Autocommit, client: Client, framer: Framer, output: list[bytes]):
+        self._session = Session(runner.store, runner.principal, client)
+        self.tasks = Tasks(self._session, runner)
+        self._client, self._framer, self._output = client, framer, output
+        self._unsent: list[bytes] = []
+        """Held back until the client asks for it, so that one answer is one packet."""
+        self._portals: dict[str, Bound] = {}
+        self._reported: Settings | None = None
+        self._endings = 0
+        self._skipping = False
+        """Whether all up to the next Sync is passed over, after an error."""
+
+    def answer(self, message: Message) -> Task[None]:
+        kind, self.tasks.watch = message.kind, None
+        if kind in "dcf" or (self._skipping and kind != "S"):  # The rest of a COPY that failed.
+            return
+        try:
+            if kind == "F":
+                raise Unsupported("calling a function by its number is not supported")
+            if (task := _HANDLERS[kind](self, Fields(message.body), message)) is not None:
+                yield from task
+        except Exception as error:
+            self.fail(error)
+            self._skipping = kind not in "QSF"
+            self._flush()
+        if kind in "QSF":
+            self.ready()
+
+    def ready(self) -> None:
+        session, settings, before = self._session, self._client.settings, self._reported
+        if settings is not before:
+            self._unsent += [
+                replies.setting(each.name, settings[key])
+                for key, each in SETTINGS.items()
+                if each.reported and (before is None or before[key] != settings[key])
+            ]
+        if self._portals and (session.transaction is None or session.endings != self._endings):
+            self._close_portals()
+        self._reported, self._skipping, self._endings = settings, False, session.endings
+        status = replies.IN_TRANSACTION if session.is_explicit else replies.IDLE
+        self._unsent.append(replies.FAILED if session.failed else status)
+        self._flush()
+
+    def fail(self, error: Exception) -> None:
+        if not isinstance(error, Error):
+            log.error("a statement failed", exc_info=error)
+        self._unsent.append(replies.failure(error))
+        self._session.fail()
+
+    def close(self) -> None:
+        self._close_portals()
+        self._session.close()
+
+    def _flush(self, *_: Any) -> None:
+        self._output += self._unsent
+        self._unsent.clear()
+
+    def _close_portals(self) -> None:
+        while self._portals:
+            _close(self._portals.popitem()[1])
+
+    def _following(self) -> Task[Message]:
+        while not self._framer.messages:
+            yield WAIT
+        return self._framer.messages[0]
+
+    def _unhurried(self, message: Message, work: Callable[[], Any]) -> Task[Any]:
+        if len(message.body) <= _LARGE_BYTES:
+            return work()
+        return (yield from self.tasks.threaded(lambda _: work()))
+
+    def _query(self, fields: Fields, message: Message) -> Task[None]:
+        text = fields.text()
+        fields.finish()
+        parsed = yield from self._unhurried(message, lambda: syntax.parse(text, folds=True))
+        statements, constants = parsed
+        self._session.prepared.pop("", None)
+        if not statements:
+            self._unsent.append(replies.EMPTY)
+        for statement in statements:
+            if len(statements) > 1:
+                self._session.group()
+            bound = Bound(Prepared(statement, (), None, ()), constants or statement.check(None))
+            bound.describes = True
+            try:
+                yield from self._run(bound, _ALL)
+            finally:
+                _close(bound)
+        if self._session.transaction is not None and not self._session.is_explicit:
+            yield from self.tasks.execute(COMMIT, ())
+
+    def _parse(self, fields: Fields, message: Message) -> Task[None]:
+        name, text = fields.text(), fields.text()
+        types = [fields.integer() & 0xFFFFFFFF for _ in range(fields.count())]
+        fields.finish()
+        parsed = yield from self._unhurried(message, lambda: syntax.parse(text, folds=True))
+        [statement, *others] = parsed.statements or [None]
+        if others:
+            raise QueryError("a prepared statement cannot hold several statements")
+        if statement and not all(type(key) is int and key < 0xFFFF for key in statement.parameters):
+            raise QueryError("number the parameters, from $1 to at most $65535").coded("42P02")
+        self._session.admit(statement)
+        self._session.remember(name, Prepared.of(statement, parsed.constants, types))
+        self._unsent.append(replies.PARSED)
+
+    def _bind(self, fields: Fields, message: Message) -> Task[None]:
+        name, source, formats = fields.text(), fields.text(), fields.formats()
+        values, wanted = fields.values(), fields.formats()
+        fields.finish()
+        prepared, formats = self._prepared(source), codec.each_format(formats, len(values))
+        self._session.admit(prepared.statement)
+        if 1 in formats and None in prepared.declared:
+            given = zip(values, formats, prepared.declared, strict=False)
+            if any(value is not None and form and not kind for value, form, kind in given):
+                prepared = (yield from self._described(prepared))._replace(columns=None)
+        zone = self._client.settings.zone
+        params = yield from self._unhurried(message, lambda: prepared.bind(values, formats, zone))
+        if name and name in self._portals:
+            raise AlreadyExists(f'the portal "{name}" already exists').coded("42P03")
+        if (
+            name
+            and sum(each.rows is None or not each.rows.is_whole for each in self._portals.values())
+            >= MAX_CURSORS
+        ):
+            raise QueryError(f"a session keeps {MAX_CURSORS} portals open").coded("54000")
+        _close(self._portals.get(name))
+        self._portals[name] = Bound(prepared, params, wanted)
+        self._unsent.append(replies.BOUND)
+
+    def _describe(self, fields: Fields, message: Message) -> Task[None]:
+        kind, name = _target(fields)
+        if kind == b"S":
+            prepared = self._session.prepared[name] = yield from self._described(
+                self._prepared(name)
+            )
+            self._unsent.append(replies.parameters(prepared.oids))
+            bound, columns = Bound(prepared, ()), prepared.columns
+        else:
+            bound, following = self._portal(name), (yield from self._following())
+            if bound.rows is not None:
+                columns = bound.rows.reply.columns if bound.layout else None
+            elif following.kind == "E" and following.body[:-5] == name.encode():
+                bound.describes = True  # Running it tells its columns at no further cost.
+                return
+            else:
+                bound.prepared = yield from self._described(bound.prepared)
+                columns = bound.prepared.columns
+        self._unsent.append(
+            replies.NO_DATA if columns is None else bound.lay_out(columns).description
+        )
+
+    def _execute(self, fields: Fields, message: Message) -> Task[None]:
+        bound, most = self._portal(fields.text()), fields.integer()
+        fields.finish()
+        if (yield from self._following()).kind != "S":
+            self._session.group()
+        if bound.prepared.statement is None:
+            self._unsent += [replies.NO_DATA] * bound.describes + [replies.EMPTY]
+        else:
+            yield from self._run(bound, most if most > 0 else _ALL, extended=True)
+
+    def _close(self, fields: Fields, message: Message) -> None:
+        kind, name = _target(fields)
+        if kind == b"S":
+            self._session.prepared.pop(name, None)
+        else:
+            _close(self._portals.pop(name, None))
+        self._unsent.append(replies.CLOSED)
+
+    def _sync(self, fields: Fields, message: Message) -> Task[None]:
+        if self._session.transaction is not None and not self._session.is_explicit:
+            yield from self.tasks.execute(COMMIT, ())
+
+    def _prepared(self, name: str) -> Prepared:
+        if (found := self._session.prepared.get(name)) is None:
+            raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
+        if type(found) is Prepared:
+            return found
+        unknown = Prepared.of(found.statement, None, [0] * len(found.declared))  # Made by PREPARE.
+        return unknown.described(found.declared, None)
+
+    def _portal(self, name: str) -> Bound:
+        if name in self._portals:
+            return self._portals[name]
+        if name not in self._session.cursors:
+            raise NotFound(f'the portal "{name}" does not exist').coded("34000")
+        return Bound(Prepared(Fetch("FETCH", name, None), (), None, ()), ())
+
+    def _described(self, prepared: Prepared) -> Task[Prepared]:
+        statement, declared = prepared.statement, prepared.declared
+        if statement is None or not self._session.needs_database(statement):
+            return prepared.described(declared, None)
+        self._session.admit(statement)
+        asked = (None,) * len(prepared.constants) if prepared.constants else declared
+        kinds, columns = yield from self.tasks.threaded(
+            lambda runner: self._session.describe(runner, statement, asked)
+        )
+        columns = None if isinstance(statement, CopyFrom) else columns
+        return prepared.described(declared if prepared.constants else kinds, columns)
+
+    def _run(self, bound: Bound, most: int, *, extended: bool = False) -> Task[None]:
+        statement, unsent = bound.prepared.statement, self._unsent
+        assert statement is not None
+        self._session.admit(statement)
+        if isinstance(statement, CopyFrom | CopyTo):
+            unsent += [replies.NO_DATA] * (extended and bound.describes)
+            copy = self._copy_in if isinstance(statement, CopyFrom) else self._copy_out
+            count = yield from copy(statement, bound.params)  # type: ignore[arg-type]
+            unsent.append(replies.complete("COPY", count))
+            return
+        if bound.rows is None:
+            reply = yield from self.tasks.execute(statement, bound.params)
+            bound.rows = Portal(reply)
+            if reply.rows is None:
+                unsent += [replies.NO_DATA] * (extended and bound.describes)
+                unsent.append(replies.complete(reply.tag, reply.rowcount))
+                return
+            bound.layout = bound.lay_out(bound.expected(bound.rows))
+            unsent += [bound.layout.description] * bound.describes
+        if bound.layout is None:
+            raise QueryError("this portal has been run already").coded("55000")
+        sent = yield from self._send(bound.rows, bound.layout.rows, most)
+        reply = bound.rows.reply
+        count = sent if reply.tag in ("SELECT", "FETCH") else reply.rowcount
+        unsent.append(replies.SUSPENDED if sent == most else replies.complete(reply.tag, count))
+
+    def _send(self, rows: Portal, encode: Encode, most: int) -> Task[int]:
+        """No more rows are made while the client is behind with reading."""
+        sent, zone = 0, self._client.settings.zone
+
+        def batch(_: object = None) -> tuple[int, bytes]:
+            taken = rows.take(min(most - sent, _BATCH_ROWS))
+            return len(taken), encode(taken, zone)
+
+        while sent < most and (rows.ready or not rows.is_whole):
+            few = rows.is_whole and len(rows.ready) <= _FEW_ROWS
+            count, data = batch() if few else (yield from self.tasks.threaded(batch))
+            sent += count
+            self._unsent.append(data)
+            if not few:
+                self._flush()
+                yield PAUSE
+        return sent
+
+    def _copy_out(self, statement: CopyTo, params: Any) -> Task[int]:
+        reply: Reply = yield from self.tasks.execute(statement, params)
+        rows = Portal(reply)
+        try:
+            form = CopyFormat.of(statement.options, reply.columns)
+            edges = [
+                replies.message(b"d", each) if each else b""
+                for each in (form.header(), form.trailer())
+            ]
+
+            def encode(batch: Sequence[Row], zone: tzinfo) -> bytes:
+                return b"".join([replies.message(b"d", line) for line in form.lines(batch, zone)])
+
+            self._unsent += replies.copying(b"H", form.binary, len(reply.columns)), edges[0]
+            count = yield from self._send(rows, encode, _ALL)
+            self._unsent += edges[1], replies.COPY_DONE
+            return count
+        finally:
+            rows.close()
+
+    def _copy_in(self, statement: CopyFrom, params: Any) -> Task[int | None]:
+        """The data is all received before any is stored, so a slow client holds up no writer."""
+        session, zone = self._session, self._client.settings.zone
+        _, columns = yield from self.tasks.threaded(lambda on: session.describe(on, statement, ()))
+        is_binary = CopyFormat.of(statement.options, columns or ()).binary
+        self._unsent.append(replies.copying(b"G", is_binary, len(columns or ())))
+        self._flush()
+        with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
+            yield from self._receive(spool)
+
+            def supply(columns: Any) -> Any:
+                return CopyFormat.of(statement.options, columns).read(spool, zone)  # type: ignore[arg-type]
+
+            reply = yield from self.tasks.execute(statement, [supply])
+        return reply.rowcount
+
+    def _receive(self, spool: IO[bytes]) -> Task[None]:
+        while True:
+            yield from self._following()
+            kind, body = self._framer.take()
+            if kind == "c":
+                return
+            if kind == "f":
+                raise QueryError(f"COPY from stdin failed: {Fields(body).text()}").coded("57014")
+            if kind not in "dHS":
+                raise codec.malformed(f"a message of the kind {kind} cannot come within a COPY")
+            try:
+                spool.write(body if kind == "d" else b"")
+            except OSError as error:
+                raise StorageError(f"cannot hold the data of COPY: {error}").coded(
+                    "53100"
+                ) from None
+
+
+def _target(fields: Fields) -> tuple[bytes, str]:
+    kind, name = fields.raw(1), fields.text()
+    fields.finish()
+    if kind not in (b"S", b"P"):
+        raise codec.malformed("Describe and Close take S for a statement, or P for a portal")
+    return kind, name
+
+
+def _close(bound: Bound | None) -> None:
+    if bound is not None and bound.rows is not None:
+        bound.rows.close()
+
+
+_HANDLERS: dict[str, Callable[[Conversation, Fields, Message], Task[None] | None]] = {
+    "Q": Conversation._query,
+    "P": Conversation._parse,
+    "B": Conversation._bind,
+    "D": Conversation._describe,
+    "E": Conversation._execute,
+    "C": Conversation._close,
+    "H": Conversation._flush,
+    "S": Conversation._sync,
+}

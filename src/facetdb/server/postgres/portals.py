@@ -1,0 +1,113 @@
+"""Prepared statements, and portals: statements with their parameters and their unsent rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from functools import partial
+from typing import Any, NamedTuple
+
+from facetdb.core.columns import INTEGER, INTEGER_BITS, VARCHAR, Column, ColumnType
+from facetdb.errors import Unsupported
+from facetdb.models.tables import spelling
+from facetdb.server.postgres import binary, codec, replies
+from facetdb.sql import describing, oids
+from facetdb.sql.describing import Types
+from facetdb.sql.reply import Portal
+from facetdb.sql.syntax.common import Parameters, Statement
+
+_NUMBERS = (*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE")
+
+
+class Prepared(NamedTuple):
+    """It begins as a `session.Prepared` does."""
+
+    statement: Statement | None
+    declared: Types
+    constants: list[Any] | None
+    oids: tuple[int, ...]
+    """Of its parameters, as its client knows them."""
+    columns: Sequence[Column] | None = None
+    """Those that its client has been told of."""
+
+    @classmethod
+    def of(
+        cls, statement: Statement | None, constants: list[Any] | None, given: Sequence[int]
+    ) -> Prepared:
+        count = len(statement.parameters) if statement and constants is None else 0
+        known = (*given, *[0] * (count - len(given)))
+        return cls(statement, tuple(map(_declared, known)), constants, known)
+
+    def described(self, kinds: Types, columns: Sequence[Column] | None) -> Prepared:
+        settled = tuple(kind or VARCHAR for kind in kinds)
+        pairs = zip(self.oids, self.declared, settled, strict=True)
+        known = tuple(oid if declared else oids.oid_of(kind) for oid, declared, kind in pairs)
+        return self._replace(declared=settled, oids=known, columns=columns)
+
+    def bind(
+        self, values: list[bytes | None], formats: tuple[int, ...], zone: tzinfo
+    ) -> Parameters:
+        """Text of no declared type is read later, as whatever type the statement then calls for."""
+        if len(values) != len(self.oids):
+            raise codec.malformed(
+                f"Bind has {len(values)} parameters, and the statement takes {len(self.oids)}"
+            )
+        if self.constants is not None:
+            return self.constants
+        given = zip(values, formats, self.oids, self.declared, strict=True)
+        made = [None if each[0] is None else _decoded(*each, zone) for each in given]  # type: ignore[arg-type]
+        if self.statement is not None and None in self.declared:
+            kinds = self.declared
+            return partial(describing.typed, statement=self.statement, declared=kinds, values=made)
+        return made
+
+
+class Bound:
+    __slots__ = ("describes", "formats", "layout", "params", "prepared", "rows")
+
+    def __init__(self, prepared: Prepared, params: Parameters, formats: tuple[int, ...] = ()):
+        self.prepared, self.params, self.formats = prepared, params, formats
+        self.describes = False
+        """Whether its columns are to be described when it is run."""
+        self.rows: Portal | None = None
+        """Once it has been run."""
+        self.layout: replies.Layout | None = None
+
+    def lay_out(self, columns: Sequence[Column]) -> replies.Layout:
+        return replies.layout(tuple(columns), codec.each_format(self.formats, len(columns)))
+
+    def expected(self, rows: Portal) -> Sequence[Column]:
+        """The columns to send the rows as: those that were promised, if the rows still fit them."""
+        told, actual = self.prepared.columns, rows.reply.columns
+        if told is None or told is actual or self.describes:
+            return actual
+        if len(told) != len(actual) or not all(
+            _fits(mine.type, theirs.type) or all(row[at] is None for row in rows.ready)
+            for at, (mine, theirs) in enumerate(zip(actual, told, strict=True))
+        ):
+            changed = Unsupported("cached plan must not change result type")
+            raise changed.coded("0A000", routine="RevalidateCachedQuery")  # Drivers know these.
+        return told
+
+
+def _declared(oid: int) -> ColumnType | None:
+    """Drivers declare a small number as a small type, in which arithmetic would soon overflow."""
+    kind = oids.type_of(oid) if oid else None
+    return INTEGER if kind is not None and kind.name == "SMALLINT" else kind
+
+
+def _decoded(data: bytes, form: int, oid: int, kind: ColumnType | None, zone: tzinfo) -> Any:
+    if form:
+        return binary.decoder(oid)(data)
+    text = binary.decode_text(data)
+    return text if kind is None else spelling.reader(kind)(text, zone)
+
+
+def _fits(actual: ColumnType, told: ColumnType) -> bool:
+    """A parameter's value may have a narrower type than was described for it."""
+    if actual.name == told.name == "LIST":
+        return _fits(actual.element, told.element)
+    if actual.name in _NUMBERS and told.name in _NUMBERS:
+        return told.name not in INTEGER_BITS or actual.name in INTEGER_BITS
+    spelled = {actual.name, told.name} <= {"CHAR", "VARCHAR", "JSON", "JSONB"}
+    return spelled or oids.oid_of(actual) == oids.oid_of(told)

@@ -1,0 +1,122 @@
+"""Where each statement runs. A task is a generator, which yields a job and goes on when it is done.
+
+| Statement | Runs |
+|---|---|
+| BEGIN, SET and the like | at once |
+| a plain one in an open transaction | at once too, within an allowance, if the engine is local |
+| a plain one on its own; COMMIT of a short transaction | in a group, sharing a snapshot or sync |
+| any other, and one that overspends | on a thread, where it can be cancelled |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any, TypeVar
+
+from facetdb.core.jobs import ALLOWANCE, Job
+from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.transaction import TooLong, Transaction
+from facetdb.sql import executor
+from facetdb.sql.journal import Differs
+from facetdb.sql.reply import Reply
+from facetdb.sql.session import Session
+from facetdb.sql.syntax.common import Parameters, Statement
+from facetdb.sql.syntax.controls import End, Savepoint
+from facetdb.sql.watch import Watch
+
+T = TypeVar("T")
+
+PAUSE, WAIT = "pause", "wait"
+"""A task also yields these: to let others go first, and to wait for the client's next message."""
+Task = Generator[Job | str, None, T]
+
+_COMMITTED = Reply("COMMIT")
+
+
+class _Call(Job):
+    __slots__ = ("_alone", "_error", "_result", "run")
+
+    def __init__(
+        self,
+        alone: Callable[[Runner], Any],
+        together: Callable[[Transaction], Any] | None = None,
+        writes: bool = False,
+    ) -> None:
+        self._alone, self.run = alone, together  # type: ignore[assignment, method-assign]
+        self.keys, self.long, self.writes = (), together is None, writes
+        self._error: Exception | None = None
+
+    def run_with(self, runner: Runner) -> Any:
+        return self._alone(runner)
+
+    def finish(self, result: Any) -> None:
+        self._result = result
+
+    def fail(self, error: Exception) -> None:
+        self._error = error
+
+    def outcome(self) -> Any:
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+class Tasks:
+    def __init__(self, session: Session, idle: Autocommit) -> None:
+        """`idle` is a runner for the statements that will not use one."""
+        self._session, self._idle = session, idle
+        self._local = idle.store.engine.local
+        self.watch: Watch | None = None
+        """That of the message being answered, from when it first needs a thread."""
+
+    def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
+        job = _Call(partial(self._watched, work))
+        yield job
+        return job.outcome()  # type: ignore[no-any-return]
+
+    def execute(self, statement: Statement, params: Parameters) -> Task[Reply]:
+        session, draws = self._session, list[Any]()
+        open_one = session.transaction
+        if not session.needs_database(statement):
+            return session.execute(self._idle, statement, params)
+        if open_one is not None and statement.is_plain and self._local:
+            try:
+                return session.execute(self._idle, statement, params, draws, ALLOWANCE)
+            except TooLong:
+                pass
+        alone = partial(session.execute, statement=statement, params=params, draws=draws)
+        if open_one is None and statement.is_plain and not isinstance(statement, Savepoint):
+            together = partial(
+                executor.in_one,
+                client=session.client,
+                statements=(statement,),
+                params=params,
+                draws=draws,
+            )
+            job = _Call(partial(self._watched, alone), together, statement.writes)
+            yield job
+            return job.outcome()  # type: ignore[no-any-return]
+        if isinstance(statement, End) and open_one and open_one.is_short and not statement.chain:
+            job = _Call(partial(self._watched, alone), open_one.replay, True)
+            yield job
+            try:
+                job.outcome()
+            except Differs:
+                pass
+            except BaseException:
+                session.end(committed=False)
+                raise
+            else:
+                session.end(committed=True)
+                return _COMMITTED
+        return (yield from self.threaded(alone))
+
+    def _watched(self, work: Callable[[Runner], T], runner: Runner) -> T:
+        client = self._session.client
+        client.watch = self.watch = self.watch or Watch(client.settings.timeout)
+        try:
+            with client.watch.timing():
+                return work(runner)
+        finally:
+            client.watch = None

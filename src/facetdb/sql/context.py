@@ -1,0 +1,125 @@
+"""What a statement runs in: a client, a transaction as SQL sees it, and its own parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any
+from uuid import UUID, uuid4
+
+from facetdb.core.transaction import UNBOUNDED, Transaction
+from facetdb.errors import QueryError
+from facetdb.models.tables import sequences
+from facetdb.sql import names
+from facetdb.sql.settings import DEFAULTS, Settings
+from facetdb.sql.syntax.common import Parameters
+from facetdb.sql.unit import Unit
+
+if TYPE_CHECKING:
+    from facetdb.sql.planner import Planner
+    from facetdb.sql.watch import Watch
+
+MAX_UNWRITTEN_BYTES = 1 << 30
+"""What a served client's open transaction may hold in memory."""
+
+_MAX_DRAWS = 100_000
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(eq=False, slots=True)
+class Client:
+    """Whoever gives the statements, and what lasts from one of them to the next."""
+
+    confined: bool = False
+    """Whether it may read the database, but nothing else on this machine."""
+    served: bool = False
+    """Whether it speaks PostgreSQL's protocol, and so expects its names and a result in parts."""
+    settings: Settings = DEFAULTS
+    lasting: Settings = DEFAULTS
+    """The settings without those that end with the transaction."""
+    watch: Watch | None = None
+    drawn: dict[int | None, int] = field(default_factory=dict)
+    """The last value from each sequence, by its id, and under None the last of all."""
+    database: str = "facetdb"
+    number: int = 0
+
+    def change(self, name: str, value: str, *, local: bool) -> None:
+        self.settings = self.settings.with_value(name, value)
+        if not local and name != "transaction_read_only":
+            self.lasting = self.lasting.with_value(name, value)
+        if not local and name == "default_transaction_read_only":
+            self.lasting = self.lasting.with_value("transaction_read_only", value)
+
+
+class Context:
+    """A `formulas.Surroundings`. Each attempt at a statement has a new one."""
+
+    __slots__ = ("_draws", "_taken", "client", "inferred", "params", "txn", "unit")
+
+    def __init__(
+        self,
+        txn: Transaction,
+        client: Client,
+        unit: Unit,
+        params: Parameters = (),
+        draws: list[tuple[str, Any]] | None = None,
+    ) -> None:
+        """`draws` outlasts the attempt, so that another gets the same numbers and UUIDs."""
+        self.txn, self.client, self.unit, self.params = txn, client, unit, params
+        self._draws, self._taken = draws, 0
+        self.inferred = False
+        """Whether it has used types that come from a source's records."""
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.client.settings.zone
+
+    @property
+    def now(self) -> datetime:
+        if self.unit.now is None:
+            self.unit.now = _EPOCH + timedelta(milliseconds=self.txn.now)
+        return self.unit.now
+
+    @property
+    def planner(self) -> Planner:
+        """DuckDB is loaded by the first statement that needs it."""
+        self.take_time()
+        from facetdb.sql.planner import Planners
+
+        return self.txn.store.owned(Planners).here()
+
+    def take_time(self) -> None:
+        """Call it before so much as importing what needs DuckDB. See `Transaction.spend`."""
+        self.txn.spend(UNBOUNDED)
+
+    def spend(self, rows: int) -> None:
+        """Call it before working through some rows. It is also where a statement is stopped."""
+        self.txn.spend(10 * rows)
+        if self.client.served and self.txn.unwritten_bytes > MAX_UNWRITTEN_BYTES:
+            raise QueryError(
+                f"an open transaction may hold {MAX_UNWRITTEN_BYTES >> 20:,} MB of writes. Commit "
+                "more often, or run this as a statement on its own, which has no limit."
+            ).coded("54000")
+
+    def next_value(self, sequence: str) -> int:
+        container = names.sequence(self, sequence)
+        counter, txn = sequences.of(container), self.txn
+        count = self._draw(counter.epoch, lambda: txn.store.ids.serial(txn, counter.epoch))
+        value = counter.value(count, str(container))
+        self.client.drawn[container.id] = self.client.drawn[None] = value
+        return value
+
+    def random_uuid(self) -> UUID:
+        drawn: UUID = self._draw("uuid", lambda: (uuid4(), True))
+        return drawn
+
+    def _draw(self, source: str, make: Callable[[], tuple[Any, bool]]) -> Any:
+        draws, at = self._draws, self._taken
+        self._taken += 1
+        if draws is not None and at < len(draws) and draws[at][0] == source:
+            return draws[at][1]
+        value, lasts = make()
+        if draws is not None and at == len(draws) < _MAX_DRAWS and lasts:
+            draws.append((source, value))
+        return value

@@ -1,0 +1,161 @@
+"""Adding constraints and defaults to a table, whose rows must meet them, and dropping them."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+from facetdb.core import catalog
+from facetdb.core.access import DEFINE
+from facetdb.core.columns import INTEGER_BITS
+from facetdb.errors import AlreadyExists, InvalidArgument, NotFound, QueryError, Unsupported
+from facetdb.models.tables import casts, lifecycle, sequences, terms
+from facetdb.models.tables import table as tables
+from facetdb.models.tables.definition import Check, Field, Reference
+from facetdb.models.tables.language import lexer, mentions
+from facetdb.models.tables.language.cursor import Name
+from facetdb.models.tables.table import Table
+from facetdb.sql import names
+from facetdb.sql.context import Context
+from facetdb.sql.dml import rules
+from facetdb.sql.dml.programs import Program
+from facetdb.sql.syntax.common import Expression
+from facetdb.sql.syntax.declarations import Rule, Unique
+
+_VOLATILE = {"nextval", "random", "gen_random_uuid", "uuid", "uuidv4", "uuidv7", "clock_timestamp"}
+
+
+def add(context: Context, table: Table, rule: Rule) -> Table:
+    if rule.name.casefold() in map(str.casefold, lifecycle.constraint_names(table)):
+        raise AlreadyExists(f"{table} already has a constraint named {rule.name}").coded("42710")
+    if isinstance(rule, Check):
+        return _add_check(context, table, rule)
+    columns = tuple(table.field(name).name for name in rule.columns)
+    if len(set(columns)) < len(columns):
+        raise QueryError("a constraint names a column more than once").coded("42701")
+    if isinstance(rule, Reference):
+        return _add_reference(context, table, rule._replace(columns=columns))
+    return _add_unique(context, table, rule._replace(columns=columns))
+
+
+def drop(context: Context, table: Table, name: str, *, cascade: bool) -> Table:
+    txn, definition, wanted = context.txn, table.definition, name.casefold()
+    if wanted not in map(str.casefold, lifecycle.constraint_names(table)):
+        raise NotFound(f"{table} has no constraint named {name}").coded("42704")
+    for reference in definition.references:
+        if reference.name.casefold() == wanted:
+            return lifecycle.drop_reference(txn, table, reference)
+    checks = tuple(check for check in definition.checks if check.name.casefold() != wanted)
+    if len(checks) < len(definition.checks):
+        return lifecycle.redefine(txn, table, replace(definition, checks=checks))
+    if table.identity and table.key_name.casefold() == wanted:
+        table = lifecycle.rebuild(txn, table, replace(definition, key=(), key_name=""))
+    else:
+        [index] = [index for index in table.indexes if index.name.casefold() == wanted]
+        table = tables.of(catalog.drop_index(txn, table.container, index.name))
+    return lifecycle.release(txn, table, f"the constraint {name}", cascade)
+
+
+def relation_name(context: Context, place: Name, wanted: str, parts: list[str], end: str) -> str:
+    """A name for an index, a key or a sequence of the table at `place`."""
+    taken = [*lifecycle.relation_names(context.txn, place[0]), place[1]]
+    return lifecycle.free_name(wanted, taken, [place[1], *parts], end)
+
+
+def with_counter(context: Context, place: Name, field: Field, options: dict[str, Any]) -> Field:
+    """Give a column a sequence of its own, and that as its default."""
+    if field.type.name not in INTEGER_BITS:
+        raise InvalidArgument(f"{field.name} cannot count: it is a {field.type}, not an integer")
+    name = relation_name(context, place, "", [field.name], "seq")
+    counter = sequences.configured({**options, "type": field.type.name})
+    sequences.create(context.txn, place[0], name, counter)
+    spelled = ".".join(map(mentions.spelled, [place[0], name][place[0] == catalog.MAIN :]))
+    return field._replace(default=f"nextval({lexer.literal(spelled)}::regclass)", sequence=name)
+
+
+def is_volatile(default: str) -> bool:
+    return any(token.word.lower() in _VOLATILE for token in lexer.tokens(default))
+
+
+def default_value(context: Context, table: Table, field: Field) -> Any:
+    """Refuse a default that would fail every INSERT. One that is not volatile has its value."""
+    if field.default is None:
+        return None
+    _refuse_queries(field.default, f"the default of {field.name}")
+    program = Program((), "", Expression.of(field.default))
+    if is_volatile(field.default):
+        if program.formula is None:
+            program.evaluate(context, [])
+        elif (node := Expression.of(field.default).node) and node.kind == "nextval":
+            names.sequence(context, node.parts[0].value)
+        return None
+    [value] = program.run(context, [{}])
+    try:
+        return None if value is None else casts.assigner(field.type)(value, context.zone)
+    except QueryError as error:
+        raise rules.misfit(table, field, error) from None
+
+
+def verify(context: Context, table: Table, check: Check) -> None:
+    program = rules.condition(table, check)
+    if program.formula is None:
+        program.evaluate(context, [])
+    for _, rows in table.scan(context.txn, *table.span):
+        rules.enforce(context, table, check, program, rows)
+
+
+def unqualified(text: str, table: Table) -> str:
+    """A stored expression must outlast the name of its table."""
+    tokens = lexer.tokens(text)
+    edits = [
+        (token.start, dot.end, "")
+        for token, dot in itertools.pairwise(tokens)
+        if dot.word == "." and token.value.casefold() == table.name.casefold()
+    ]
+    return text if table.column(table.name) else lexer.edited(text, edits)
+
+
+def _refuse_queries(text: str, what: str) -> None:
+    if any(token.word == "SELECT" or token.kind == lexer.PARAMETER for token in lexer.tokens(text)):
+        raise Unsupported(f"{what} cannot hold a parameter or a query")
+
+
+def _add_check(context: Context, table: Table, check: Check) -> Table:
+    _refuse_queries(check.condition, "a CHECK")
+    text = unqualified(check.condition, table)
+    named = [field.name for field in filter(None, map(table.column, mentions.names(text)))]
+    parts = [table.name, *named] if len(named) == 1 else [table.name]
+    check = Check(
+        lifecycle.free_name(check.name, lifecycle.constraint_names(table), parts, "check"), text
+    )
+    verify(context, table, check)
+    checks = tuple(sorted((*table.definition.checks, check)))
+    return lifecycle.redefine(context.txn, table, replace(table.definition, checks=checks))
+
+
+def _add_unique(context: Context, table: Table, rule: Unique) -> Table:
+    txn = context.txn
+    if rule.primary:
+        if table.identity:
+            raise InvalidArgument("a table has only one primary key").coded("42P16")
+        name = relation_name(context, table.place, rule.name, [], "pkey")
+        table = lifecycle.rebuild(txn, table, lifecycle.keyed(table.definition, rule.columns, name))
+    else:
+        name = relation_name(context, table.place, rule.name, list(rule.columns), "key")
+        options = {terms.CONSTRAINT: True, terms.NULLS_EQUAL: rule.nulls_equal}
+        fields = tuple((column, 1) for column in rule.columns)
+        table = lifecycle.add_index(txn, table, name, fields, True, options)
+    return lifecycle.settle(txn, table)
+
+
+def _add_reference(context: Context, table: Table, rule: Reference) -> Table:
+    parent = tables.of(names.require(context, rule.parent, tables.MODEL, DEFINE))
+    theirs = tuple(parent.field(name).name for name in rule.parent_columns) or parent.identity
+    if len(theirs) != len(rule.columns):
+        said = f"the foreign key has {len(rule.columns)} columns, and the key of {parent} has"
+        raise QueryError(f"{said} {len(theirs) or 'none'}").coded("42830")
+    taken, parts = lifecycle.constraint_names(table), [table.name, *rule.columns]
+    name = lifecycle.free_name(rule.name, taken, parts, "fkey")
+    reference = rule._replace(name=name, parent=parent.place, parent_columns=theirs)
+    return lifecycle.add_reference(context.txn, table, reference)

@@ -1,0 +1,115 @@
+"""CREATE VIEW, and keeping views true to their meaning while their tables are altered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from facetdb.core import catalog
+from facetdb.core.catalog import Container
+from facetdb.core.columns import VARCHAR, Column, ColumnType, quote
+from facetdb.errors import Error, QueryError
+from facetdb.models.tables import lifecycle, views
+from facetdb.models.tables.definition import Field
+from facetdb.models.tables.language import lexer
+from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import names
+from facetdb.sql.context import Context
+from facetdb.sql.ddl import creating
+from facetdb.sql.syntax.definitions import CreateView
+
+
+def create(context: Context, statement: CreateView) -> None:
+    context.take_time()
+    from facetdb.sql import evaluation, mentions
+    from facetdb.sql import query as queries
+
+    place, existing = creating.site(context, statement)
+    if existing is not None and statement.if_missing:
+        return
+    query = queries.of(statement.query)
+    if query.parameters:
+        raise QueryError("a view cannot have parameters").coded("42P02")
+    read = list(mentions.containers(context, query))
+    text = lexer.edited(query.text, [mentions.qualified(*each) for each in read])
+    shown = [column.name for column in evaluation.columns_of(context, text, {})]
+    inner = evaluation.describe(context, f"FROM ({text}\n)", {}).names()
+    named = creating.renamed(shown, statement.names)
+    lifecycle.check_fields([Field(name, VARCHAR) for name in named])
+    reads = tuple(dict.fromkeys((each.namespace, each.name) for _, each in read))
+    view = views.View(text, tuple(zip(named, inner, strict=True)), reads)
+    if existing is not None and existing.model == views.MODEL and statement.replace:
+        before = _columns(context, existing)
+        after = _columns(
+            context, _save(context, existing, view._replace(comment=views.of(existing).comment))
+        )
+        if before is not None and (after or [])[: len(before)] != before:
+            said = f"the columns of {existing} must keep their names and types, and it cannot read"
+            raise QueryError(f"{said} itself; drop it first").coded("42P16")
+    else:
+        creating.make_room(context, place, None)
+        catalog.create(context.txn, *place, views.MODEL, view._asdict())
+
+
+def follow_rename(context: Context, container: Container, name: str) -> None:
+    """Call it before the container is renamed."""
+    old, new = (container.namespace, container.name), (container.namespace, name)
+    for each in views.reading(context.txn, container):
+        view = _rewritten(views.of(each), old, lambda _: names.spelled(new))
+        _save(context, each, view._replace(reads=tuple(new if r == old else r for r in view.reads)))
+
+
+def follow_column(context: Context, container: Container, name: str, was: str | None) -> None:
+    """A column now has this name, and `was` another or is new. Views must not see the change."""
+    place, folded = (container.namespace, container.name), {name.casefold(), (was or "").casefold()}
+    listed = f"* RENAME ({quote(name)} AS {quote(was)})" if was else None
+    listed = listed or f"COLUMNS(lambda c: c <> {lexer.literal(name)})"
+    for each in views.reading(context.txn, container):
+        view = views.of(each)
+        tokens = lexer.tokens(view.query)
+        starred = any(
+            token.word in ("*", "NATURAL") and tokens[at - 1].word != "("
+            for at, token in enumerate(tokens)
+        )
+        if (
+            starred
+            or tokens[0].word != "SELECT"
+            or any(t.value.casefold() in folded for t in tokens)
+        ):
+            _save(context, each, _rewritten(view, place, lambda at: f"(SELECT {listed} FROM {at})"))
+
+
+def snapshot(context: Context, container: Container) -> dict[Container, list[Column] | None]:
+    """The columns of each view that reads a container, or None if it cannot be read as it is."""
+    return {each: _columns(context, each) for each in views.reading(context.txn, container)}
+
+
+def disturbed(context: Context, before: dict[Container, list[Column] | None]) -> list[Container]:
+    return [each for each, had in before.items() if had not in (None, _columns(context, each))]
+
+
+def _columns(context: Context, container: Container) -> list[Column] | None:
+    context.take_time()
+    from facetdb.sql import evaluation
+
+    try:
+        found = evaluation.describe(context, views.of(container).select, {}).columns()
+    except Error as error:
+        if not error.sqlstate.startswith("42"):
+            raise
+        return None
+    return [Column(each.name, ColumnType(each.type.name)) for each in found]
+
+
+def _save(context: Context, container: Container, view: views.View) -> Container:
+    return catalog.save(context.txn, replace(container, definition=view._asdict()))
+
+
+def _rewritten(view: views.View, place: Name, instead: Callable[[str], str]) -> views.View:
+    from facetdb.sql import mentions
+    from facetdb.sql import query as queries
+
+    query, new = queries.of(view.query), instead(names.spelled(place))
+    found = (each for each in mentions.of(query) if each.name == place)
+    edits = {edit for each in found for edit in mentions.replaced(query, each, new)}
+    return view._replace(query=lexer.edited(query.text, edits))

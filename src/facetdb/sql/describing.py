@@ -1,0 +1,155 @@
+"""What a statement takes and gives, told before it is run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from facetdb.core.columns import VARCHAR, Column, ColumnType, quote
+from facetdb.errors import Error
+from facetdb.models.tables import spelling
+from facetdb.models.tables import table as tables
+from facetdb.models.tables.language import lexer, types
+from facetdb.models.tables.language.cursor import Cursor
+from facetdb.sql import names, point, running
+from facetdb.sql.context import Context
+from facetdb.sql.dml import inserts, returning, selection, targets
+from facetdb.sql.syntax.changes import Cell, Change, Delete, Insert, Update
+from facetdb.sql.syntax.common import Explain, Statement
+from facetdb.sql.syntax.controls import CopyFrom, Declare, Show
+from facetdb.sql.syntax.definitions import CreateTableAs
+from facetdb.sql.syntax.selects import Describe, Select
+
+Types = tuple[ColumnType | None, ...]
+"""Of each parameter. None means that it is not known."""
+
+
+def parameter_types(context: Context, statement: Statement, declared: Types) -> Types:
+    """Those that were declared, and as many of the others as the statement tells."""
+    if None not in declared:
+        return declared
+    version, key = context.txn.catalog_version, (declared, context.client.settings.path)
+    known_for, known = statement.described
+    if version is not None and known_for is version and key in known:
+        return tuple(known[key])
+    context.inferred = False
+    found = _spelled(declared)
+    queries = list(_queries(context, statement, found))
+    for text in queries:
+        _read_casts(text, found)
+    for text in queries:
+        if None in found.values():
+            context.take_time()
+            from facetdb.sql import evaluation
+
+            found.update(evaluation.parameter_types(context, text, found))
+    made = tuple(found[str(number)] for number in range(1, len(declared) + 1))
+    if not context.inferred:  # The types of a collection change without the catalog.
+        statement.described = version, {key: made}
+    return made
+
+
+def typed(
+    context: Context, statement: Statement, declared: Types, values: Sequence[Any]
+) -> list[Any]:
+    """The parameters, with the text of each undeclared one read as the type that it should have."""
+    wanted = parameter_types(context, statement, declared)
+    return [
+        value
+        if given or kind is None or value is None
+        else spelling.reader(kind)(value, context.zone)
+        for given, kind, value in zip(declared, wanted, values, strict=True)
+    ]
+
+
+def columns(context: Context, statement: Statement, kinds: Types) -> Sequence[Column] | None:
+    """None if it returns no rows. For COPY, those that it reads."""
+    if isinstance(statement, Select):
+        if (query := point.prepared(context, statement)) is not None:
+            return query.picker.columns
+        context.take_time()
+        from facetdb.sql import evaluation
+
+        return evaluation.columns_of(context, statement.text, _spelled(kinds))
+    if isinstance(statement, Change) and statement.returning is not None:
+        container = targets.of(context, statement)
+        if container.model == tables.MODEL and (
+            quick := returning.picker(tables.of(container), statement)
+        ):
+            return quick.columns
+        text = returning.query(statement, names.spelled(statement.table))
+        context.take_time()
+        from facetdb.sql import evaluation
+
+        return evaluation.columns_of(context, text, _spelled(kinds))
+    if isinstance(statement, Explain):
+        return [Column(name, VARCHAR) for name in running.EXPLAINED]
+    if isinstance(statement, CopyFrom):
+        return targets.copied_columns(context, statement)
+    return (
+        running.run(context, statement).columns if isinstance(statement, Show | Describe) else None
+    )
+
+
+def _spelled(kinds: Types) -> dict[str, ColumnType | None]:
+    return {str(number): kind for number, kind in enumerate(kinds, start=1)}
+
+
+def _read_casts(text: str, found: dict[str, ColumnType | None]) -> None:
+    cursor = Cursor(text)
+    for at, token in enumerate(cursor.tokens):
+        if token.kind == lexer.PARAMETER and found.get(token.value[1:], VARCHAR) is None:
+            cursor.at = at + 1
+            within = [each.word for each in cursor.tokens[max(at - 2, 0) : at]] == ["CAST", "("]
+            try:
+                if cursor.take("::") or (within and cursor.take("AS")):
+                    found[token.value[1:]] = types.parse(cursor)
+            except Error:
+                found[token.value[1:]] = names.SYSTEM_TYPES.get(cursor.tokens[cursor.at - 1].word)
+                if cursor.word == "[" and (element := found[token.value[1:]]):
+                    found[token.value[1:]] = ColumnType("LIST", members=(("", element),))
+
+
+def _queries(
+    context: Context, statement: Statement, found: dict[str, ColumnType | None]
+) -> Iterator[str]:
+    """Queries that have all of its expressions. A lone parameter takes its column's type."""
+    if isinstance(statement, Explain | Declare):
+        inner = statement.statement if isinstance(statement, Explain) else statement.query
+        yield from _queries(context, inner, found)
+    elif isinstance(statement, Select | CreateTableAs):
+        yield statement.text if isinstance(statement, Select) else statement.query
+    elif isinstance(statement, Change):
+        container = targets.of(context, statement)
+        known = {c.name.casefold(): c.type for c in targets.columns_of(context, container)}
+
+        def others(cells: Sequence[tuple[str, Cell]]) -> list[str]:
+            for name, cell in cells:
+                if cell and cell.node and cell.node.kind == "parameter":
+                    number = str(cell.node.value + 1)
+                    found[number] = found[number] or known.get(name.casefold())
+            return [cell.text for _, cell in cells if cell and "$" in cell.text]
+
+        yield from _change_queries(statement, list(known), others)
+
+
+def _change_queries(statement: Change, listed: Sequence[str], others: Any) -> Iterator[str]:
+    table, alias = names.spelled(statement.table), quote(statement.alias)
+    if isinstance(statement, Insert):
+        targets_ = listed if statement.columns is None else statement.columns
+        if cells := others(
+            [pair for row in statement.rows for pair in zip(targets_, row, strict=False)]
+        ):
+            yield f"{statement.prefix}SELECT {', '.join(f'({cell})' for cell in cells)}"
+        if statement.query:
+            yield inserts.source_query(statement)
+        if conflict := statement.conflict:
+            pairs = [(".".join(path), value) for path, value in conflict.assignments]
+            if cells := others([*pairs, ("", conflict.where)]):
+                proposed = f"(SELECT p AS excluded FROM {table} p)"
+                yield f"SELECT {', '.join(cells)} FROM {table} AS {alias}, {proposed}"
+    elif isinstance(statement, Update | Delete):
+        assigned = statement.assignments if isinstance(statement, Update) else ()
+        yield selection.query(statement, others([(".".join(p), v) for p, v in assigned]), table)
+    if statement.returning and "$" in statement.returning.text:
+        yield returning.query(statement, table)

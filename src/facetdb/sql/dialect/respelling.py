@@ -1,0 +1,196 @@
+"""PostgreSQL's words for what DuckDB has under other words. Respelling twice changes nothing more.
+
+SELECT x::float, '{1}'::int[] FROM pg_catalog.pg_class FOR UPDATE
+SELECT x::DOUBLE, [CAST('1' AS INTEGER)]::INTEGER[] FROM pg_class
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC
+
+from facetdb.core.columns import CLOCKS, INTEGER_BITS, ColumnType, quote
+from facetdb.errors import Error, Unsupported
+from facetdb.models.tables import spelling
+from facetdb.models.tables.language import lexer, types
+from facetdb.models.tables.language.cursor import Cursor
+from facetdb.models.tables.language.lexer import NUMBER, PARAMETER, STRING, Edit, Token
+from facetdb.sql.dialect.values import duck_literal, duck_type
+from facetdb.sql.syntax.selects import LOCKS
+
+CYPHER = "cypher"
+"""The table function."""
+INFORMATION = "facetdb information"
+"""Stands for information_schema, which DuckDB keeps for itself."""
+JSON_STEP = "facetdb_json_step"
+"""Marks a `->` that is spelled `->>` for now, as only that binds as tightly as in PostgreSQL."""
+
+_KEYWORDS = {
+    "CURRENT_TIMESTAMP": "now()",
+    "CURRENT_DATE": "CAST(now() AS DATE)",
+    "CURRENT_TIME": "CAST(now() AS TIMETZ)",
+    "LOCALTIMESTAMP": "CAST(now() AS TIMESTAMP)",
+    "LOCALTIME": "CAST(CAST(now() AS TIMESTAMP) AS TIME)",
+    "CURRENT_CATALOG": "current_database()",
+    "CURRENT_SCHEMA": "current_schema()",
+    **dict.fromkeys(("CURRENT_USER", "CURRENT_ROLE", "SESSION_USER"), "current_user()"),
+}
+_ALIASES = {"OID": "BIGINT", "XID": "BIGINT", "NAME": "VARCHAR", "char": "VARCHAR"}
+_CYPHER_NAME = re.compile(r"cypher_[0-9a-f]{16}")
+
+
+def respelled(text: str) -> str:
+    cursor = Cursor(text)
+    edits: list[Edit] = []
+    calls: list[str] = []
+    """The word before each bracket that is open."""
+    while not cursor.ended:
+        first, word = cursor.at, cursor.word
+        if word in ("(", ")"):
+            calls = [*calls, cursor.tokens[first - 1].word] if word == "(" else calls[:-1]
+        if word == "::" or (word == "AS" and calls[-1:] in (["CAST"], ["TRY_CAST"])):
+            edits += _cast(cursor, calls[-1] if calls else "")
+        elif word in _RULES and (not first or cursor.tokens[first - 1].word not in (".", "AS")):
+            edits += _RULES[word](cursor)
+        elif cursor.token.kind == STRING and text[cursor.token.start] != "'":
+            edits += [_instead(cursor.token, lexer.literal(cursor.token.value))]
+        cursor.at = max(cursor.at, first + 1)
+    return lexer.edited(text, {(e[0], e[1]): e for e in edits}.values()) if edits else text
+
+
+def _instead(token: Token, new: str) -> Edit:
+    return token.start, token.end, new
+
+
+def _passed(cursor: Cursor, first: int, new: str) -> Edit:
+    return cursor.tokens[first].start, cursor.tokens[cursor.at - 1].end, new
+
+
+def _cast(cursor: Cursor, within: str) -> Iterator[Edit]:
+    mark = cursor.at
+    before, operand = cursor.tokens[mark - 2], cursor.tokens[mark - 1]
+    cursor.advance()
+    cursor.take("PG_CATALOG", ".")
+    name, token = cursor.at, cursor.token
+    if within in ("NEXTVAL", "CURRVAL", "SETVAL") and operand.kind == STRING:
+        if cursor.take("REGCLASS") and cursor.tokens[mark].word == "::":
+            yield _passed(cursor, mark, "")
+            return
+        cursor.at = name
+    if alias := _ALIASES.get(token.word or token.value):
+        cursor.tokens[name] = token._replace(kind=lexer.WORD, value=alias, word=alias)
+    try:
+        kind = types.parse(cursor)
+    except Error:  # One of DuckDB's own, or of the system catalog's.
+        cursor.at = mark + 1
+        if name > cursor.at:
+            cursor.at = name
+            yield _passed(cursor, mark + 1, "")
+        return
+    if not (kind.name in CLOCKS and kind.size):
+        yield _passed(cursor, mark + 1, _spelled(kind))
+    lone = (
+        before.word == "(" if cursor.tokens[mark].word == "AS" else before.word not in types.NAMES
+    )
+    strict = operand.kind == STRING and lone and within != "TRY_CAST"
+    if strict and (value := _constant(operand.value, kind)) is not None:
+        yield _instead(operand, value)
+
+
+def _spelled(kind: ColumnType) -> str:
+    """`corrections` knows these two by their spelling."""
+    if kind.name in ("CHAR", "VARCHAR") and kind.size:
+        return f"VARCHAR({kind.size})"
+    return "NUMERIC" if kind.name == "NUMERIC" else duck_type(kind)
+
+
+def _constant(text: str, kind: ColumnType) -> str | None:
+    """A string that DuckDB would misread as this type, in a form that it cannot."""
+    strict = kind.name in (*INTEGER_BITS, "NUMERIC", "JSONB")
+    strict |= kind.name == "LIST" and text.lstrip().startswith("{")
+    if strict or kind.name in ("BLOB", "INTERVAL", "TIMETZ"):
+        try:
+            return duck_literal(spelling.reader(kind)(text, UTC), kind)
+        except Error:
+            if strict:
+                raise
+    return None
+
+
+def _schema(cursor: Cursor) -> Iterator[Edit]:
+    first, word = cursor.at, cursor.word
+    if cursor.take(word, "."):
+        yield _passed(cursor, first, "" if word == "PG_CATALOG" else f"{quote(INFORMATION)}.")
+
+
+def _operator(cursor: Cursor) -> Iterator[Edit]:
+    first = cursor.at
+    if cursor.take("OPERATOR", "(", "PG_CATALOG", ".") and cursor.peek().word == ")":
+        symbol = cursor.advance().value
+        cursor.advance()
+        yield _passed(cursor, first, f" {symbol} ")
+
+
+def _collation(cursor: Cursor) -> Iterator[Edit]:
+    """These all order by code point, as DuckDB does unasked."""
+    first = cursor.at
+    cursor.advance()
+    cursor.take("PG_CATALOG", ".")
+    if cursor.token.value.lower() in ("c", "posix", "default"):
+        cursor.advance()
+        yield _passed(cursor, first, "")
+
+
+def _lock(cursor: Cursor) -> Iterator[Edit]:
+    first = cursor.at
+    if cursor.take_any(*LOCKS):
+        if cursor.take("OF"):
+            cursor.several(cursor.qualified)
+        if cursor.take("SKIP", "LOCKED"):
+            raise Unsupported(
+                "SKIP LOCKED is not supported: no row is ever locked. Claim rows with "
+                "UPDATE ... RETURNING, as a statement on its own."
+            )
+        cursor.take("NOWAIT")  # Nothing waits.
+        yield _passed(cursor, first, "")
+
+
+def _only(cursor: Cursor) -> Iterator[Edit]:
+    if cursor.tokens[cursor.at - 1].word in ("FROM", "JOIN"):
+        yield _instead(cursor.token, "")
+
+
+def _keyword(cursor: Cursor) -> Iterator[Edit]:
+    if cursor.peek().word != "(":
+        yield _instead(cursor.token, _KEYWORDS[cursor.word])
+
+
+def _json_step(cursor: Cursor) -> Iterator[Edit]:
+    if (step := cursor.peek()).kind in (STRING, NUMBER, PARAMETER):
+        first = cursor.at
+        cursor.at += 2
+        yield _passed(cursor, first, f"->> {JSON_STEP}({cursor.text[step.start : step.end]})")
+
+
+def _cypher(cursor: Cursor) -> Iterator[Edit]:
+    """Give the call a first argument: the name of the view that will have its rows."""
+    if cursor.peek().word == "(" and not _CYPHER_NAME.fullmatch(cursor.peek(2).value):
+        first, end = cursor.at, cursor.peek().end
+        cursor.at += 2
+        digest = hashlib.blake2b(cursor.until().encode(), digest_size=8).hexdigest()
+        cursor.at = first
+        yield end, end, f"'{CYPHER}_{digest}', "
+
+
+_RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
+    **dict.fromkeys(("PG_CATALOG", "INFORMATION_SCHEMA"), _schema),
+    **dict.fromkeys(_KEYWORDS, _keyword),
+    "OPERATOR": _operator,
+    "COLLATE": _collation,
+    "FOR": _lock,
+    "ONLY": _only,
+    "->": _json_step,
+    CYPHER.upper(): _cypher,
+}

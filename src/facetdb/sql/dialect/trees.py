@@ -1,0 +1,241 @@
+"""A query as DuckDB's own syntax tree, which it gives and takes as JSON; and its nodes' types.
+
+DuckDB has no way to ask for the type of an expression. But it shows a bound plan, and in that a
+`struct_pack` shows the name and type of what it was given. So a copy of the query is bound, with a
+numbered `struct_pack` around each expression in question.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from facetdb.core import columns
+from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.models.tables.language import types
+from facetdb.sql.dialect.values import duck_type
+
+Node = dict[str, Any]
+Ask = Callable[[str, str], str]
+"""Evaluates an expression of one parameter, which is given."""
+
+HUGEINT = ColumnType("HUGEINT")
+UNKNOWN = ColumnType("UNKNOWN")
+
+_TAG = re.compile(r'"first":"facetdb (\d+)","second":')
+_PLAN = "json_serialize_plan($1, skip_null := true, skip_empty := true, optimize := false)"
+_INTEGERS = {"UTINYINT": "SMALLINT", "USMALLINT": "INTEGER", "UINTEGER": "BIGINT"}
+# DuckDB binds a call of constants, or with a constant NULL, as its value, and the tags go with it.
+_WRAPPER = "struct_extract(struct_pack(t := x, v := random()), 't')"
+_ARITHMETIC = ("+", "-", "*", "//", "%", "||")
+_SAMPLES = {
+    **dict.fromkeys((*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE"), "0"),
+    **dict.fromkeys(("DATE", "TIMESTAMP", "TIMESTAMPTZ"), "'2000-01-01'"),
+    "INTERVAL": "'1 day'",
+}
+_templates: dict[str, str] = {}
+
+
+class Unbound(Exception):
+    """DuckDB cannot parse or bind the query, or cannot show the result. Running it will say why."""
+
+
+class Tree:
+    def __init__(self, ask: Ask, text: str, parameters: Mapping[str, ColumnType | None]) -> None:
+        self._ask = ask
+        self.parameters = dict(parameters)
+        self.root = self._parse(text)
+
+    def nodes(self) -> list[Node]:
+        """Every expression, inner ones first."""
+        return [node for node, _ in _walk(self.root, None) if "class" in node]
+
+    def queries(self) -> list[Node]:
+        return [node for node, _ in _walk(self.root, None) if "cte_map" in node]
+
+    def text(self, root: Node | None = None) -> str:
+        return self._ask("json_deserialize_sql($1)", json.dumps(root or self.root))
+
+    def spelled(self, node: Node) -> str:
+        """An expression as DuckDB would name a column of it."""
+        whole = json.loads(self._template("1"))
+        whole["statements"][0]["node"]["select_list"] = [node]
+        return self.text(whole).removeprefix("SELECT ")
+
+    def build(self, template: str, **parts: Node) -> Node:
+        """The expression `template`, with a node in the place of each column that it names."""
+        [made] = json.loads(self._template(template))["statements"][0]["node"]["select_list"]
+        for node, _ in list(_walk(made, None)):
+            if node.get("class") == "COLUMN_REF":
+                part = parts[node["column_names"][0]]
+                become(node, part)
+        return made  # type: ignore[no-any-return]
+
+    def types_of(
+        self, nodes: Sequence[Node], stand_in: Callable[[Node], str | None] = lambda _: None
+    ) -> list[ColumnType]:
+        """`stand_in` may give a template, of `x`, to bind in the place of any node."""
+        found = [self._evident(node) for node in nodes]
+        asked = {id(node) for node, kind in zip(nodes, found, strict=True) if kind is None}
+        if not asked:
+            return [kind or UNKNOWN for kind in found]
+        try:
+            bound = self._probe(asked, stand_in, qualified=True)
+        except Unbound:  # Perhaps GROUP BY and the select list spell one column in two ways.
+            bound = self._probe(asked, stand_in, qualified=False)
+        return [kind or bound[id(node)] for node, kind in zip(nodes, found, strict=True)]
+
+    def wanted_type(self, parameter: str) -> ColumnType:
+        """The type that DuckDB infers for a parameter, when those of the others are known."""
+        plan = self._plan(self._copy(self.root, {}, lambda _: None, parameter))
+        for node, _ in _walk(json.loads(plan), None):
+            if node.get("expression_class") == "BOUND_PARAMETER":
+                return _column_type(node["return_type"])
+        return UNKNOWN
+
+    def _probe(
+        self, asked: set[int], stand_in: Callable[[Node], str | None], *, qualified: bool
+    ) -> dict[int, ColumnType]:
+        """Equal expressions of one query share a number, or GROUP BY would not know them."""
+        numbers: dict[tuple[int, str], int] = {}
+        tags = {
+            id(node): numbers.setdefault((id(query), _outline(node, qualified)), len(numbers))
+            for node, query in _walk(self.root, None)
+            if id(node) in asked
+        }
+        plan, decoder = self._plan(self._copy(self.root, tags, stand_in)), json.JSONDecoder()
+        seen: dict[int, ColumnType] = {}
+        for tag in _TAG.finditer(plan):
+            kind = _column_type(decoder.raw_decode(plan, tag.end())[0])
+            if seen.setdefault(int(tag[1]), kind) != kind:
+                seen[int(tag[1])] = UNKNOWN
+        return {node: seen.get(number, UNKNOWN) for node, number in tags.items()}
+
+    def _plan(self, root: Node) -> str:
+        plan = self._ask(_PLAN, self.text(root))
+        if plan.startswith('{"error":true'):
+            raise Unbound(plan)
+        return plan
+
+    def _copy(
+        self,
+        node: Any,
+        tags: dict[int, int],
+        stand_in: Callable[[Node], str | None],
+        spare: str = "",
+    ) -> Any:
+        if type(node) is list:
+            return [self._copy(item, tags, stand_in, spare) for item in node]
+        if type(node) is not dict:
+            return node
+        copy = {name: self._copy(item, tags, stand_in, spare) for name, item in node.items()}
+        if node.get("class") == "PARAMETER" and node["identifier"] != spare:
+            become(copy, self.build(_sample(self.parameters.get(node["identifier"]))))
+        elif function_name(node) in _ARITHMETIC and not spare and self._has_untyped(node):
+            pairs = zip(arguments(node), arguments(copy), strict=True)
+            typed = [made for part, made in pairs if not self._is_untyped(part)]
+            become(copy, typed[0] if typed else self.build("NULL"))
+        elif "class" in node and (template := stand_in(node)):
+            become(copy, self.build(template, x=copy.copy()))
+        if id(node) in tags:
+            wrapper = self.build(_WRAPPER, x=copy.copy())
+            pack, key = (argument["expression"] for argument in wrapper["arguments"])
+            name = f"facetdb {tags[id(node)]}"
+            pack["arguments"][0]["name"] = pack["arguments"][0]["expression"]["alias"] = name
+            key["literal"]["text"] = name
+            become(copy, wrapper)
+        return copy
+
+    def _is_untyped(self, node: Node) -> bool:
+        return node["class"] == "PARAMETER" and not self.parameters.get(node["identifier"])
+
+    def _has_untyped(self, node: Node) -> bool:
+        return any(map(self._is_untyped, arguments(node)))
+
+    def _evident(self, node: Node) -> ColumnType | None:
+        if node["class"] == "PARAMETER":
+            return self.parameters.get(node["identifier"]) or UNKNOWN
+        if node["class"] == "STAR" or constant(node, "STRING", "NULL_LITERAL") is not None:
+            return UNKNOWN
+        return columns.INTEGER if len(constant(node, "INTEGER") or "0" * 10) < 10 else None
+
+    def _parse(self, text: str) -> Node:
+        root: Node = json.loads(self._ask("json_serialize_sql($1)", text))
+        if root["error"]:
+            raise Unbound(root["error_message"])
+        return root
+
+    def _template(self, expression: str) -> str:
+        if expression not in _templates:
+            if len(_templates) > 1000:
+                _templates.clear()
+            _templates[expression] = json.dumps(self._parse(f"SELECT {expression}"))
+        return _templates.get(expression) or self._template(expression)
+
+
+def become(node: Node, other: Node) -> None:
+    """Change a node in its place. It keeps its alias."""
+    made = {**other, "alias": node["alias"]}
+    node.clear()
+    node.update(made)
+
+
+def arguments(node: Node) -> list[Node]:
+    return [argument["expression"] for argument in node.get("arguments", ())]
+
+
+def function_name(node: Node) -> str:
+    return str(node.get("function_name", "")).lower()
+
+
+def constant(node: Node, *kinds: str) -> str | None:
+    """The text of a literal of one of these kinds."""
+    found = node.get("literal")
+    return found.get("text", "") if found and found["kind"] in kinds else None
+
+
+def _sample(kind: ColumnType | None) -> str:
+    return f"CAST({_SAMPLES.get(kind.name, 'NULL')} AS {duck_type(kind)})" if kind else "NULL"
+
+
+def _walk(value: Any, query: Node | None) -> Iterator[tuple[Node, Node | None]]:
+    """Each dict, inner ones first, with the query that it is in."""
+    pending: list[tuple[Any, Node | None, bool]] = [(value, query, False)]
+    while pending:
+        value, query, entered = pending.pop()
+        if entered:
+            yield value, query
+        elif type(value) is dict:
+            pending.append((value, query, True))
+            inner = value if "cte_map" in value else query
+            pending += [(item, inner, False) for item in value.values()]
+        elif type(value) is list:
+            pending += [(item, query, False) for item in value]
+
+
+def _outline(node: Node, qualified: bool) -> str:
+    def plain(value: Any) -> Any:
+        if type(value) is not dict:
+            return list(map(plain, value)) if type(value) is list else value
+        if value.get("class") == "COLUMN_REF":
+            return [name.lower() for name in value["column_names"][0 if qualified else -1 :]]
+        return [plain(v) for k, v in value.items() if k != "alias" and "query_location" not in k]
+
+    return repr(plain(node))
+
+
+def _column_type(bound: Node) -> ColumnType:
+    name, details = str(_INTEGERS.get(bound["id"], bound["id"])), bound.get("type_info", {})
+    if name == "DECIMAL":
+        return columns.decimal(details["width"], details.get("scale", 0))
+    if name in ("LIST", "ARRAY"):
+        element = _column_type(details["child_type"])
+        return UNKNOWN if element in (UNKNOWN, HUGEINT) else columns.list_of(element)
+    if name in ("HUGEINT", "UBIGINT"):
+        return HUGEINT
+    if name == "FLOAT" or details.get("alias") == "JSON":
+        return columns.FLOAT if name == "FLOAT" else columns.JSON
+    known = name.split()[0] in types.NAMES and name not in ("STRUCT", "MAP")
+    return types.named(name) if known else UNKNOWN

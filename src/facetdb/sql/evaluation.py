@@ -1,0 +1,297 @@
+"""A query's way through DuckDB: its names resolved, its tables made views, its text corrected."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+from facetdb.core.columns import Column, ColumnType, fold
+from facetdb.errors import QueryError
+from facetdb.models.tables.language import lexer
+from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import functions, headings, hosting, mentions, mixtures
+from facetdb.sql import query as queries
+from facetdb.sql.answers import Answer
+from facetdb.sql.context import Context
+from facetdb.sql.dialect import corrections, neighbours
+from facetdb.sql.dialect.corrections import Corrected
+from facetdb.sql.dialect.trees import Tree, Unbound
+from facetdb.sql.dialect.values import bindable, duck_type, parameter_type
+from facetdb.sql.duck import View, Workspace
+from facetdb.sql.planner import Access, Given
+from facetdb.sql.query import Query
+from facetdb.sql.reply import Batches, Reply
+
+T = TypeVar("T")
+Types = Mapping[str, ColumnType | None]
+"""For each parameter, as it is spelled without its `$`."""
+
+MAX_HELD_BYTES = 1 << 30
+"""Of a result that a confined client's statement needs whole, as INSERT ... SELECT does."""
+
+_ATTEMPTS, _MAX_CORRECTIONS = 4, 16
+_PLACES = (20, 16)
+_NARROW_OVERFLOW = re.compile(r"Overflow in \w+ of DECIMAL\(18\)")
+"""DuckDB keeps small decimals in 64 bits, for speed, also where their product needs more."""
+_NOTHING: Given = {}
+
+
+class _Ready(NamedTuple):
+    """A workspace that has all that a query names."""
+
+    workspace: Workspace
+    query: Query
+    views: Mapping[Name, View]
+    corrected: Corrected
+    calls: frozenset[str]
+
+
+def answer(context: Context, text: str, given: Given = _NOTHING) -> Answer:
+    """The whole result. Nothing may be written until it is there."""
+
+    def work(ready: _Ready) -> Iterator[Answer]:
+        yield _whole(_answers(context, ready, in_parts=context.client.confined))
+
+    [whole] = _prepared(context, text, given, None, work)
+    return whole
+
+
+def table(context: Context, text: str, given: Given = _NOTHING) -> tuple[list[Column], Answer]:
+    """`answer`, with the columns that a table of it would have."""
+
+    def work(ready: _Ready) -> Iterator[tuple[list[Column], Answer]]:
+        whole = _whole(_answers(context, ready, in_parts=context.client.confined))
+        yield _headed(context, ready, whole), whole
+
+    [found] = _prepared(context, text, given, None, work)
+    return found
+
+
+def select(context: Context, text: str) -> Reply:
+    """For a served client, a long result is made as it is taken, even past its transaction."""
+    if not context.client.served:
+        whole = answer(context, text)
+        return Reply("SELECT", len(whole), (), whole)
+    columns: list[Column] = []
+
+    def work(ready: _Ready) -> Iterator[Answer]:
+        parts = _answers(context, ready, in_parts=True)
+        for part in [_whole(parts)] if hosting.reads(ready.calls) else parts:
+            columns[:] = columns or _headed(context, ready, part)
+            yield part
+
+    def batches() -> Batches:
+        for part in _prepared(context, text, _NOTHING, None, work):
+            yield from part.batches()
+
+    rest = batches()
+    first, second = next(rest, []), next(rest, None)
+    if second is None:
+        return Reply("SELECT", len(first), columns, first)
+    return Reply("SELECT", None, columns, _resumed([first, second], rest))
+
+
+def describe(context: Context, text: str, types: Types, given: Given = _NOTHING) -> Answer:
+    """An answer with no rows."""
+    [empty] = _prepared(context, text, given, types, lambda ready: [_described(ready, types)])
+    return empty
+
+
+def columns_of(context: Context, text: str, types: Types) -> list[Column]:
+    def work(ready: _Ready) -> Iterator[list[Column]]:
+        yield _headed(context, ready, _described(ready, types))
+
+    [columns] = _prepared(context, text, _NOTHING, types, work)
+    return columns
+
+
+def parameter_types(context: Context, text: str, types: Types) -> Types:
+    """`types`, with as many of the missing ones as the query tells."""
+
+    def work(ready: _Ready) -> Iterator[Types]:
+        tree = _tree(ready.workspace, ready.query.text, types)
+        yield types if tree is None else neighbours.parameter_types(tree)
+
+    [found] = _prepared(context, text, _NOTHING, types, work)
+    return found
+
+
+def accesses(context: Context, text: str, given: Given = _NOTHING) -> Iterable[Access]:
+    return context.planner.plan(context, _resolved(context, text), given).values()
+
+
+def _resolved(context: Context, text: str) -> Query:
+    query = mentions.resolved(context, queries.of(text))
+    if context.client.confined and functions.refuse_outside not in query.plans:
+        functions.refuse_outside(query)
+        query.plans[functions.refuse_outside] = None
+    return query
+
+
+def _prepared(
+    context: Context,
+    text: str,
+    given: Given,
+    types: Types | None,
+    work: Callable[[_Ready], Iterable[T]],
+) -> Generator[T, None, None]:
+    """What `work` yields. With `types` there are no parameters' values, and no rows are read."""
+    planner, client = context.planner, context.client
+    query, empty = _resolved(context, text), types is not None
+    attempts_left, wide, places, begun = _ATTEMPTS, False, _PLACES[0], False
+    while True:
+        plan = planner.plan(context, query, given, empty=empty)
+        views = {name: access.view._replace(wide=wide) for name, access in plan.items()}
+        shapes = [view.image.shape for view in views.values()]
+        mixtures.refuse_guesses(query, shapes)
+        ready = None
+        try:
+            with planner.duck(client.confined).workspace() as workspace:
+                ready = _ready(context, workspace, query, views, types, places)
+                for made in work(ready):
+                    begun = True
+                    yield made
+                return
+        except RecursionError:
+            raise queries.too_deep() from None
+        except QueryError as error:
+            attempts_left -= 1
+            if begun or not attempts_left:
+                raise
+            if not wide and _NARROW_OVERFLOW.search(str(error)):
+                wide = True
+            elif (
+                error.sqlstate == "22003"
+                and ready
+                and ready.corrected.padded
+                and places > _PLACES[1]
+            ):
+                places = _PLACES[1]
+            elif all(view.image.intact() for view in views.values()):  # Or a part was replaced.
+                raise mixtures.explained(error, query, shapes) from None
+
+
+def _ready(
+    context: Context,
+    workspace: Workspace,
+    query: Query,
+    views: Mapping[Name, View],
+    types: Types | None,
+    places: int,
+) -> _Ready:
+    client, plans = context.client, query.plans
+    workspace.host.context = context
+    case = "lowercase" if client.served else "preserve_case"
+    workspace.configure(TimeZone=client.settings["timezone"], preserve_identifier_case=case)
+    workspace.show(views)
+    corrected, calls = _correction(context, workspace, query, views, types, places)
+    workspace.define(calls)
+    if client.confined and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
+        workspace.refuse_all_but_a_query(corrected.sql)
+        plans[Workspace.refuse_all_but_a_query] = corrected.sql
+    return _Ready(workspace, query, views, corrected, calls)
+
+
+def _correction(
+    context: Context,
+    workspace: Workspace,
+    query: Query,
+    views: Mapping[Name, View],
+    types: Types | None,
+    places: int,
+) -> tuple[Corrected, frozenset[str]]:
+    """The text to run and the functions that it calls, worked out once for the same types."""
+    if _correction not in query.plans:
+        needs = [corrections.are_needed(query.tokens, decimals) for decimals in (False, True)]
+        query.plans[_correction] = needs, (Corrected(query.text), hosting.calls(query.text)), {}
+    (always, with_decimals), unchanged, known = query.plans[_correction]
+    values = _given(context, query) if types is None else {}
+    chars = frozenset(
+        fold(each.name)
+        for v in views.values()
+        for each in v.source.columns
+        if each.type.name == "CHAR"
+    )
+    texts = chain(values.values(), (t.value for t in query.tokens if t.kind == lexer.STRING))
+    if chars and not any(type(text) is str and text.endswith(" ") for text in texts):
+        chars = frozenset()
+    kinds = [(view.image.shape.type, view.wide) for view in views.values()]
+    if not (always or chars or (with_decimals and "DECIMAL" in repr(kinds))):
+        return unchanged  # type: ignore[no-any-return]
+    types = {name: parameter_type(value) for name, value in values.items()} or types or {}
+    key = (*kinds, *types.items(), places, chars, context.client.served)
+    if (found := known.get(key)) is None:
+        if len(known) >= _MAX_CORRECTIONS:
+            known.clear()
+        tree = _tree(workspace, query.text, types)
+        corrected = tree and corrections.corrected(tree, places, chars)
+        found = known[key] = (corrected, hosting.calls(corrected.sql)) if corrected else unchanged
+    return found  # type: ignore[no-any-return]
+
+
+def _tree(workspace: Workspace, text: str, types: Types) -> Tree | None:
+    def ask(expression: str, argument: str) -> str:
+        if "_plan" in expression:
+            workspace.define(hosting.calls(argument))
+        return workspace.ask(expression, argument)
+
+    try:
+        return Tree(ask, text, types)
+    except Unbound:
+        return None
+
+
+def _given(context: Context, query: Query) -> dict[str, object]:
+    return {name: context.params[lexer.parameter_key(name)] for name in sorted(query.parameters)}
+
+
+def _answers(context: Context, ready: _Ready, *, in_parts: bool) -> Iterator[Answer]:
+    params = bindable(_given(context, ready.query))
+    parts = ready.workspace.answers(ready.corrected.sql, params, in_parts)
+    while True:
+        watch = context.client.watch  # Each taking of rows has its own.
+        with watch.stopping(ready.workspace.interrupt) if watch else nullcontext():
+            part = next(parts, None)
+        if part is None:
+            return
+        part.padded = ready.corrected.padded
+        yield part
+
+
+def _headed(context: Context, ready: _Ready, found: Answer) -> list[Column]:
+    return headings.of(found.columns(), ready.query, ready.views, renamed=context.client.served)
+
+
+def _whole(parts: Iterable[Answer]) -> Answer:
+    held, size = [], 0
+    for part in parts:
+        held.append(part)
+        if (size := size + part.size) > MAX_HELD_BYTES and len(held) > 1:
+            raise QueryError(
+                f"the rows of this statement take more than {MAX_HELD_BYTES >> 20:,} MB; "
+                "do it in several parts"
+            ).coded("54000")
+    return held[0] if len(held) == 1 else Answer.joined(held)
+
+
+def _described(ready: _Ready, types: Types) -> Answer:
+    sql = ready.corrected.sql
+    edits = [
+        (token.start, token.end, f"CAST(NULL AS {duck_type(kind)})" if kind else "NULL")
+        for token in lexer.tokens(sql)
+        if token.kind == lexer.PARAMETER
+        for kind in [types.get(token.value[1:])]
+    ]
+    return ready.workspace.describe(lexer.edited(sql, edits))
+
+
+def _resumed(taken: list[list[tuple[object, ...]]], rest: Batches) -> Batches:
+    try:
+        while taken:
+            yield taken.pop(0)
+        yield from rest
+    finally:
+        rest.close()

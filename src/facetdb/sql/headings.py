@@ -1,0 +1,81 @@
+"""A result's columns as PostgreSQL would name and type them, which its clients count on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+
+from facetdb.core.columns import NUMERIC, Column, ColumnType, fold
+from facetdb.models.tables.language.cursor import Name
+from facetdb.sql.duck import View
+from facetdb.sql.query import Query
+
+_CALL = re.compile(r'(?:CAST\()*(?:main\.)?"?(\w+)"?\(')
+_FUNCTIONS = {"count_star": "count", "date_part": "extract", "list_value": "array"}
+_NAMES: dict[type, str] = {exp.Case: "case", exp.Exists: "exists", exp.Array: "array"}
+_ALIKE = {"CHAR": "VARCHAR", "VARCHAR": "VARCHAR", "JSONB": "JSON", "NUMERIC": "DECIMAL"}
+"""What DuckDB has made of the declared types that it lacks."""
+
+
+def of(
+    columns: Sequence[Column], query: Query, views: Mapping[Name, View], *, renamed: bool
+) -> list[Column]:
+    tree = query.tree.unnest()
+    combined = isinstance(tree, exp.SetOperation)
+    while isinstance(tree, exp.SetOperation):
+        tree = tree.left.unnest()
+    declared: dict[str, set[ColumnType]] = {}
+    for view in views.values():
+        for column in view.source.columns:
+            declared.setdefault(fold(column.name), set()).add(column.type)
+    made = []
+    for column, item in zip(columns, _items(tree, len(columns)), strict=True):
+        inner = item and item.unalias().unnest()
+        origin = (
+            column.name if inner is None else inner.name if isinstance(inner, exp.Column) else ""
+        )
+        kinds = list(declared.get(fold(origin), ()))
+        if len(kinds) == 1 and not combined and _ALIKE.get(kinds[0].name) == column.type.name:
+            column = column._replace(type=kinds[0])
+        elif column.type.name == "DECIMAL" and inner is not None and not _keeps_scale(inner):
+            column = column._replace(type=NUMERIC)
+        made.append(column._replace(name=_name(item, column.name)) if item and renamed else column)
+    return made
+
+
+def _keeps_scale(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Column) or (
+        isinstance(node, exp.Cast) and bool(node.to.expressions)
+    )
+
+
+def _items(tree: exp.Expr, count: int) -> list[exp.Expr | None]:
+    """The expression of each column, where no `*` leaves that in doubt."""
+    items: list[exp.Expr | None] = list(tree.expressions) if isinstance(tree, exp.Select) else []
+    spread = [
+        at for at, item in enumerate(items) if item and (item.is_star or item.find(exp.Columns))
+    ]
+    if not spread:
+        return items if len(items) == count else [None] * count
+    head, tail = items[: spread[0]], items[spread[-1] + 1 :]
+    return [*head, *[None] * (count - len(head) - len(tail)), *tail][:count]
+
+
+def _name(item: exp.Expr, given: str) -> str:
+    if isinstance(item, exp.Alias | exp.Column | exp.Dot):
+        return given
+    while isinstance(item, exp.Cast | exp.Paren | exp.Bracket):
+        item = item.this
+    if isinstance(item, exp.Subquery) and isinstance(item.this, exp.Select):
+        first = item.this.expressions[0]
+        return first.output_name if first.output_name else _name(first, first.sql("duckdb"))
+    if isinstance(item, exp.Column):
+        return item.name if item.this.args.get("quoted") else fold(item.name)
+    if type(item) in _NAMES:
+        return _NAMES[type(item)]
+    is_call = isinstance(item, exp.Func | exp.Window | exp.Filter)
+    if is_call and not isinstance(item, exp.Binary) and (call := _CALL.match(given)):
+        return _FUNCTIONS.get(call[1].lower(), call[1].lower())
+    return "?column?"

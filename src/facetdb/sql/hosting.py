@@ -1,0 +1,135 @@
+"""Our functions within DuckDB: defining them when they are first named, and being called back."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from facetdb.core.columns import MAX_PRECISION, quote
+from facetdb.errors import Error
+from facetdb.models.tables.language import lexer
+from facetdb.sql import system
+from facetdb.sql.system.routines import HOSTED, MACROS
+
+if TYPE_CHECKING:
+    from facetdb.sql.context import Context
+
+_MARK = "facetdb fault "
+_KEPT_FAULTS = 64
+
+
+def calls(sql: str) -> frozenset[str]:
+    """The names of the functions that a text calls, and of those that our macros call in turn."""
+    found = lexer.tokens(sql)
+    pairs = itertools.pairwise(found)
+    named = {token.value.lower() for token, after in pairs if after.word == "("}
+    return frozenset(named.union(*map(_called_by, named & _macros().keys())))
+
+
+def reads(names: frozenset[str]) -> bool:
+    return any(HOSTED[name].reads for name in names & HOSTED.keys())
+
+
+@cache
+def _called_by(name: str) -> frozenset[str]:
+    return calls(MACROS[name])
+
+
+@cache
+def _macros() -> dict[str, str]:
+    system.load_functions()
+    return MACROS
+
+
+class Host:
+    """One workspace's side of it."""
+
+    def __init__(self, routines: Routines, number: int) -> None:
+        self._routines, self.number = routines, number
+        self._defined: set[str] = set()
+        self.context: Context | None = None
+        self.lock = threading.Lock()
+        """DuckDB calls from many threads, and a transaction is for one at a time."""
+
+    def definitions(self, names: frozenset[str]) -> Iterator[str]:
+        """The statements that make the workspace know these functions, those called first."""
+        for name in sorted(names - self._defined):
+            if name in self._defined:
+                continue
+            self._defined.add(name)
+            if name in HOSTED:
+                self._routines.register(_callbacks)
+                yield f"CREATE MACRO {quote(name)}{HOSTED[name].macro(name, self.number)}"
+            elif name in MACROS:
+                yield from self.definitions(_called_by(name))
+                yield f"CREATE MACRO {quote(name)}{MACROS[name]}"
+            elif name.startswith("facetdb_"):
+                self._routines.register(_arithmetic)
+            else:
+                self._defined.remove(name)
+
+
+class Routines:
+    """The Python functions of one DuckDB instance, which all of its connections share."""
+
+    def __init__(self, instance: duckdb.DuckDBPyConnection) -> None:
+        self._instance = instance
+        self.lock = threading.Lock()
+        self.hosts: weakref.WeakValueDictionary[int, Host] = weakref.WeakValueDictionary()
+        self._registered: set[object] = set()
+        self._faults: dict[int, BaseException] = {}
+
+    def host(self, number: int) -> Host:
+        self.hosts[number] = host = Host(self, number)
+        return host
+
+    def register(self, group: Callable[[Routines], None]) -> None:
+        with self.lock:
+            if group not in self._registered:
+                group(self)
+                self._registered.add(group)
+
+    def add(self, name: str, function: Callable[..., Any], *types: Any, **options: Any) -> None:
+        """DuckDB keeps only the text of what a function raises, so that text says where it is."""
+
+        @wraps(function)
+        def reporting(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                if len(self._faults) > _KEPT_FAULTS:
+                    self._faults.pop(next(iter(self._faults)), None)
+                self._faults[id(error)] = error
+                raise Error(f"{_MARK}{id(error)} ") from None
+
+        self._instance.create_function(name, reporting, *types, **options)
+
+    def failure(self, error: duckdb.Error) -> BaseException | None:
+        """What one of the functions raised, if that is what DuckDB reports."""
+        number = str(error).partition(_MARK)[2].partition(" ")[0]
+        return self._faults.pop(int(number), None) if number.isdecimal() else None
+
+
+def _callbacks(routines: Routines) -> None:
+    def call(number: int, name: str, arguments: list[str | None]) -> str | None:
+        host = routines.hosts[number]
+        with host.lock:
+            result = None if None in arguments else HOSTED[name].run(host.context, *arguments)
+        return None if result is None else str(result)
+
+    types = [duckdb.sqltype(name) for name in ("INTEGER", "VARCHAR", "VARCHAR[]")]
+    for name, volatile in (("facetdb_stable", False), ("facetdb_volatile", True)):
+        routines.add(name, call, types, types[1], side_effects=volatile, null_handling="special")
+
+
+def _arithmetic(routines: Routines) -> None:
+    from facetdb.sql.dialect import quotients
+
+    for name, function, scale in quotients.functions():
+        routines.add(name, function, None, duckdb.decimal_type(MAX_PRECISION, scale), type="arrow")

@@ -1,0 +1,63 @@
+"""What running a statement gives, before it becomes a `Result` or a protocol's messages."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from facetdb.core.columns import Column
+from facetdb.sql.result import Result, Row
+
+if TYPE_CHECKING:
+    from facetdb.sql.answers import Answer
+
+Batches = Generator[list[Row], None, None]
+
+
+class Reply(NamedTuple):
+    tag: str
+    rowcount: int | None = None
+    """How many rows it returned or changed. None for other statements, and for batches."""
+    columns: Sequence[Column] = ()
+    rows: list[Row] | Answer | Batches | None = None
+    """Values are as `core.columns` lists them. Only a served client is given batches."""
+
+    def result(self) -> Result:
+        if self.rows is None:
+            return Result.written(self.rowcount or 0)
+        if isinstance(self.rows, Generator):
+            return Result(self.columns, [row for batch in self.rows for row in batch])
+        return Result(self.columns, self.rows)
+
+
+class Portal:
+    """A reply's rows, for taking a few at a time."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+        rows = reply.rows
+        self.ready: deque[Row] = deque(rows if isinstance(rows, list) else ())
+        self._batches: Iterator[list[Row]] | None = None
+        if not isinstance(rows, list | None):
+            self._batches = rows if isinstance(rows, Generator) else rows.batches()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that remains is `ready`."""
+        return self._batches is None
+
+    def take(self, most: int) -> list[Row]:
+        """Up to so many rows, and none only at the end. Unless some are `ready`, it may wait."""
+        while not self.ready and self._batches is not None:
+            batch = next(self._batches, None)
+            self.ready += batch or ()
+            if batch is None:
+                self._batches = None
+        return [self.ready.popleft() for _ in range(min(most, len(self.ready)))]
+
+    def close(self) -> None:
+        batches, self._batches = self._batches, None
+        self.ready.clear()
+        if isinstance(batches, Generator):
+            batches.close()

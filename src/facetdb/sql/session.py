@@ -1,0 +1,293 @@
+"""A client's session, as PostgreSQL has them: BEGIN and COMMIT, settings, cursors, PREPARE.
+
+It does no I/O. The server drives it from a socket, and `facetdb.dbapi` from Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from facetdb.core.access import Principal
+from facetdb.core.columns import Column
+from facetdb.core.runners import Runner
+from facetdb.core.store import Store
+from facetdb.errors import AlreadyExists, NotFound, QueryError, Unsupported, UsageError
+from facetdb.models.tables import casts
+from facetdb.sql import describing, executor
+from facetdb.sql.context import Client, Context
+from facetdb.sql.describing import Types
+from facetdb.sql.dml.programs import Cells
+from facetdb.sql.journal import OpenTransaction
+from facetdb.sql.reply import Batches, Portal, Reply
+from facetdb.sql.syntax import controls
+from facetdb.sql.syntax.common import Parameters, Statement
+from facetdb.sql.syntax.controls import Control, End, Savepoint
+from facetdb.sql.unit import Unit
+
+T = TypeVar("T")
+
+MAX_PREPARED, MAX_CURSORS = 10_000, 100
+COMMIT, ROLLBACK = End("COMMIT"), End("ROLLBACK")
+
+_BATCH = 2048
+
+
+class Prepared(NamedTuple):
+    statement: Statement | None
+    """None for an empty text."""
+    declared: Types
+    constants: list[Any] | None = None
+
+
+class Session:
+    def __init__(self, store: Store, principal: Principal, client: Client) -> None:
+        self._store, self._principal, self.client = store, principal, client
+        self._initial = self._before = client.lasting
+        self.transaction: OpenTransaction | None = None
+        self.is_explicit = False
+        """Whether the transaction began with BEGIN, or only holds statements that came together."""
+        self.failed = False
+        self.endings = 0
+        """How many transactions have ended."""
+        self.prepared: dict[str, Any] = {}
+        """Each is a `Prepared`, or a protocol's own kind of one."""
+        self.cursors: dict[str, Portal] = {}
+        self._held: set[str] = set()
+
+    def admit(self, statement: Statement | None) -> None:
+        ends = isinstance(statement, End | Savepoint) and statement.tag in ("COMMIT", "ROLLBACK")
+        if self.failed and not ends:
+            raise UsageError(
+                "current transaction is aborted, commands ignored until end of transaction block"
+            ).coded("25P02")
+
+    def group(self) -> None:
+        """Have the next statements commit together, at a `COMMIT`, unless they begin their own."""
+        if self.transaction is None:
+            self.transaction = OpenTransaction(self._store, self._principal, self.client)
+            self._before = self.client.lasting
+
+    def needs_database(self, statement: Statement) -> bool:
+        """If not, `execute` neither waits nor uses its runner."""
+        if isinstance(statement, End):
+            open_one = self.transaction
+            return bool(
+                statement.tag == "COMMIT" and not self.failed and open_one and open_one.must_commit
+            )
+        return type(statement) not in _IMMEDIATE
+
+    def execute(
+        self,
+        runner: Runner,
+        statement: Statement,
+        params: Parameters,
+        draws: list[Any] | None = None,
+        allowance: int | None = None,
+    ) -> Reply:
+        """Call `fail` if it raises an error. An `allowance` is for a statement in a transaction.
+
+        One that overspends is to be run again with the same `draws`.
+        """
+        self.admit(statement)
+        draws = [] if draws is None else draws
+        if isinstance(statement, Control):
+            return _CONTROLS[type(statement)](self, runner, statement, params)
+        if self.transaction is None or (isinstance(statement, Savepoint) and not self.is_explicit):
+            try:
+                return executor.alone(runner, self.client, [statement], params, draws)
+            finally:
+                self.client.settings = self.client.lasting
+        reply = self.transaction.run(statement, params, draws, allowance)
+        self.failed = False
+        return reply
+
+    def inspect(self, runner: Runner, look: Callable[[Context], T]) -> T:
+        """Read the catalog as the next statement will see it."""
+        if self.transaction is not None:
+            return look(self.transaction.context())
+        return runner.read(lambda txn: look(Context(txn, self.client, Unit())))
+
+    def describe(
+        self, runner: Runner, statement: Statement, declared: Types
+    ) -> tuple[Types, Sequence[Column] | None]:
+        if isinstance(statement, controls.Fetch):
+            return declared, _columns(
+                self._cursor(statement.name)
+            ) if statement.tag == "FETCH" else None
+        if isinstance(statement, controls.Execute):
+            inner = self._prepared(statement.name)
+            if inner.statement is None:
+                return declared, None
+            return declared, self.describe(runner, inner.statement, inner.declared)[1]
+
+        def look(context: Context) -> tuple[Types, Sequence[Column] | None]:
+            kinds = describing.parameter_types(context, statement, declared)
+            return kinds, describing.columns(context, statement, kinds)
+
+        return self.inspect(runner, look)
+
+    def remember(self, name: str, prepared: Any) -> None:
+        if name and name in self.prepared:
+            raise AlreadyExists(f"the prepared statement {name} already exists").coded("42P05")
+        if len(self.prepared) >= MAX_PREPARED:
+            raise QueryError(f"a session keeps {MAX_PREPARED:,} prepared statements").coded("54000")
+        self.prepared[name] = prepared
+
+    def fail(self) -> None:
+        """As in PostgreSQL, any error spoils the transaction, back to a savepoint if it has one."""
+        if self.is_explicit:
+            self.failed = True
+        else:
+            self.end(committed=False)
+
+    def end(self, *, committed: bool) -> None:
+        """Forget the transaction. Whatever it has not committed is lost."""
+        client = self.client
+        if self.transaction is not None:
+            self.transaction.close()
+            client.lasting = client.lasting if committed else self._before
+            self.endings += 1
+        client.settings = client.lasting
+        self.transaction, self.is_explicit, self.failed = None, False, False
+        for name in self.cursors.keys() - self._held if self.cursors else ():
+            self.cursors.pop(name).close()
+
+    def close(self) -> None:
+        self._held.clear()
+        self.end(committed=False)
+
+    def _begin(self, runner: Runner, statement: controls.Begin, params: Parameters) -> Reply:
+        self.group()
+        self.is_explicit = True
+        if statement.read_only is not None:
+            self.client.change("transaction_read_only", str(statement.read_only), local=True)
+        return Reply(statement.tag)
+
+    def _end(self, runner: Runner, statement: End, params: Parameters) -> Reply:
+        commits, read_only = (
+            statement.tag == "COMMIT" and not self.failed,
+            self.client.settings.read_only,
+        )
+        if statement.chain and not self.is_explicit:
+            raise UsageError(f"{statement.tag} AND CHAIN needs an open transaction").coded("25P01")
+        try:
+            if commits and self.transaction is not None:
+                self.transaction.commit(runner)
+        except BaseException:
+            self.end(committed=False)
+            raise
+        self.end(committed=commits)
+        if statement.chain:
+            self._begin(runner, controls.Begin("BEGIN", read_only), params)
+        return Reply("COMMIT" if commits else "ROLLBACK")
+
+    def _set(self, runner: Runner, statement: controls.Set, params: Parameters) -> Reply:
+        client = self.client
+        for name, value in statement.values.items():
+            if name == "all" and value is None:
+                client.settings = client.lasting = self._initial
+            else:
+                given = self._initial.values.get(name, "") if value is None else value
+                client.change(name, given, local=statement.local)
+        if self.transaction is None:
+            client.settings = client.lasting
+        return Reply(statement.tag)
+
+    def _prepare(self, runner: Runner, statement: controls.Prepare, params: Parameters) -> Reply:
+        count = max(len(statement.statement.parameters), len(statement.types))
+        declared = (*statement.types, *[None] * count)[:count]
+        kinds, _ = self.describe(runner, statement.statement, declared)
+        self.remember(statement.name, Prepared(statement.statement, kinds))
+        return Reply(statement.tag)
+
+    def _execute(self, runner: Runner, statement: controls.Execute, params: Parameters) -> Reply:
+        inner = self._prepared(statement.name)
+        if inner.statement is None or len(statement.arguments) != len(inner.declared):
+            raise QueryError(f"{statement.name} takes {len(inner.declared)} parameters")
+
+        def arguments(context: Context) -> list[Any]:
+            context.params = params(context) if callable(params) else params
+            values = zip(inner.declared, Cells(statement.arguments).run(context), strict=True)
+            return inner.constants or [
+                casts.loosely(kind)(value, context.zone) if kind and value is not None else value
+                for kind, value in values
+            ]
+
+        return self.execute(runner, inner.statement, arguments)
+
+    def _discard(self, runner: Runner, statement: controls.Discard, params: Parameters) -> Reply:
+        tag, name = statement.tag, statement.name
+        if tag in ("DEALLOCATE", "DISCARD ALL"):
+            for each in list(filter(None, self.prepared)) if name is None else [name]:
+                self._prepared(each)
+                del self.prepared[each]
+        if tag in ("CLOSE CURSOR", "DISCARD ALL"):
+            for each in list(self.cursors) if name is None else [name]:
+                self._cursor(each).close()
+                del self.cursors[each]
+                self._held.discard(each)
+        if tag == "DISCARD ALL":
+            self.client.settings = self.client.lasting = self._initial
+            self.client.drawn.clear()
+        return Reply(
+            f"{tag} ALL" if name is None and tag in ("DEALLOCATE", "CLOSE CURSOR") else tag
+        )
+
+    def _declare(self, runner: Runner, statement: controls.Declare, params: Parameters) -> Reply:
+        if self.transaction is None and not statement.held:
+            raise UsageError("a cursor needs an open transaction, or WITH HOLD").coded("25P01")
+        if statement.name in self.cursors:
+            raise AlreadyExists(f"the cursor {statement.name} already exists").coded("42P03")
+        if len(self.cursors) >= MAX_CURSORS:
+            raise QueryError(f"a session keeps {MAX_CURSORS} cursors open").coded("54000")
+        self.cursors[statement.name] = Portal(self.execute(runner, statement.query, params))
+        self._held.update([statement.name] * statement.held)
+        return Reply(statement.tag)
+
+    def _fetch(self, runner: Runner, statement: controls.Fetch, params: Parameters) -> Reply:
+        cursor = self._cursor(statement.name)
+
+        def batches(left: int) -> Batches:
+            while left and (rows := cursor.take(min(left, _BATCH))):
+                left -= len(rows)
+                yield rows
+
+        taken = batches(1 << 62 if statement.count is None else statement.count)
+        if statement.tag == "MOVE":
+            return Reply("MOVE", sum(map(len, taken)))
+        return Reply("FETCH", None, _columns(cursor), taken)
+
+    def _copy_to(self, runner: Runner, statement: controls.CopyTo, params: Parameters) -> Reply:
+        if not self.client.served:
+            raise Unsupported("COPY needs a PostgreSQL client; here, use db.export_file")
+        return self.execute(runner, statement.query, params)._replace(tag="COPY")
+
+    def _prepared(self, name: str) -> Prepared:
+        if name not in self.prepared:
+            raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
+        return Prepared(*self.prepared[name][:3])
+
+    def _cursor(self, name: str) -> Portal:
+        if name not in self.cursors:
+            raise NotFound(f'the cursor "{name}" does not exist').coded("34000")
+        return self.cursors[name]
+
+
+def _columns(cursor: Portal) -> Sequence[Column]:
+    reply = cursor.reply
+    return reply.columns or reply.rows.columns()  # type: ignore[union-attr]
+
+
+_IMMEDIATE = (controls.Begin, controls.Set, controls.Discard)
+_CONTROLS: dict[type, Callable[[Session, Runner, Any, Parameters], Reply]] = {
+    controls.Begin: Session._begin,
+    End: Session._end,
+    controls.Set: Session._set,
+    controls.Prepare: Session._prepare,
+    controls.Execute: Session._execute,
+    controls.Discard: Session._discard,
+    controls.Declare: Session._declare,
+    controls.Fetch: Session._fetch,
+    controls.CopyTo: Session._copy_to,
+}

@@ -1,0 +1,56 @@
+"""The functions that FacetDB adds to DuckDB's, or puts in their place.
+
+A macro is SQL. A hosted function is Python, and is given the statement's `Context`; its arguments
+and its result pass as text. A workspace defines each one when a query first names it.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import NamedTuple
+
+Host = Callable[..., object]
+
+
+class Hosted(NamedTuple):
+    run: Host
+    returns: str
+    volatile: bool
+    """Whether it must be called for each row, and not once for constant arguments."""
+    reads: bool
+    """Whether it uses the transaction, which must then last until the last row is made."""
+
+    def macro(self, name: str, workspace: int) -> str:
+        parameters = list(inspect.signature(self.run).parameters.values())[1:]
+        least = sum(each.default is each.empty for each in parameters)
+        call = "facetdb_volatile" if self.volatile else "facetdb_stable"
+        forms = []
+        for count in range(least, len(parameters) + 1):
+            names = [f"facetdb_{at}" for at in range(count)]
+            texts = ", ".join(f"CAST({each} AS VARCHAR)" for each in names)
+            made = f"{call}({workspace}, '{name}', CAST([{texts}] AS VARCHAR[]))"
+            forms.append(f"({', '.join(names)}) AS CAST({made} AS {self.returns})")
+        return ", ".join(forms)
+
+
+HOSTED: dict[str, Hosted] = {}
+MACROS: dict[str, str] = {
+    "facetdb_whole": (
+        r"(x VARCHAR) AS CASE WHEN NOT regexp_full_match(x, '\s*[-+]?[0-9]+\s*') THEN "
+        "error(printf('Could not convert string \"%s\" to an integer', x)) ELSE x END, (x) AS x"
+    ),
+}
+"""For each name, what follows it in CREATE MACRO."""
+
+
+def hosted(
+    *names: str, returns: str = "VARCHAR", volatile: bool = False, reads: bool = False
+) -> Callable[[Host], Host]:
+    """The function gives NULL, without being called, if any argument is NULL."""
+
+    def register(run: Host) -> Host:
+        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads)))
+        return run
+
+    return register
