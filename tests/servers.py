@@ -33,6 +33,10 @@ class Running(NamedTuple):
     def bolt_url(self):
         return f"bolt://127.0.0.1:{self.ports['bolt']}"
 
+    @property
+    def postgres_url(self):
+        return f"postgresql://owner@127.0.0.1:{self.ports['postgresql']}/facetdb"
+
     def peak_megabytes(self):
         with redis.from_url(self.url) as client:
             return client.info("memory")["used_memory_peak"] >> 20
@@ -48,9 +52,9 @@ def _started(command, **options):
 
 
 @contextmanager
-def facetdb_server(target):
-    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt")]
-    command = [sys.executable, "-m", "facetdb", "serve", target, *ports]
+def facetdb_server(target, *options):
+    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "postgres")]
+    command = [sys.executable, "-m", "facetdb", "serve", target, *ports, *options]
     with _started(command, stdout=subprocess.PIPE) as process:
         urls = filter(None, (re.search(r"(\w+)://.*:(\d+)", line) for line in process.stdout))
         yield Running(process, {url[1]: int(url[2]) for url in islice(urls, len(ports))})

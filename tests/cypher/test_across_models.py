@@ -46,7 +46,7 @@ def test_each_call_has_its_own_rows_and_columns(db):
     assert db.sql(
         "SELECT count(name) FROM cypher('MATCH (n) RETURN n.name AS name')"
     ).fetchone() == (0,)
-    assert db.sql("EXPLAIN FROM cypher('RETURN 1')").fetchall() == [("cypher_1", "cypher", "1 row")]
+    assert db.sql("EXPLAIN FROM cypher('RETURN 1')").fetchall() == [("cypher", "cypher", "1 row")]
 
 
 def test_what_cypher_read_for_sql_is_guarded(people):

@@ -218,8 +218,8 @@ def test_a_part_that_goes_under_a_running_query_is_made_again(built, monkeypatch
     db, folder = built
     plan, calls = Planner.plan, []
 
-    def plan_then_lose(*arguments):
-        planned = plan(*arguments)
+    def plan_then_lose(*arguments, **options):
+        planned = plan(*arguments, **options)
         if not calls:
             calls.append(shutil.rmtree(folder))
         return planned

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from facetdb.core.columns import Column, ColumnType, fold
+from facetdb.core.columns import NUMERIC, Column, ColumnType, fold
 from facetdb.errors import QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
@@ -262,7 +262,13 @@ def _answers(context: Context, ready: _Ready, *, in_parts: bool) -> Iterator[Ans
 
 
 def _headed(context: Context, ready: _Ready, found: Answer) -> list[Column]:
-    return headings.of(found.columns(), ready.query, ready.views, renamed=context.client.served)
+    columns = [
+        each._replace(type=NUMERIC)
+        if ready.corrected.padded and each.type.scale >= min(_PLACES)
+        else each
+        for each in found.columns()
+    ]
+    return headings.of(columns, ready.query, ready.views, renamed=context.client.served)
 
 
 def _whole(parts: Iterable[Answer]) -> Answer:
