@@ -84,7 +84,7 @@ def test_parameters_may_be_positional_numbered_or_named(db):
         ("SELECT $a", [1], "as a dict"),
         ("SELECT $a", {"b": 1}, r"no value was given for \$a"),
         ("SELECT ?, $1", [1], "not both"),
-        ("SELECT $2", [1, 2], "without gaps"),
+        ("SELECT $2, $a", [1, 2], "name them all"),
         ("SELECT ?; SELECT 1", [1], "only one statement"),
         ("SELECT ?", [Decimal("1" * 39)], "38 digits"),
         ("SELECT ?", [object()], "object"),
