@@ -36,8 +36,12 @@ def of(
         origin = (
             column.name if inner is None else inner.name if isinstance(inner, exp.Column) else ""
         )
-        kinds = list(declared.get(fold(origin), ()))
-        if len(kinds) == 1 and not combined and _ALIKE.get(kinds[0].name) == column.type.name:
+        kinds = [
+            k
+            for k in declared.get(fold(origin), ())
+            if _ALIKE.get(k.name, k.name) == column.type.name
+        ]
+        if len(kinds) == 1 and not combined and kinds[0].name in _ALIKE:
             column = column._replace(type=kinds[0])
         elif column.type.name == "DECIMAL" and inner is not None and not _keeps_scale(inner):
             column = column._replace(type=NUMERIC)

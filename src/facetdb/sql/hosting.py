@@ -53,9 +53,25 @@ class Host:
     def __init__(self, routines: Routines, number: int) -> None:
         self._routines, self.number = routines, number
         self._defined: set[str] = set()
-        self.context: Context | None = None
+        self._context: Context | None = None
+        self._subjects: dict[object, object] = {}
         self.lock = threading.Lock()
         """DuckDB calls from many threads, and a transaction is for one at a time."""
+
+    @property
+    def context(self) -> Context | None:
+        return self._context
+
+    @context.setter
+    def context(self, context: Context | None) -> None:
+        self._context, self._subjects = context, {}
+
+    def call(self, name: str, arguments: list[str | None]) -> object:
+        function = HOSTED[name]
+        with self.lock:
+            if (make := function.subject) and make not in self._subjects:
+                self._subjects[make] = make(self._context)
+            return function.run(self._subjects.get(make, self._context), *arguments)
 
     def definitions(self, names: frozenset[str]) -> Iterator[str]:
         """The statements that make the workspace know these functions, those called first."""
@@ -118,9 +134,7 @@ class Routines:
 
 def _callbacks(routines: Routines) -> None:
     def call(number: int, name: str, arguments: list[str | None]) -> str | None:
-        host = routines.hosts[number]
-        with host.lock:
-            result = None if None in arguments else HOSTED[name].run(host.context, *arguments)
+        result = None if None in arguments else routines.hosts[number].call(name, arguments)
         return None if result is None else str(result)
 
     types = [duckdb.sqltype(name) for name in ("INTEGER", "VARCHAR", "VARCHAR[]")]

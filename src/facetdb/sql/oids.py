@@ -118,7 +118,7 @@ _SERVED_AS = {
     "INTERVAL": "interval",
     "UUID": "uuid",
 }
-_LENGTH_WORD = 4
+LENGTH_WORD = 4
 """PostgreSQL adds the size of a value's header to a length or a precision."""
 
 
@@ -141,8 +141,8 @@ def modifier_of(kind: ColumnType) -> int:
     if not kind.size:
         return -1
     if kind.name == "DECIMAL":
-        return (kind.size << 16 | kind.scale & 0x7FF) + _LENGTH_WORD
-    return kind.scale if kind.name in CLOCKS else kind.size + _LENGTH_WORD
+        return (kind.size << 16 | kind.scale & 0x7FF) + LENGTH_WORD
+    return kind.scale if kind.name in CLOCKS else kind.size + LENGTH_WORD
 
 
 def size_of(oid: int) -> int:

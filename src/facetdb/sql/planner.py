@@ -92,7 +92,7 @@ class Planner:
         sources: dict[Mention, Source] = {}
         for mention in mentions.of(query):
             found = given.get(mention.name[1]) if mention.name[0] == INTERNAL else None
-            found = found or system.view(context, mention.name)
+            found = found or system.view(context, mention.name, mentions.of(query), empty)
             if isinstance(found, View):
                 plan[mention.slot] = Access(found, "scan", _in_memory(found.image))
             elif (source := found or names.source(context, mention.name)) is not None:

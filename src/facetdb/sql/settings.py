@@ -81,6 +81,8 @@ SETTINGS = {
         Setting("client_encoding", "UTF8", _encoding, True),
         Setting("client_min_messages", "notice", _among("log", "notice", "warning", "error")),
         Setting("DateStyle", "ISO, MDY", _date_style, True),
+        Setting("default_table_access_method", "heap", _among("heap")),
+        Setting("default_tablespace", "", _among("")),
         Setting("default_transaction_isolation", "serializable", _isolation),
         Setting("default_transaction_read_only", "off", _boolean, True),
         Setting("extra_float_digits", "1", lambda text: text if text in ("1", "2", "3") else None),

@@ -26,8 +26,7 @@ from facetdb.errors import Error
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.lexer import Token
-from facetdb.sql import system
-from facetdb.sql.dialect import neighbours
+from facetdb.sql.dialect import conversions, idioms, neighbours
 from facetdb.sql.dialect.respelling import JSON_STEP
 from facetdb.sql.dialect.trees import (
     HUGEINT,
@@ -39,6 +38,7 @@ from facetdb.sql.dialect.trees import (
     become,
     constant,
     function_name,
+    rename,
 )
 from facetdb.sql.dialect.values import duck_literal
 
@@ -46,6 +46,7 @@ _SUSPECT = re.compile(r"\s*(\{|\\x|[-+]?[0-9]*\.[0-9]+\s*$)")
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
 _ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", JSON_STEP.upper()}
 _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EXCEPT", "INTERSECT"}
+_SIGNS = {"DECIMAL": _MIXERS, "INTERVAL": {"SUM"}, "SMALLINT": {"+", "-", "*"}}
 _EXACT_PRODUCT_PLACES = 6
 """A quotient times a decimal of more places is rounded again, to leave room before the point."""
 
@@ -59,7 +60,9 @@ class Corrected(NamedTuple):
 def are_needed(tokens: Sequence[Token], decimals: bool) -> bool:
     """Whether `corrected` might change the query. `decimals` says whether its tables have any."""
     words = {token.word for token in tokens}
-    if not words.isdisjoint(_ALWAYS | system.CASTS.keys()) or (decimals and words & _MIXERS):
+    if conversions.are_needed(tokens) or words >= {"SUM", "INTERVAL"}:
+        return True
+    if not words.isdisjoint(_ALWAYS | idioms.WORDS) or (decimals and words & _MIXERS):
         return True
     for before, token, after in zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False):
         word, plain = token.word, after.kind == lexer.STRING and "\\" not in after.value
@@ -73,6 +76,14 @@ def are_needed(tokens: Sequence[Token], decimals: bool) -> bool:
     return False
 
 
+def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
+    """`corrected` might change the query if a type of its tables has one of these in its name."""
+    if are_needed(tokens, False):
+        return ("",)
+    words = {token.word for token in tokens}
+    return tuple(name for name, signs in _SIGNS.items() if not words.isdisjoint(signs))
+
+
 def corrected(tree: Tree, places: int, chars: frozenset[str]) -> Corrected | None:
     """None if nothing needed it. `places` is the scale of a quotient; `chars` are CHAR columns."""
     before = json.dumps(tree.root)
@@ -83,11 +94,15 @@ def corrected(tree: Tree, places: int, chars: frozenset[str]) -> Corrected | Non
         if not item["alias"] and item["class"] not in ("COLUMN_REF", "STAR")
     ]
     corrector = _Corrector(tree, places)
+    idioms.mend(tree)
+    conversions.mend_untyped(tree)
     corrector.mend_spellings()
     corrector.mend_padding(chars)
     with suppress(Unbound):
+        corrector.mend_intervals()
         corrector.mend_strings()
         corrector.mend_numbers()
+        conversions.mend_typed(tree)
     if json.dumps(tree.root) == before:
         return None
     for item, original in nameless:
@@ -118,6 +133,29 @@ class _Corrector:
                     if each["class"] == "PARAMETER" or constant(each, "STRING"):
                         self._put(each, "rtrim(x, ' ')", x=each.copy())
 
+    def mend_intervals(self) -> None:
+        """DuckDB has no sum of intervals; and with integer division set, `/` takes none either."""
+        nodes = self._tree.nodes()
+        divisions = [node for node in nodes if function_name(node) == "//"]
+        sums = [node for node in nodes if function_name(node) == "sum" and arguments(node)]
+        if not (divisions or sums) or "(INTERVAL" not in self._tree.complaint():
+            return
+        stand_ins = [(divisions, "/", "//"), (sums, "max", "sum")]
+        for sites, name, _ in stand_ins:
+            for node in sites:
+                rename(node, name)
+        try:
+            kinds = self._types([arguments(node)[0] for node in (*divisions, *sums)])
+        finally:
+            for sites, _, name in stand_ins:
+                for node in sites:
+                    rename(node, name)
+        for node, kind in zip((*divisions, *sums), kinds, strict=True):
+            if kind.name == "INTERVAL" and function_name(node) == "//":
+                rename(node, "/")
+            elif kind.name == "INTERVAL":
+                conversions.sum_by_parts(self._tree, node)
+
     def mend_strings(self) -> None:
         def is_suspect(node: Node) -> bool:
             return bool(_SUSPECT.match(constant(node, "STRING") or ""))
@@ -134,13 +172,7 @@ class _Corrector:
                         raise
 
     def mend_numbers(self) -> None:
-        try:
-            self._mend_quotients()
-        except Unbound as unbound:
-            if "(INTERVAL" not in str(unbound):
-                raise
-            self._mend_intervals()
-            self._mend_quotients()
+        self._mend_quotients()
         self._mend_numerics()
         if self.padded:
             self._mend_products()
@@ -161,23 +193,12 @@ class _Corrector:
     def _mend_cast(self, node: Node) -> None:
         name, child = node["type_expr"]["type_name"].upper(), node["child"]
         sizes = [constant(size, "INTEGER") for size in node["type_expr"].get("children", ())]
-        if name in system.CASTS:
-            self._put(node, f"{system.CASTS[name]}(x)", x=child)
-        elif name == "VARCHAR" and sizes:
+        if name == "VARCHAR" and sizes:
             self._put(node, f"left(CAST(x AS VARCHAR), {sizes[0]})", x=child)
         elif name in INTEGER_BITS and not node.get("try_cast"):
             plain = child["class"] in ("CONSTANT", "PARAMETER") or '"STAR"' in json.dumps(child)
             if not plain:
                 node["child"] = self._tree.build("facetdb_whole(x)", x=child)
-
-    def _mend_intervals(self) -> None:
-        """With integer division set, `/` is another function, which takes no interval."""
-        sites = [node for node in self._tree.nodes() if function_name(node) == "//"]
-        for node in sites:
-            _rename(node, "/")
-        kinds = self._types([arguments(node)[0] for node in sites])
-        for node, kind in zip(sites, kinds, strict=True):
-            _rename(node, "/" if kind.name == "INTERVAL" else "//")
 
     def _mend_quotients(self) -> None:
         """Again and again, since one that is mended makes exact what was a float."""
@@ -211,7 +232,7 @@ class _Corrector:
                     parts[at] = self._tree.build("CAST(x AS DECIMAL(38,18))", x=part)
                     kinds[at] = HUGEINT
         elif _is_exact(kinds[0]):
-            parts = [_rename(json.loads(json.dumps(node)), name) for name in ("sum", "count")]
+            parts = [rename(json.loads(json.dumps(node)), name) for name in ("sum", "count")]
         if not all(map(_is_exact, kinds)):
             return False
         self._put(node, f"facetdb_quotient_{self._places}(a, b)", a=parts[0], b=parts[1])
@@ -273,12 +294,6 @@ def _select_lists(query: Node) -> list[list[Node]]:
     if "select_list" in query or query.get("setop_type") == "UNION_BY_NAME":
         return [query.get("select_list", [])]
     return [items for child in query.get("children", ()) for items in _select_lists(child)]
-
-
-def _rename(node: Node, name: str) -> Node:
-    node.update(function_name=name, qualified_name={"path": [name]}, schema="", catalog="")
-    node["is_operator"] = name == "//"
-    return node
 
 
 def _is_exact(kind: ColumnType) -> bool:

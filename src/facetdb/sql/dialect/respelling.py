@@ -19,11 +19,10 @@ from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import NUMBER, PARAMETER, STRING, Edit, Token
 from facetdb.sql.dialect.values import duck_literal, duck_type
 from facetdb.sql.syntax.selects import LOCKS
+from facetdb.sql.system import INFORMATION
 
 CYPHER = "cypher"
 """The table function."""
-INFORMATION = "facetdb information"
-"""Stands for information_schema, which DuckDB keeps for itself."""
 JSON_STEP = "facetdb_json_step"
 """Marks a `->` that is spelled `->>` for now, as only that binds as tightly as in PostgreSQL."""
 
@@ -38,6 +37,8 @@ _KEYWORDS = {
     **dict.fromkeys(("CURRENT_USER", "CURRENT_ROLE", "SESSION_USER"), "current_user()"),
 }
 _ALIASES = {"OID": "BIGINT", "XID": "BIGINT", "NAME": "VARCHAR", "char": "VARCHAR"}
+_TEXTS = types.named("text[]")
+_SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _CYPHER_NAME = re.compile(r"cypher_[0-9a-f]{16}")
 
 
@@ -52,12 +53,19 @@ def respelled(text: str) -> str:
             calls = [*calls, cursor.tokens[first - 1].word] if word == "(" else calls[:-1]
         if word == "::" or (word == "AS" and calls[-1:] in (["CAST"], ["TRY_CAST"])):
             edits += _cast(cursor, calls[-1] if calls else "")
-        elif word in _RULES and (not first or cursor.tokens[first - 1].word not in (".", "AS")):
+        elif word in _RULES and not _is_a_name(cursor):
             edits += _RULES[word](cursor)
+        elif cursor.token.kind == lexer.NAME and cursor.token.value in _SYSTEM_SCHEMAS:
+            edits += _schema(cursor)
         elif cursor.token.kind == STRING and text[cursor.token.start] != "'":
             edits += [_instead(cursor.token, lexer.literal(cursor.token.value))]
         cursor.at = max(cursor.at, first + 1)
     return lexer.edited(text, {(e[0], e[1]): e for e in edits}.values()) if edits else text
+
+
+def _is_a_name(cursor: Cursor) -> bool:
+    before = [token.word for token in cursor.tokens[max(cursor.at - 2, 0) : cursor.at]]
+    return before[-1:] in (["."], ["AS"]) and before != ["PG_CATALOG", "."]
 
 
 def _instead(token: Token, new: str) -> Edit:
@@ -120,9 +128,20 @@ def _constant(text: str, kind: ColumnType) -> str | None:
 
 
 def _schema(cursor: Cursor) -> Iterator[Edit]:
-    first, word = cursor.at, cursor.word
-    if cursor.take(word, "."):
-        yield _passed(cursor, first, "" if word == "PG_CATALOG" else f"{quote(INFORMATION)}.")
+    if cursor.peek().word == ".":
+        first, is_call = cursor.at, cursor.peek(3).word == "("
+        kept = cursor.token.value.lower() == "information_schema" and not is_call
+        cursor.at += 2
+        yield _passed(cursor, first, f"{quote(INFORMATION)}." if kept else "")
+
+
+def _ancestors(cursor: Cursor) -> Iterator[Edit]:
+    """Nothing is partitioned. It is called both in FROM and in a select list, as `unnest` can be."""
+    first = cursor.at
+    if cursor.take("PG_PARTITION_ANCESTORS", "("):
+        cursor.until()
+        cursor.expect(")")
+        yield _passed(cursor, first, "unnest(CAST([] AS BIGINT[]))")
 
 
 def _operator(cursor: Cursor) -> Iterator[Edit]:
@@ -174,6 +193,32 @@ def _json_step(cursor: Cursor) -> Iterator[Edit]:
         yield _passed(cursor, first, f"->> {JSON_STEP}({cursor.text[step.start : step.end]})")
 
 
+def _json_path(cursor: Cursor) -> Iterator[Edit]:
+    """`#>` and `#>>` are steps too, by a path."""
+    first, as_text = cursor.at, cursor.advance().word == "#>>"
+    start, path = cursor.token.start, cursor.advance()
+    if path.word in ("ARRAY", "("):
+        closer = "]" if cursor.take("[") else ")"
+        cursor.until()
+        cursor.expect(closer)
+    written = cursor.text[start : cursor.tokens[cursor.at - 1].end]
+    if cursor.take("::"):
+        types.parse(cursor)
+    if path.kind == STRING:
+        written = _constant(path.value, _TEXTS) or written
+    step = f"facetdb_json_path(CAST({respelled(written)} AS VARCHAR[]))"
+    yield _passed(cursor, first, f"->> {step if as_text else f'{JSON_STEP}({step})'}")
+
+
+def _similar(cursor: Cursor) -> Iterator[Edit]:
+    """To DuckDB the pattern of SIMILAR TO is a regular expression."""
+    if cursor.take("SIMILAR", "TO") and (pattern := cursor.token).kind in (STRING, PARAMETER):
+        cursor.advance()
+        cursor.refuse("ESCAPE", within="SIMILAR TO")
+        written = lexer.literal(pattern.value) if pattern.kind == STRING else pattern.value
+        yield _instead(pattern, f"facetdb_similar({written})")
+
+
 def _cypher(cursor: Cursor) -> Iterator[Edit]:
     """Give the call a first argument: the name of the view that will have its rows."""
     if cursor.peek().word == "(" and not _CYPHER_NAME.fullmatch(cursor.peek(2).value):
@@ -192,5 +237,8 @@ _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     "FOR": _lock,
     "ONLY": _only,
     "->": _json_step,
+    **dict.fromkeys(("#>", "#>>"), _json_path),
+    "SIMILAR": _similar,
+    "PG_PARTITION_ANCESTORS": _ancestors,
     CYPHER.upper(): _cypher,
 }

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Host = Callable[..., object]
 
@@ -20,6 +20,8 @@ class Hosted(NamedTuple):
     """Whether it must be called for each row, and not once for constant arguments."""
     reads: bool
     """Whether it uses the transaction, which must then last until the last row is made."""
+    subject: Callable[[Any], object] | None
+    """Makes, once for a statement, what it is given in the place of the `Context`."""
 
     def macro(self, name: str, workspace: int) -> str:
         parameters = list(inspect.signature(self.run).parameters.values())[1:]
@@ -45,12 +47,16 @@ MACROS: dict[str, str] = {
 
 
 def hosted(
-    *names: str, returns: str = "VARCHAR", volatile: bool = False, reads: bool = False
+    *names: str,
+    returns: str = "VARCHAR",
+    volatile: bool = False,
+    reads: bool = False,
+    subject: Callable[[Any], object] | None = None,
 ) -> Callable[[Host], Host]:
     """The function gives NULL, without being called, if any argument is NULL."""
 
     def register(run: Host) -> Host:
-        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads)))
+        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads, subject)))
         return run
 
     return register

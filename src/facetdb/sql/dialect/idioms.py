@@ -1,0 +1,239 @@
+"""PostgreSQL's idioms that DuckDB lacks or reads otherwise.
+
+| Written | Becomes |
+|---|---|
+| `x::regclass`, where it is shown or made text | the name of that oid |
+| `indkey`, which counts from 0 and is shown as `1 2` | a list, which counts from 1 |
+| `nspname = 'public'` | a comparison with `main` |
+| `doc @> part`, of JSON | a call |
+| a call in `_CALLS` | what its entry makes of it |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from facetdb.core.columns import ColumnType, fold
+from facetdb.sql import system
+from facetdb.sql.dialect import neighbours
+from facetdb.sql.dialect.trees import (
+    Node,
+    Tree,
+    Unbound,
+    arguments,
+    become,
+    constant,
+    function_name,
+    rename,
+)
+
+_VECTORS = {"indkey", "indoption", "indclass", "indcollation"}
+_SCHEMAS = {"nspname", "schemaname", "schema_name", "table_schema", "constraint_schema"}
+_SCHEMAS |= {"sequence_schema"}
+_NAMING = {name.lower(): f"{function}_name" for name, function in system.CASTS.items()}
+_TAKE_NAMES = {"||", "concat", "format", "nextval", "currval", "setval", "pg_get_serial_sequence"}
+
+
+def mend(tree: Tree) -> None:
+    nodes = tree.nodes()
+    tables = {_table(table) for query in tree.queries() for table in _sources(query)}
+    shown = [*_outputs(tree.root["statements"][0]["node"]), *_made_text(nodes)]
+    for node in shown:
+        if naming := _NAMING.get(_cast_name(node) or function_name(node).partition("to_")[2]):
+            _wrap(tree, node, f"{naming}(x)")
+    if ("", "pg_index") in tables:
+        _mend_vectors(tree, nodes, shown)
+    if any(map(system.has, tables)):
+        _mend_schemas(tree, nodes)
+    for node in tree.nodes():
+        if node["class"] == "FUNCTION" and (mended := _CALLS.get(function_name(node))):
+            mended(tree, node)
+        elif cast := system.CASTS.get(_cast_name(node).upper()):
+            become(node, tree.build(f"{cast}(x)", x=node["child"]))
+    _mend_containment(tree)
+
+
+def _wrap(tree: Tree, node: Node, template: str) -> None:
+    alias = node["alias"]
+    become(node, tree.build(template, x={**node, "alias": ""}))
+    node["alias"] = alias
+
+
+def _sources(query: Node) -> Iterator[Node]:
+    pending = [query.get("from_table")]
+    while pending:
+        if source := pending.pop():
+            yield source
+            pending += source.get("left"), source.get("right")
+
+
+def _table(source: Node) -> tuple[str, str]:
+    return source.get("schema_name", ""), fold(source.get("table_name", ""))
+
+
+def _outputs(query: Node) -> Iterator[Node]:
+    """The expressions whose values a query gives as they are."""
+    pending = list(query.get("select_list", ()))
+    for child in query.get("children", ()):
+        yield from _outputs(child)
+    while pending:
+        yield (node := pending.pop())
+        if node["class"] == "CASE":
+            pending += neighbours.alternatives(node)
+        elif node.get("subquery_type") == "SCALAR":
+            yield from _outputs(node["subquery"]["node"])
+
+
+def _made_text(nodes: list[Node]) -> Iterator[Node]:
+    for node in nodes:
+        if _cast_name(node) == "varchar":
+            yield node["child"]
+        elif function_name(node) in _TAKE_NAMES:
+            yield from arguments(node)
+
+
+def _cast_name(node: Node) -> str:
+    return str(node["type_expr"]["type_name"]).lower() if node["class"] == "CAST" else ""
+
+
+def _column(node: Node) -> str:
+    return fold(node.get("column_names", [""])[-1])
+
+
+def _mend_vectors(tree: Tree, nodes: list[Node], shown: list[Node]) -> None:
+    vectors = _VECTORS | {fold(n["alias"]) for n in nodes if _column(n) in _VECTORS and n["alias"]}
+    for node in nodes:
+        parts = node["children"] if node["type"] == "ARRAY_EXTRACT" else arguments(node)
+        if parts and _column(parts[0]) in vectors:
+            if node["type"] == "ARRAY_EXTRACT":
+                _wrap(tree, parts[1], "x + 1")
+            elif function_name(node) in (
+                "generate_subscripts",
+                "array_lower",
+                "array_upper",
+                "array_position",
+            ):
+                _wrap(tree, node, "x - 1")
+    for node in shown:
+        if (name := _column(node)) in vectors:
+            _wrap(tree, node, "list_aggregate(x, 'string_agg', ' ')")
+            outputs = _outputs(tree.root["statements"][0]["node"])
+            if not node["alias"] and any(node is each for each in outputs):
+                node["alias"] = name
+
+
+def _mend_schemas(tree: Tree, nodes: list[Node]) -> None:
+    for node in nodes:
+        group = arguments(node) if function_name(node) == "~~" else neighbours.compared(node)
+        if any(_column(each) in _SCHEMAS for each in group):
+            for each in group:
+                inner = each["child"] if each["class"] == "CAST" else each
+                if inner["class"] == "PARAMETER" or constant(inner, "STRING") == "public":
+                    _wrap(tree, each, "facetdb_schema(x)")
+
+
+def _mend_containment(tree: Tree) -> None:
+    """DuckDB has `@>` and `<@` only for lists, and cannot bind a query that uses them otherwise."""
+    sites = [(node, {**node}) for node in tree.nodes() if function_name(node) in ("@>", "<@")]
+    operands = [part for node, _ in sites for part in arguments(node)]
+    for node, _ in sites:
+        rename(node, "facetdb_holds")
+    kinds = [ColumnType("LIST")] * len(operands)
+    with suppress(Unbound):
+        kinds = tree.types_of(operands)
+    for at, (node, written) in enumerate(sites):
+        become(node, written)
+        if all(kind.name != "LIST" for kind in kinds[2 * at : 2 * at + 2]):
+            whole, part = arguments(node)[:: 1 if function_name(node) == "@>" else -1]
+            template = "facetdb_holds(CAST(a AS JSON), CAST(b AS JSON))"
+            become(node, tree.build(template, a=whole, b=part))
+
+
+# Calls
+
+Mender = Callable[[Tree, Node], object]
+
+
+def _renamed(name: str) -> Mender:
+    """The call keeps its DISTINCT, ORDER BY and FILTER."""
+
+    return lambda _, node: rename(node, name)
+
+
+def _call(tree: Tree, node: Node, template: str) -> None:
+    """`{}` in the template stands for every argument but the first, `a0`, as a list of texts."""
+    parts = {f"a{at}": part for at, part in enumerate(arguments(node))}
+    rest = ", ".join(f"CAST({name} AS VARCHAR)" for name in list(parts)[1:])
+    become(node, tree.build(template.format(f"CAST([{rest}] AS VARCHAR[])"), **parts))
+
+
+def _templated(template: str) -> Mender:
+    return lambda tree, node: _call(tree, node, template) if node["arguments"] else None
+
+
+def _format(tree: Tree, node: Node) -> None:
+    """DuckDB's own takes `{}`."""
+    if (
+        node["arguments"]
+        and "%" in (text := constant(arguments(node)[0], "STRING") or "")
+        and "{}" not in text
+    ):
+        _call(tree, node, "facetdb_format(a0, to_json({}))")
+
+
+def _substring(tree: Tree, node: Node) -> None:
+    parts = arguments(node)
+    if len(parts) == 2 and constant(parts[1], "STRING") is not None:
+        _call(tree, node, "facetdb_matching_part(a0, a1)")
+
+
+def _to_timestamp(tree: Tree, node: Node) -> None:
+    if len(node["arguments"]) == 2:
+        _call(tree, node, "CAST(facetdb_read_time(a0, a1) AS TIMESTAMPTZ)")
+
+
+def _aggregated(tree: Tree, node: Node) -> None:
+    rename(node, "list")
+    _wrap(tree, node, "to_json(x)")
+
+
+def _series(tree: Tree, node: Node) -> None:
+    """In a select list it makes rows, where DuckDB's makes a list."""
+    for query in tree.queries():
+        if any(node is item for item in query.get("select_list", ())):
+            _wrap(tree, node, "unnest(x)")
+
+
+_JSON_CALLS = {
+    "build_object": _renamed("json_object"),
+    "build_array": _renamed("json_array"),
+    "agg": _aggregated,
+    "object_agg": _renamed("json_group_object"),
+}
+_CALLS: dict[str, Mender] = {
+    **{f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON_CALLS.items()},
+    "jsonb_extract_path": _templated("json_extract(a0, facetdb_json_path({}))"),
+    "jsonb_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
+    "json_extract_path": _templated("json_extract(a0, facetdb_json_path({}))"),
+    "json_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
+    "cardinality": _renamed("facetdb_cardinality"),
+    "array_length": _renamed("facetdb_array_length"),
+    "format": _format,
+    "substring": _substring,
+    "to_timestamp": _to_timestamp,
+    "generate_series": _series,
+}
+WORDS = frozenset(
+    name.upper()
+    for name in (
+        "@>",
+        "<@",
+        *_CALLS,
+        *_NAMING,
+        *_VECTORS,
+        *_SCHEMAS,
+        *(f"to_{each}" for each in _NAMING),
+    )
+)
+"""A query that has none of these needs no mending."""
