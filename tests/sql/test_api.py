@@ -135,3 +135,13 @@ def test_a_column_named_like_a_type_can_be_compared(db):
     assert db.sql(
         "SELECT list < 2 FROM (SELECT range AS list FROM range(3) WHERE range < 1)"
     ).fetchall() == [(True,)]
+
+
+def test_text_that_is_given_for_a_number_is_not_rounded(db):
+    db.sql("CREATE TABLE t (n INT, d DECIMAL(20,2), l INT[])")
+    db.sql("INSERT INTO t VALUES (2, 123456789012345678.01, '{1}')")
+    assert db.sql("SELECT d + ?, d - ? FROM t WHERE l = ?", ["0.001", "1", "{1}"]).fetchall() == [
+        (Decimal("123456789012345678.011"), Decimal("123456789012345677.01"))
+    ]
+    with pytest.raises(facetdb.QueryError, match="not a valid INTEGER"):
+        db.sql("FROM t WHERE n = ?", ["1.5"])

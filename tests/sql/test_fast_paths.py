@@ -1,9 +1,12 @@
-"""Pushdown and the point path never change an answer: plain DuckDB is given the same work."""
+"""Pushdown, narrowed joins, formulas and the point path never change an answer."""
 
 import math
 import random
+import re
+from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from uuid import UUID
 
 import duckdb
@@ -11,6 +14,15 @@ import pytest
 from bson import ObjectId
 
 import facetdb
+from facetdb.core.columns import Column
+from facetdb.models.tables.cells import Misfit
+from facetdb.models.tables.language import types
+from facetdb.models.tables.language.formulas import Compiler
+from facetdb.models.tables.table import Table
+from facetdb.sql.context import Client, Context
+from facetdb.sql.dml.programs import Program
+from facetdb.sql.syntax.common import Expression
+from facetdb.sql.unit import Unit
 
 ID = UUID(int=5)
 VALUES = {
@@ -65,6 +77,8 @@ def statement(draw, kinds):
     def where():
         if draw.random() < 0.6:
             terms = [f"a = {draw.operand(a, params)}", f"t.B = {draw.operand(b, params)}"]
+        elif draw.random() < 0.3:
+            terms = [draw.condition("v", v, params)]
         else:
             terms = [draw.condition("a", a, params)]
             terms += [draw.condition("b", b, params)] if draw.random() < 0.5 else []
@@ -81,7 +95,9 @@ def statement(draw, kinds):
             return f"UPDATE t SET v = {sign}{draw.operand(v, params)} WHERE {where()}", params
         case 5 if draw.random() < 0.5:
             return f"DELETE FROM t WHERE {where()}", params
-    return f"SELECT {draw.choice(['*', 'V, a AS x'])} FROM t WHERE {where()}", params
+    text = f"SELECT {draw.choice(['*', 'V, a AS x'])} FROM t WHERE {where()}"
+    order = draw.choice(["v DESC", "v", "v NULLS FIRST"])
+    return text + draw.choice(["", f" ORDER BY {order}, a, b DESC LIMIT 2 OFFSET 1"]), params
 
 
 def spelled(rows):
@@ -90,35 +106,124 @@ def spelled(rows):
     )
 
 
+@contextmanager
+def only_duckdb():
+    """Every row is scanned, and every expression of a column is DuckDB's."""
+
+    def refuse(*_):
+        raise Misfit
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Compiler, "column", refuse)
+        patch.setattr(Table, "narrow", lambda *_: None)
+        yield
+
+
+def outcome(db, sql, params):
+    try:
+        result = db.sql(sql, params)
+    except facetdb.Error as error:
+        return error
+    return spelled(result.fetchall() if result.columns else [(result.rowcount,)])
+
+
 @pytest.mark.parametrize("seed", range(10))
-def test_tables_agree_with_duckdb(db, seed):
+def test_keys_and_formulas_agree_with_a_scan_in_duckdb(db, seed):
     draw = Draw(seed)
     kinds = [list(VALUES)[seed], draw.choice(["INTEGER", "VARCHAR"]), list(VALUES)[seed * 3 % 5]]
-    peer = duckdb.connect(config={"integer_division": True, "ieee_floating_point_ops": False})
-    create = "CREATE TABLE t (a {}, b {}, v {}, PRIMARY KEY (a, b))".format(*kinds)
-    db.sql(create)
-    peer.execute(create)
+    for name in ("t", "plain"):
+        db.sql(f"CREATE TABLE {name} (a {{}}, b {{}}, v {{}}, PRIMARY KEY (a, b))".format(*kinds))
+    db.sql("CREATE INDEX v ON t (v)")
     paths = set()
-    for _ in range(250):
+    for _ in range(150):
         sql, params = statement(draw, kinds)
-        try:
-            expected = peer.execute(sql, params).fetchall()
-        except duckdb.Error as error:
-            # Whether a bad cast in WHERE is met depends on which rows are looked at.
-            if " WHERE " not in sql or isinstance(error, duckdb.BinderException):
-                with pytest.raises(facetdb.Error):
-                    db.sql(sql, params)
+        other = re.sub(r"(FROM|UPDATE|INTO) t\b", r"\1 plain AS t", sql)
+        with only_duckdb():
+            expected = outcome(db, other, params)
+        # Whether a bad cast in WHERE is met depends on which rows are looked at.
+        if isinstance(expected, Exception) and " WHERE " in sql:
             continue
-        paths.update(row[1] for row in db.sql(f"EXPLAIN {sql}", params))
-        try:
-            result = db.sql(sql, params)
-        except facetdb.QueryError:
-            assert expected in ([], [(0,)]), (sql, params)
-            continue
-        actual = result.fetchall() if result.columns else [(result.rowcount,)]
-        assert spelled(actual) == spelled(expected), (sql, params)
-    assert spelled(db.sql("FROM t")) == spelled(peer.execute("FROM t").fetchall())
+        if not isinstance(plan := outcome(db, f"EXPLAIN {sql}", params), Exception):
+            paths.update(
+                path for path in ("point", "key", "index v", "scan") if f"'{path}'" in plan[0]
+            )
+        actual = outcome(db, sql, params)
+        if isinstance(expected, Exception):
+            assert actual.sqlstate == expected.sqlstate, (sql, params)
+        elif isinstance(actual, Exception):
+            assert expected in ([], ["[0]"]), (sql, params, actual)
+        else:
+            assert actual == expected, (sql, params)
+    assert spelled(db.sql("FROM t")) == spelled(db.sql("FROM plain"))
     assert paths >= {"point", "key", "scan"}
+
+
+COLUMNS = {
+    "i": ("INTEGER", VALUES["INTEGER"]),
+    "g": ("BIGINT", VALUES["BIGINT"]),
+    "d": (
+        "DECIMAL(6,2)",
+        [Decimal(each).quantize(Decimal("0.01")) for each in VALUES["DECIMAL(6,2)"]],
+    ),
+    "f": ("DOUBLE", [*VALUES["DOUBLE"], math.nan]),
+    "s": ("VARCHAR", ["", "a", "ÀΣ", "ΟΔΟΣ", "İß", "ǅ", "5"]),
+}
+
+
+def number(draw, depth):
+    if not depth or draw.random() < 0.3:
+        return draw.choice(["i", "g", "d", "f", "length(s)", "2", "-1", "0.5", "NULL"])
+    one, other = number(draw, depth - 1), number(draw, depth - 1)
+    forms = [f"({one} {sign} {other})" for sign in "+-*/%"]
+    return draw.choice([*forms, f"abs({one})", f"-({one})", f"coalesce({one}, {other})"])
+
+
+def truth(draw, depth):
+    one, other, maybe = number(draw, 1), number(draw, 1), draw.choice(["", "NOT "])
+    if depth and draw.random() < 0.5:
+        return f"{maybe}({truth(draw, depth - 1)} {draw.choice(['AND', 'OR'])} {truth(draw, depth - 1)})"
+    return draw.choice(
+        [
+            f"{one} {draw.choice(TESTS)} {other}",
+            f"{one} IS {maybe}NULL",
+            f"{one} {maybe}IN ({other}, {number(draw, 0)})",
+            f"{one} {maybe}BETWEEN {other} AND {number(draw, 0)}",
+            f"lower(s) {draw.choice(TESTS)} upper(s)",
+        ]
+    )
+
+
+def test_a_formula_gives_what_duckdb_gives_or_nothing(db):
+    draw, compared = Draw(1), 0
+    columns = [Column(name, types.named(kind)) for name, (kind, _) in COLUMNS.items()]
+    rows = [{n: draw.choice([*pool, None]) for n, (_, pool) in COLUMNS.items()} for _ in range(25)]
+    texts = [
+        "lower(s)",
+        "upper(s) || 'x'",
+        *(draw.choice([number, truth])(draw, 2) for _ in range(300)),
+    ]
+
+    def compare(txn, text):
+        context, program = (
+            Context(txn, Client(), Unit()),
+            Program(columns, "t", Expression.of(text)),
+        )
+        known = []
+        for row in rows if program.formula else ():
+            with suppress(Misfit):
+                known.append((row, program.formula(row, context)))
+        try:
+            evaluated = program.evaluate(context, [row for row, _ in known]) if known else []
+        except facetdb.QueryError as error:  # DuckDB may calculate in a narrower type.
+            assert error.sqlstate == "22003", text  # noqa: PT017
+            return 0
+        for (row, ours), theirs in zip(known, evaluated, strict=True):
+            assert ours == theirs or (ours != ours and theirs != theirs), (text, row)
+        return len(known)
+
+    for text in texts:
+        compared += db._runner.read(partial(compare, text=text))
+    assert compared > 1000
 
 
 FIELDS = {

@@ -130,7 +130,8 @@ class Workspace:
         self._views: dict[Name, tuple[View, str]] = {}
         self._loaded: dict[tuple[Name, bool], tuple[Image, str, bool]] = {}
         """For each name: the image in its temporary tables, their name, and if keys were needed."""
-        self._settings: dict[str, str] = {"TimeZone": "UTC"}
+        self._zone, self.folds = "UTC", False
+        """Whether names without quotes are read in lower case."""
         connection.execute(f"ATTACH ':memory:' AS {catalog}; USE {catalog}")
         connection.execute("SET enable_progress_bar = false")
         connection.execute(
@@ -143,11 +144,13 @@ class Workspace:
     def is_light(self) -> bool:
         return len(self._loaded) <= _MAX_LOADED
 
-    def configure(self, **settings: str) -> None:
-        for name, value in settings.items():
-            if self._settings.get(name) != value:
-                self._connection.execute(f"SET SESSION {name} = {literal(value)}")
-                self._settings[name] = value
+    def configure(self, zone: str, *, folds: bool) -> None:
+        if zone != self._zone:
+            self._connection.execute(f"SET SESSION TimeZone = {literal(zone)}")
+        if folds != self.folds:
+            case = "lowercase" if folds else "preserve_case"
+            self._connection.execute(f"SET SESSION preserve_identifier_case = '{case}'")
+        self._zone, self.folds = zone, folds
 
     def define(self, names: frozenset[str]) -> None:
         """Have those of these functions that are ours."""
@@ -200,9 +203,12 @@ class Workspace:
             return
         with relation.to_arrow_reader(_BATCH_ROWS) as reader:
             empty = True
-            for batch in reader:
-                empty = False
-                yield Answer(pa.Table.from_batches([batch]), names, types)
+            try:
+                for batch in reader:
+                    empty = False
+                    yield Answer(pa.Table.from_batches([batch]), names, types)
+            except OSError as error:
+                raise faults.revived(error) from None
             if empty:
                 yield Answer(reader.schema.empty_table(), names, types)
 

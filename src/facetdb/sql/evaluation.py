@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from facetdb.core.columns import NUMERIC, Column, ColumnType, fold
+from facetdb.core.columns import NUMERIC, Column
 from facetdb.errors import QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
@@ -16,23 +15,20 @@ from facetdb.sql import functions, headings, hosting, mentions, mixtures
 from facetdb.sql import query as queries
 from facetdb.sql.answers import Answer
 from facetdb.sql.context import Context
-from facetdb.sql.dialect import corrections, neighbours
 from facetdb.sql.dialect.corrections import Corrected
-from facetdb.sql.dialect.trees import Tree, Unbound
-from facetdb.sql.dialect.values import bindable, duck_type, parameter_type
+from facetdb.sql.dialect.values import bindable, duck_type
 from facetdb.sql.duck import View, Workspace
+from facetdb.sql.mending import Mender, Types
 from facetdb.sql.planner import Access, Given
 from facetdb.sql.query import Query
 from facetdb.sql.reply import Batches, Reply
 
 T = TypeVar("T")
-Types = Mapping[str, ColumnType | None]
-"""For each parameter, as it is spelled without its `$`."""
 
 MAX_HELD_BYTES = 1 << 30
 """Of a result that a confined client's statement needs whole, as INSERT ... SELECT does."""
 
-_ATTEMPTS, _MAX_CORRECTIONS = 4, 16
+_ATTEMPTS = 4
 _PLACES = (20, 16)
 _NARROW_OVERFLOW = re.compile(r"Overflow in \w+ of DECIMAL\(18\)")
 """DuckDB keeps small decimals in 64 bits, for speed, also where their product needs more."""
@@ -47,6 +43,7 @@ class _Ready(NamedTuple):
     views: Mapping[Name, View]
     corrected: Corrected
     calls: frozenset[str]
+    params: dict[str, Any]
 
 
 def answer(context: Context, text: str, given: Given = _NOTHING) -> Answer:
@@ -112,8 +109,7 @@ def parameter_types(context: Context, text: str, types: Types) -> Types:
     """`types`, with as many of the missing ones as the query tells."""
 
     def work(ready: _Ready) -> Iterator[Types]:
-        tree = _tree(ready.workspace, ready.query.text, types)
-        yield types if tree is None else neighbours.parameter_types(tree)
+        yield Mender.of(ready.query).types(ready.workspace, types)
 
     [found] = _prepared(context, text, _NOTHING, types, work)
     return found
@@ -184,73 +180,24 @@ def _ready(
 ) -> _Ready:
     client, plans = context.client, query.plans
     workspace.host.context = context
-    case = "lowercase" if client.served else "preserve_case"
-    workspace.configure(TimeZone=client.settings["timezone"], preserve_identifier_case=case)
+    workspace.configure(client.settings["timezone"], folds=client.served)
     workspace.show(views)
-    corrected, calls = _correction(context, workspace, query, views, types, places)
+    mender, values = Mender.of(query), {}
+    if types is None:
+        given = {
+            name: context.params[lexer.parameter_key(name)] for name in sorted(query.parameters)
+        }
+        values = mender.read(workspace, views, given, context.zone)
+    corrected, calls = mender.mended(workspace, views, values, types, places)
     workspace.define(calls)
     if client.confined and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
         workspace.refuse_all_but_a_query(corrected.sql)
         plans[Workspace.refuse_all_but_a_query] = corrected.sql
-    return _Ready(workspace, query, views, corrected, calls)
-
-
-def _correction(
-    context: Context,
-    workspace: Workspace,
-    query: Query,
-    views: Mapping[Name, View],
-    types: Types | None,
-    places: int,
-) -> tuple[Corrected, frozenset[str]]:
-    """The text to run and the functions that it calls, worked out once for the same types."""
-    if _correction not in query.plans:
-        needs = [corrections.are_needed(query.tokens, decimals) for decimals in (False, True)]
-        query.plans[_correction] = needs, (Corrected(query.text), hosting.calls(query.text)), {}
-    (always, with_decimals), unchanged, known = query.plans[_correction]
-    values = _given(context, query) if types is None else {}
-    chars = frozenset(
-        fold(each.name)
-        for v in views.values()
-        for each in v.source.columns
-        if each.type.name == "CHAR"
-    )
-    texts = chain(values.values(), (t.value for t in query.tokens if t.kind == lexer.STRING))
-    if chars and not any(type(text) is str and text.endswith(" ") for text in texts):
-        chars = frozenset()
-    kinds = [(view.image.shape.type, view.wide) for view in views.values()]
-    if not (always or chars or (with_decimals and "DECIMAL" in repr(kinds))):
-        return unchanged  # type: ignore[no-any-return]
-    types = {name: parameter_type(value) for name, value in values.items()} or types or {}
-    key = (*kinds, *types.items(), places, chars, context.client.served)
-    if (found := known.get(key)) is None:
-        if len(known) >= _MAX_CORRECTIONS:
-            known.clear()
-        tree = _tree(workspace, query.text, types)
-        corrected = tree and corrections.corrected(tree, places, chars)
-        found = known[key] = (corrected, hosting.calls(corrected.sql)) if corrected else unchanged
-    return found  # type: ignore[no-any-return]
-
-
-def _tree(workspace: Workspace, text: str, types: Types) -> Tree | None:
-    def ask(expression: str, argument: str) -> str:
-        if "_plan" in expression:
-            workspace.define(hosting.calls(argument))
-        return workspace.ask(expression, argument)
-
-    try:
-        return Tree(ask, text, types)
-    except Unbound:
-        return None
-
-
-def _given(context: Context, query: Query) -> dict[str, object]:
-    return {name: context.params[lexer.parameter_key(name)] for name in sorted(query.parameters)}
+    return _Ready(workspace, query, views, corrected, calls, values)
 
 
 def _answers(context: Context, ready: _Ready, *, in_parts: bool) -> Iterator[Answer]:
-    params = bindable(_given(context, ready.query))
-    parts = ready.workspace.answers(ready.corrected.sql, params, in_parts)
+    parts = ready.workspace.answers(ready.corrected.sql, bindable(ready.params), in_parts)
     while True:
         watch = context.client.watch  # Each taking of rows has its own.
         with watch.stopping(ready.workspace.interrupt) if watch else nullcontext():

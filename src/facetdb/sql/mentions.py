@@ -40,11 +40,13 @@ class Mention:
 def of(query: Query) -> list[Mention]:
     if of not in query.plans:
         defined = {fold(cte.alias) for cte in query.tree.find_all(exp.CTE)}
-        query.plans[of] = mentions = []
+        _hoist_joins(query.tree)
+        mentions = []
         for table in query.tables:
             optional = (not table.db and fold(table.name) in defined) or query.is_file(table)
             comparisons = [] if optional else pushdown.comparisons(table)
             mentions.append(Mention(table, table_name(table), optional, comparisons))
+        query.plans[of] = mentions
     found: list[Mention] = query.plans[of]
     return found
 
@@ -86,6 +88,13 @@ def replaced(query: Query, mention: Mention, source: str) -> list[lexer.Edit]:
         if (fold(column.db), fold(column.table)) == mention.slot:
             edits.append((column.args["db"].meta["start"], column.args["table"].meta["start"], ""))
     return edits
+
+
+def _hoist_joins(tree: exp.Expr) -> None:
+    """In a query that begins with FROM, sqlglot hangs the joins on the first table."""
+    for clause in list(tree.find_all(exp.From)):
+        if isinstance(select := clause.parent, exp.Select) and clause.this.args.get("joins"):
+            select.set("joins", [*clause.this.args.pop("joins"), *(select.args.get("joins") or ())])
 
 
 def _span(table: exp.Table) -> tuple[int, int]:

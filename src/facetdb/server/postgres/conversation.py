@@ -285,17 +285,20 @@ class Conversation:
         rows = Portal(reply)
         try:
             form = CopyFormat.of(statement.options, reply.columns)
-            edges = [
-                replies.message(b"d", each) if each else b""
-                for each in (form.header(), form.trailer())
-            ]
+            # Drivers look for the header of the binary format in the message of the first row.
+            joined = form.header() if form.binary else b""
 
             def encode(batch: Sequence[Row], zone: tzinfo) -> bytes:
-                return b"".join([replies.message(b"d", line) for line in form.lines(batch, zone)])
+                nonlocal joined
+                lines = form.lines(batch, zone)
+                if lines:
+                    lines[0], joined = joined + lines[0], b""
+                return replies.copy_data(lines)
 
-            self._unsent += replies.copying(b"H", form.binary, len(reply.columns)), edges[0]
+            self._unsent.append(replies.copying(b"H", form.binary, len(reply.columns)))
+            self._unsent.append(replies.copy_data([] if form.binary else [form.header()]))
             count = yield from self._send(rows, encode, _ALL)
-            self._unsent += edges[1], replies.COPY_DONE
+            self._unsent += replies.copy_data([joined + form.trailer()]), replies.COPY_DONE
             return count
         finally:
             rows.close()

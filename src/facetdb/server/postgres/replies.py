@@ -63,6 +63,10 @@ def copying(kind: bytes, is_binary: bool, columns: int) -> bytes:
     return message(kind, bytes([is_binary]) + _INT2.pack(columns) + _INT2.pack(is_binary) * columns)
 
 
+def copy_data(lines: Sequence[bytes]) -> bytes:
+    return b"".join([message(b"d", line) for line in lines if line])
+
+
 class Layout:
     """How the rows of some columns are sent, each column in its format."""
 

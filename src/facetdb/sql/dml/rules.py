@@ -49,7 +49,7 @@ class Rules:
         self, context: Context, row: Record, names: Iterable[str], values: Iterable[Any]
     ) -> Record:
         """`row`, changed in its place."""
-        zone, known = context.zone, self._casts
+        zone, known, lacking = context.zone, self._casts, None
         for name, value in zip(names, values, strict=True):
             assign, nullable = known[name]
             if value is not None:
@@ -58,8 +58,10 @@ class Rules:
                 except QueryError as error:
                     raise misfit(self.table, self.table.field(name), error) from None
             elif not nullable:
-                raise self.table.null_refusal(name)
+                lacking = lacking or name
             row[name] = value
+        if lacking is not None:
+            raise self.table.null_refusal(lacking)
         return row
 
     def check(self, context: Context, rows: Sequence[Record]) -> None:

@@ -48,7 +48,7 @@ def planned(table: Table, statement: Update | Delete) -> Plan:
 
 def update(context: Context, table: Table, statement: Update) -> Reply:
     plan, own = planned(table, statement), rules.of(table)
-    writer, returned = Writer(context), returning.Returned(statement)
+    writer, returned, matched = Writer(context), returning.Returned(statement), False
     for pairs, selected in _matches(context, table, statement, plan):
         olds = [old for _, old in pairs]
         columns = [program.run(context, olds) for program in plan.programs.values()]
@@ -58,6 +58,9 @@ def update(context: Context, table: Table, statement: Update) -> Reply:
         ]
         writer.update(table, changes)
         returned.add([new for _, _, new in changes])
+        matched |= bool(changes)
+    if not matched:
+        assignments.refuse_misfits(context, table, statement.assignments)
     writer.finish()
     return returned.reply(context, table, plan.picker)
 

@@ -33,7 +33,9 @@ FUNCTIONS = {
 }
 """With the number of their arguments."""
 
-_MAX_DEPTH, _MAX_CHAIN = 24, 16
+_MAX_DEPTH, _MAX_CHAIN = 12, 8
+_SIGNS = (("||",), ("+", "-"), ("*", "/", "%"))
+"""The last bind most tightly."""
 _NUMBER = re.compile(r"[0-9]{1,38}(\.[0-9]{1,38})?")
 _CONSTANTS = {"NULL": None, "TRUE": True, "FALSE": False}
 _CLOCKS = {
@@ -117,13 +119,13 @@ def _test(cursor: Cursor, depth: int) -> Node:
     return Node("NOT", None, (node,)) if negated else node
 
 
-def _sum(cursor: Cursor, depth: int, signs: tuple[str, ...] = ("+", "-")) -> Node:
+def _sum(cursor: Cursor, depth: int, level: int = 0) -> Node:
     def operand() -> Node:
-        return _sum(cursor, depth, ("*",)) if len(signs) > 1 else _signed(cursor, depth)
+        return _sum(cursor, depth, level + 1) if level + 1 < len(_SIGNS) else _signed(cursor, depth)
 
     node = operand()
     for _ in range(_MAX_CHAIN):
-        if cursor.word not in signs:
+        if cursor.word not in _SIGNS[level]:
             return node
         node = Node(cursor.advance().word, None, (node, operand()))
     raise Misfit

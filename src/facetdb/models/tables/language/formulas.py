@@ -169,6 +169,33 @@ class Compiler:
 
         return Formula(run, kind if kind.name != "DECIMAL" else columns.NUMERIC)
 
+    def _division(self, node: Node) -> Formula:
+        """Of integers, towards zero."""
+        kind, left, right = self._pair(node)
+        if kind.name not in INTEGER_BITS:
+            raise Misfit
+        fit, remainder = fitter(kind), node.kind == "%"
+
+        def run(row: Record, at: Surroundings) -> Any:
+            one, other = left(row, at), right(row, at)
+            if one is None or other is None:
+                return None
+            if type(one) is not int or type(other) is not int or not other:
+                raise Misfit
+            whole = fit(abs(one) // abs(other) * (1 if (one < 0) == (other < 0) else -1))
+            return one - whole * other if remainder else whole
+
+        return Formula(run, kind)
+
+    def _concatenation(self, node: Node) -> Formula:
+        left, right = (self.as_type(part, columns.VARCHAR) for part in node.parts)
+
+        def run(row: Record, at: Surroundings) -> Any:
+            one, other = left(row, at), right(row, at)
+            return None if one is None or other is None else one + other
+
+        return Formula(run, columns.VARCHAR)
+
     def _comparison(self, node: Node) -> Formula:
         (_, left, right), test = self._pair(node), _TESTS[node.kind]
 
@@ -278,6 +305,8 @@ _METHODS: dict[str, Callable[[Compiler, Node], Formula]] = {
     "parameter": Compiler._parameter,
     "cast": Compiler._cast,
     "negative": Compiler._negative,
+    **dict.fromkeys(("/", "%"), Compiler._division),
+    "||": Compiler._concatenation,
     **dict.fromkeys(("in", "any"), Compiler._membership),
     **dict.fromkeys(("AND", "OR"), Compiler._junction),
     "NOT": Compiler._not,

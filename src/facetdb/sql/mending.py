@@ -1,0 +1,135 @@
+"""The text and parameters that DuckDB is given for a query, worked out once for the same types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+from facetdb.core.columns import INTEGER_BITS, ColumnType, fold
+from facetdb.models.tables import spelling
+from facetdb.models.tables.language import lexer
+from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import hosting
+from facetdb.sql.dialect import corrections, neighbours
+from facetdb.sql.dialect.corrections import Corrected
+from facetdb.sql.dialect.trees import Tree, Unbound
+from facetdb.sql.dialect.values import parameter_type
+from facetdb.sql.duck import View, Workspace
+from facetdb.sql.query import Query
+
+T = TypeVar("T")
+Types = Mapping[str, ColumnType | None]
+"""For each parameter, as it is spelled without its `$`."""
+
+_MAX_KNOWN = 16
+_MISREAD = re.compile(r"\s*(\{.*|[-+]?[0-9]*\.[0-9]+\s*)", re.DOTALL)
+_WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
+_ARITHMETIC = {"+", "-", "*", "/", "%"}
+
+
+class Mended(NamedTuple):
+    corrected: Corrected
+    calls: frozenset[str]
+    """The functions that it needs."""
+
+
+class Mender:
+    """One query's, for all threads. A workspace that it is given has the query's views."""
+
+    def __init__(self, query: Query) -> None:
+        self._text = query.text
+        self._concerns = corrections.concerns(query.tokens)
+        self._unchanged = Mended(Corrected(query.text), hosting.calls(query.text))
+        self._strings = [token.value for token in query.tokens if token.kind == lexer.STRING]
+        self._calculates = any(token.word in _ARITHMETIC for token in query.tokens)
+        self._known: dict[Any, Any] = {}
+
+    @classmethod
+    def of(cls, query: Query) -> Mender:
+        found: Mender = query.plans.get(cls) or query.plans.setdefault(cls, cls(query))
+        return found
+
+    def mended(
+        self,
+        workspace: Workspace,
+        views: Mapping[Name, View],
+        values: Mapping[str, Any],
+        types: Types | None,
+        places: int,
+    ) -> Mended:
+        """There are either `values` or `types`. `places` is the scale of a quotient."""
+        chars = frozenset(
+            fold(column.name)
+            for view in views.values()
+            for column in view.source.columns
+            if column.type.name == "CHAR"
+        )
+        texts = chain(values.values(), self._strings)
+        if chars and not any(type(text) is str and text.endswith(" ") for text in texts):
+            chars = frozenset()
+        kinds = _kinds(views)
+        if not (chars or any(not name or name in repr(kinds) for name in self._concerns)):
+            return self._unchanged
+        known = _types_of(values) if types is None else types
+
+        def mend() -> Mended:
+            tree = self._tree(workspace, known)
+            corrected = tree and corrections.corrected(tree, places, chars)
+            return Mended(corrected, hosting.calls(corrected.sql)) if corrected else self._unchanged
+
+        return self._once((kinds, *known.items(), places, chars, workspace.folds), mend)
+
+    def read(
+        self, workspace: Workspace, views: Mapping[Name, View], values: dict[str, Any], zone: tzinfo
+    ) -> dict[str, Any]:
+        """The parameters. Text that DuckDB would round or misread becomes the value it spells."""
+        doubtful = [name for name, value in values.items() if self._is_doubtful(value)]
+        if not doubtful:
+            return values
+        known = _types_of(values)
+        wanted = self._once((_kinds(views), *known.items()), lambda: self.types(workspace, known))
+        return values | {
+            name: spelling.reader(kind)(values[name], zone)
+            for name in doubtful
+            if (kind := wanted[name]) and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST")
+        }
+
+    def types(self, workspace: Workspace, known: Types) -> Types:
+        """`known`, with as many of the missing ones as the query tells."""
+        tree = self._tree(workspace, known)
+        return known if tree is None else neighbours.parameter_types(tree)
+
+    def _is_doubtful(self, value: Any) -> bool:
+        return type(value) is str and bool(
+            _MISREAD.fullmatch(value) or (self._calculates and _WHOLE.fullmatch(value))
+        )
+
+    def _once(self, key: Any, make: Callable[[], T]) -> T:
+        found: T | None = self._known.get(key)
+        if found is None:
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            found = self._known[key] = make()
+        return found
+
+    def _tree(self, workspace: Workspace, types: Types) -> Tree | None:
+        def ask(expression: str, argument: str) -> str:
+            if "_plan" in expression:
+                workspace.define(hosting.calls(argument))
+            return workspace.ask(expression, argument)
+
+        try:
+            return Tree(ask, self._text, types)
+        except Unbound:
+            return None
+
+
+def _kinds(views: Mapping[Name, View]) -> tuple[Any, ...]:
+    return tuple((view.image.shape.type, view.wide) for view in views.values())
+
+
+def _types_of(values: Mapping[str, Any]) -> Types:
+    return {name: parameter_type(value) for name, value in values.items()}
