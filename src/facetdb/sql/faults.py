@@ -10,6 +10,9 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
     (duckdb.Error, r"(?i)division by zero|modulo by zero", "22012"),
     (duckdb.Error, r"More than one row returned", "21000"),
     (duckdb.Error, r"Max expression depth", "54001"),
+    (duckdb.Error, r"negative substring length", "22011"),
+    (duckdb.Error, r"cannot take square root", "2201F"),
+    (duckdb.Error, r"cannot take logarithm", "2201E"),
     (duckdb.ParserException, r"", "42601"),
     (duckdb.CatalogException, r"Function with name", "42883"),
     (duckdb.CatalogException, r"Table with name", "42P01"),
@@ -23,7 +26,8 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
     (duckdb.BinderException, r"", "42804"),
     (duckdb.ConversionException, r"Unimplemented type for cast", "42846"),
     (duckdb.ConversionException, r"field value out of range", "22008"),
-    (duckdb.ConversionException, r"out of range|Could not cast value", "22003"),
+    (duckdb.ConversionException, r"out of range|Could not cast value|Failed to cast", "22003"),
+    (duckdb.ConversionException, r'string "-?[0-9.]+(e[-+][0-9]+)?" to DECIMAL', "22003"),
     (duckdb.ConversionException, r"(?i)date|time|interval", "22007"),
     (duckdb.Error, r"Conversion Error|Could not convert|Malformed JSON", "22P02"),
     (duckdb.OutOfRangeException, r"", "22003"),
@@ -36,6 +40,14 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
 ]
 _ADVICE = re.compile(r"\.? Use TRY\(.*|,? or SET \w+=\w+ to [^.]*|\s*Possible solutions:(?s:.*)")
 """What cannot be followed here."""
+
+
+def revived(error: OSError) -> duckdb.Error:
+    """DuckDB's own error, of which Arrow's stream has kept only the text."""
+    title = str(error).partition(" Error: ")[0].replace(" ", "").casefold()
+    kinds = (kind for kind, _, _ in _STATES)
+    found = (kind for kind in kinds if kind.__name__.casefold() == f"{title}exception")
+    return next(found, duckdb.Error)(str(error))
 
 
 def translated(error: duckdb.Error) -> Error:

@@ -131,7 +131,8 @@ def _formula(
     except Misfit:
         raise Unsupported(
             f"an index cannot use {text}. It takes its table's columns, constants, comparisons, "
-            "AND, OR, NOT, IN, IS NULL, + - *, lower, upper, length, abs and coalesce."
+            "AND, OR, NOT, IN, IS NULL, + - *, / and % of integers, ||, lower, upper, length, abs "
+            "and coalesce."
         ) from None
 
     def compute(row: Record) -> Any:

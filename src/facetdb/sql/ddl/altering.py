@@ -218,10 +218,10 @@ def _set_nullable(context: Context, table: Table, action: Action) -> Table:
 
 def _add_identity(context: Context, table: Table, action: Action) -> Table:
     field, (how, options) = table.field(action.name), action.value
+    made = constraints.with_counter(context, table.place, field._replace(identity=how), options)
     if field.nullable or field.default:
         raise UsageError(f"{field.name} must be NOT NULL and have no default, to be an identity")
-    field = constraints.with_counter(context, table.place, field._replace(identity=how), options)
-    return _with(context, table, field)
+    return _with(context, table, made)
 
 
 def _drop_identity(context: Context, table: Table, action: Action) -> Table:

@@ -21,7 +21,6 @@ Guess = Callable[[ColumnType], ColumnType]
 Clue = tuple[Node, Node | ColumnType, Guess]
 """An untyped node, its neighbour or else a type, and what follows from the neighbour's type."""
 
-_ALIKE = {"+", "-", "*", "//", "%", "||", "greatest", "least", "nullif", "list_value"}
 _MOMENTS = ("TIMESTAMP", "TIMESTAMPTZ", "TIME")
 _MAX_ASKED = 16
 
@@ -50,9 +49,8 @@ def parameter_types(tree: Tree) -> Mapping[str, ColumnType | None]:
     with suppress(Unbound):
         for node, kind in wanted(tree, is_untyped):
             tree.parameters[node["identifier"]] = tree.parameters.get(node["identifier"]) or kind
-    for name in list({node["identifier"] for node in tree.nodes() if is_untyped(node)})[
-        :_MAX_ASKED
-    ]:
+    unknown = sorted({node["identifier"] for node in tree.nodes() if is_untyped(node)})
+    for name in unknown[:_MAX_ASKED]:
         with suppress(Unbound):
             if (kind := tree.wanted_type(name)) not in (UNKNOWN, HUGEINT):
                 tree.parameters[name] = kind
@@ -78,11 +76,8 @@ def compared(node: Node) -> list[Node]:
 
 def _clues(node: Node, is_untyped: Callable[[Node], bool]) -> Iterator[Clue]:
     name, group, guess = function_name(node), alternatives(node) or compared(node), _same
-    if name in _ALIKE:
-        group, guess = (
-            arguments(node),
-            _step if name in "+-" else _factor if name in "*//" else _same,
-        )
+    if name in _GUESSES:
+        group, guess = arguments(node), _GUESSES[name]
     elif name in ("generate_series", "range"):
         group = arguments(node)[:2]
     elif node["class"] == "SUBQUERY" and node.get("child"):
@@ -110,3 +105,16 @@ def _step(kind: ColumnType) -> ColumnType:
 
 def _factor(kind: ColumnType) -> ColumnType:
     return columns.DOUBLE if kind.name == "INTERVAL" else kind
+
+
+def _joined(kind: ColumnType) -> ColumnType:
+    return kind if kind.name in ("LIST", "BLOB", "JSON") else columns.VARCHAR
+
+
+_GUESSES: dict[str, Guess] = {
+    **dict.fromkeys(("+", "-"), _step),
+    **dict.fromkeys(("*", "/", "//"), _factor),
+    **dict.fromkeys(("%", "greatest", "least", "nullif", "list_value"), _same),
+    "||": _joined,
+}
+"""For a function, what the type of one argument says of the others."""

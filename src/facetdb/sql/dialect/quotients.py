@@ -38,6 +38,8 @@ def _of_two(
     calculate: Callable[[pa.Array, pa.Array, int], pa.Array], places: int
 ) -> Callable[..., pa.Array]:
     def function(one: pa.ChunkedArray, other: pa.ChunkedArray):  # type: ignore[no-untyped-def]
+        if not len(one):  # Each row had a NULL, and DuckDB has left them all out.
+            return pa.array([], pa.decimal128(MAX_PRECISION, places))
         try:
             result = calculate(one.combine_chunks(), other.combine_chunks(), places)
             return result.cast(pa.decimal128(MAX_PRECISION, places))

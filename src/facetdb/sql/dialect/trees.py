@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from facetdb.core import columns
@@ -44,13 +45,17 @@ class Unbound(Exception):
 
 class Tree:
     def __init__(self, ask: Ask, text: str, parameters: Mapping[str, ColumnType | None]) -> None:
-        self._ask = ask
+        self._ask, self._written = ask, text.encode()
         self.parameters = dict(parameters)
         self.root = self._parse(text)
 
     def nodes(self) -> list[Node]:
         """Every expression, inner ones first."""
         return [node for node, _ in _walk(self.root, None) if "class" in node]
+
+    def calls(self, *names: str) -> list[Node]:
+        """Those of these functions that have arguments, inner ones first."""
+        return [node for node in self.nodes() if function_name(node) in names and arguments(node)]
 
     def queries(self) -> list[Node]:
         return [node for node, _ in _walk(self.root, None) if "cte_map" in node]
@@ -67,11 +72,22 @@ class Tree:
     def build(self, template: str, **parts: Node) -> Node:
         """The expression `template`, with a node in the place of each column that it names."""
         [made] = json.loads(self._template(template))["statements"][0]["node"]["select_list"]
+        used: set[int] = set()
         for node, _ in list(_walk(made, None)):
             if node.get("class") == "COLUMN_REF":
                 part = parts[node["column_names"][0]]
-                become(node, part)
+                become(node, deepcopy(part) if id(part) in used else part)
+                used.add(id(part))
         return made  # type: ignore[no-any-return]
+
+    def wrap(self, node: Node, template: str) -> None:
+        """Put the expression `template` in the place of a node, which it calls `x`."""
+        become(node, self.build(template, x={**node, "alias": ""}))
+
+    def is_written(self, node: Node, word: str) -> bool:
+        """Whether its text began with a word, which is given in small letters."""
+        start = node["query_location"]
+        return self._written[start : start + len(word)].lower() == word.encode()
 
     def types_of(
         self, nodes: Sequence[Node], stand_in: Callable[[Node], str | None] = lambda _: None
@@ -86,6 +102,14 @@ class Tree:
         except Unbound:  # Perhaps GROUP BY and the select list spell one column in two ways.
             bound = self._probe(asked, stand_in, qualified=False)
         return [kind or bound[id(node)] for node, kind in zip(nodes, found, strict=True)]
+
+    def complaint(self) -> str:
+        """Why DuckDB cannot bind the query as it now is, or nothing."""
+        try:
+            self._plan(self._copy(self.root, {}, lambda _: None))
+        except Unbound as unbound:
+            return str(unbound)
+        return ""
 
     def wanted_type(self, parameter: str) -> ColumnType:
         """The type that DuckDB infers for a parameter, when those of the others are known."""
@@ -180,6 +204,13 @@ def become(node: Node, other: Node) -> None:
     made = {**other, "alias": node["alias"]}
     node.clear()
     node.update(made)
+
+
+def rename(node: Node, name: str) -> Node:
+    """Make a call that of another function."""
+    node.update(function_name=name, qualified_name={"path": [name]}, schema="", catalog="")
+    node["is_operator"] = name == "//"
+    return node
 
 
 def arguments(node: Node) -> list[Node]:

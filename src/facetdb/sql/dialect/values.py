@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC
+from datetime import UTC, time
 from decimal import Decimal
 from typing import Any
 
@@ -88,4 +88,8 @@ def bindable(value: Any) -> Any:
         import duckdb
 
         return duckdb.IntervalValue(interval_text(value))
+    elif isinstance(value, time) and value.tzinfo is not None:  # It takes no negative offset.
+        import duckdb
+
+        return duckdb.TimeTimeZoneValue(value.isoformat())
     return str(value) if type(value).__name__ == "ObjectId" else value

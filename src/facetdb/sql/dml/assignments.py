@@ -7,8 +7,13 @@ from collections.abc import Sequence
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.definition import ALWAYS
 from facetdb.models.tables.table import Table
+from facetdb.sql.context import Context
+from facetdb.sql.dml import rules
+from facetdb.sql.dml.programs import Cells
 from facetdb.sql.syntax.changes import Assignment
 from facetdb.sql.syntax.common import Expression
+
+_FIXED = ("constant", "parameter", "negative")
 
 
 def resolved(table: Table, assignments: Sequence[Assignment]) -> dict[str, Expression]:
@@ -24,6 +29,15 @@ def resolved(table: Table, assignments: Sequence[Assignment]) -> dict[str, Expre
             refuse_identity(table, field.name)
         found[field.name] = value or Expression.of(field.default or "NULL")
     return found
+
+
+def refuse_misfits(context: Context, table: Table, assignments: Sequence[Assignment]) -> None:
+    """A literal or a parameter that its column cannot hold is an error, even if no row changes."""
+    for (name, *_), given in assignments:
+        if given and given.node and all(node.kind in _FIXED for node in given.node.walk()):
+            [value] = Cells([given]).run(context)
+            if value is not None:
+                rules.of(table).assigned(context, {}, [table.field(name).name], [value])
 
 
 def refuse_identity(table: Table, name: str, advice: str = "") -> None:

@@ -25,7 +25,7 @@ _Term = tuple[int, bytes]
 
 class Upsert:
     def __init__(self, table: Table, statement: Insert, conflict: OnConflict) -> None:
-        self._table = table
+        self._table, self._assignments = table, conflict.assignments
         self._arbiters = _arbiters(table, conflict)
         program = partial(
             Program, table.columns, statement.alias, proposal=True, prefix=statement.prefix
@@ -43,6 +43,7 @@ class Upsert:
         for program in self._untried:  # A mistake in one must not wait for the first conflict.
             program.evaluate(context, [])
         self._untried = []
+        assignments.refuse_misfits(context, self._table, self._assignments)
         claims = [self._terms(row) for row in rows]
         held = self._holders(context, claims)
         results: dict[int, Record] = {}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from facetdb.core.columns import quote
 from facetdb.core.records import Record
-from facetdb.errors import QueryError
+from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.table import Table
 from facetdb.sql.context import Context
 from facetdb.sql.names import internal
@@ -48,7 +48,13 @@ class Returned:
         from facetdb.sql import evaluation, functions
 
         given = {"returned": functions.computed("returned", table.columns, self._records)}
-        columns, answer = evaluation.table(context, query(statement, internal("returned")), given)
+        text = query(statement, internal("returned"))
+        try:
+            columns, answer = evaluation.table(context, text, given)
+        except QueryError as error:
+            if getattr(statement, "others", "") and error.sqlstate in ("42P01", "42703"):
+                raise Unsupported(f"RETURNING sees only the columns of {table}: {error}") from None
+            raise
         if len(answer) != self._count:
             raise QueryError("RETURNING must give one row for each row").coded("42803")
         rows = [row for batch in answer.batches() for row in batch]

@@ -12,8 +12,14 @@ from facetdb.sql.context import Context
 from facetdb.sql.names import ROW_KEY, internal
 from facetdb.sql.result import Row
 from facetdb.sql.syntax.changes import Delete, Update
+from facetdb.sql.syntax.common import Expression
+from facetdb.sql.system.routines import MACROS
 
 TARGET = "target"
+
+_SELDOM_BOOLEAN = ("column", "negative", "+", "-", "*", "/", "%")
+
+MACROS["facetdb_condition"] = "(x BOOLEAN) AS x"
 
 
 def query(statement: Update | Delete, values: Sequence[str], table: str = "") -> str:
@@ -21,7 +27,7 @@ def query(statement: Update | Delete, values: Sequence[str], table: str = "") ->
     alias, where = quote(statement.alias), statement.where
     listed = ["1" if table else f"{alias}.{ROW_KEY}", *(f"({value}\n)" for value in values)]
     sources = [f"{table or internal(TARGET)} AS {alias}", *filter(None, [statement.others])]
-    condition = f"\nWHERE {where.text}" if where else ""
+    condition = f"\nWHERE {_condition(where)}" if where else ""
     return f"{statement.prefix}SELECT {', '.join(listed)}\nFROM {', '.join(sources)}{condition}"
 
 
@@ -46,6 +52,14 @@ def matches(
             batch = list({row[0]: row for row in batch if row[0] not in seen}.values())
             seen.update(row[0] for row in batch)
         yield {stored_key(source, row[0]): row[1:] for row in batch}
+
+
+def _condition(where: Expression) -> str:
+    """DuckDB takes any number but 0 for true, so that `WHERE id` would mean every row."""
+    node = where.node
+    if node and (node.kind in _SELDOM_BOOLEAN or (node.kind, type(node.value)) == ("constant", int)):
+        return f"facetdb_condition({where.text}\n)"
+    return where.text
 
 
 def _refuse_sets(text: str) -> None:

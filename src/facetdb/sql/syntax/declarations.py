@@ -57,10 +57,13 @@ def column(cursor: Cursor) -> Declaration:
         kind, varying = column_type(cursor)
         field = Field(name, kind, varying=varying)
     rules: list[Rule] = []
+    said_null = False
     while not (cursor.ended or cursor.word in (",", ")")):
         label = cursor.name() if cursor.take("CONSTRAINT") else ""
-        if said := cursor.take_any("NOT NULL", "NULL"):
-            field = field._replace(nullable=field.nullable and said == "NULL")
+        if cursor.take("NOT", "NULL"):
+            field = field._replace(nullable=False)
+        elif cursor.take("NULL"):
+            said_null = True
         elif cursor.word in ("DEFAULT", "GENERATED") and (field.default or counter is not None):
             raise QueryError(f"the column {name} has more than one default")
         elif cursor.take("DEFAULT"):
@@ -70,6 +73,8 @@ def column(cursor: Cursor) -> Declaration:
             field = field._replace(identity=how, nullable=False)
         else:
             rules.append(_rule(cursor, label, (name,)))
+    if said_null and not field.nullable:
+        raise QueryError(f"the column {name} is declared both NULL and NOT NULL")
     return Declaration(field, counter, tuple(rules))
 
 

@@ -1,0 +1,199 @@
+"""Expressions to which DuckDB would give another type, or another text, than PostgreSQL does.
+
+| Written | DuckDB would | Becomes |
+|---|---|---|
+| `1e2` | make a float | a decimal, if one holds it |
+| `extract(second FROM t)` | drop the fraction, and give an integer | a decimal |
+| `date_part('second', t)` | do the same | a float |
+| `small + 1` | overflow at 32,767 | an INTEGER |
+| `a_real * 2` | keep to a REAL | a DOUBLE |
+| `a_float::decimal(3,2)` | round its binary value | rounding its first 15 digits |
+| `percentile_cont`, of decimals | cut the result to their scale | a float |
+| `substr(x, -1)` | count from the end | counting from before the start |
+| `round(a_float)` | round a half away from zero | rounding to the even number |
+| `x::text` of a float, an interval or bytes | spell it in its own way | PostgreSQL's spelling |
+| `sum(an_interval)` | refuse | the sums of its months, days and microseconds |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from datetime import UTC
+from decimal import Decimal
+
+from facetdb.core.columns import INTEGER_BITS, MAX_PRECISION, ColumnType
+from facetdb.models.tables import spelling
+from facetdb.models.tables.language import types
+from facetdb.sql.dialect.decimals import float_text
+from facetdb.sql.dialect.trees import Node, Tree, arguments, become, constant, function_name, rename
+from facetdb.sql.dialect.values import duck_literal
+from facetdb.sql.system.routines import MACROS, hosted
+
+WORDS = {"EXTRACT", "DATE_PART", "ROUND", "SUBSTR", "SUBSTRING"}
+WORDS |= {"PERCENTILE_CONT", "QUANTILE_CONT", "MEDIAN"}
+"""A query that has one of these may need mending, whatever its types."""
+
+_FLOATS = ("FLOAT", "DOUBLE")
+_TAKE_INTERVALS = {"//": "/", "sum": "max"}
+"""For a function that takes no interval, one that does and gives the same type."""
+_SUBSTRINGS = {
+    2: "substr(x, CASE WHEN start < 1 THEN 1 ELSE start END)",
+    3: "CASE WHEN size < 0 THEN error('negative substring length not allowed') "
+    "WHEN start < 1 THEN substr(x, 1, CASE WHEN size + start < 1 THEN 0 ELSE size + start - 1 END) "
+    "ELSE substr(x, start, size) END",
+}
+_MAX_PLACES = 20
+_MICROSECONDS = "CAST(date_part('microseconds', x) AS DECIMAL(10,0))"
+_FRACTIONAL_FIELDS = {
+    **dict.fromkeys(("second", "seconds"), f"{_MICROSECONDS} * 0.000001"),
+    **dict.fromkeys(("millisecond", "milliseconds"), f"{_MICROSECONDS} * 0.001"),
+    "epoch": "CAST(date_part('epoch', x) AS DECIMAL(24,6))",
+    "julian": "CAST(date_part('julian', x) AS DECIMAL(24,9))",
+}
+_TEXTS = {
+    "FLOAT": "facetdb_float_text(x, 'REAL', 999999)",
+    "DOUBLE": "facetdb_float_text(x, 'DOUBLE', 999999999999999)",
+    "INTERVAL": "facetdb_text(x, 'INTERVAL')",
+    "BLOB": r"'\x' || lower(hex(x))",
+}
+_INTERVAL_PARTS = {
+    "months": "date_part('year', x) * 12 + date_part('month', x)",
+    "days": "date_part('day', x)",
+    "micros": "(date_part('hour', x) * 60 + date_part('minute', x)) * 60000000"
+    " + date_part('microseconds', x)",
+}
+_INTERVAL = (
+    "to_months(CAST(months AS INTEGER)) + to_days(CAST(days AS INTEGER))"
+    " + to_microseconds(CAST(micros AS BIGINT))"
+)
+
+# Between these bounds neither system uses an exponent, so Python need not be called.
+MACROS["facetdb_float_text"] = (
+    "(x, kind, most) AS CASE WHEN x = 0 OR abs(x) BETWEEN 0.001 AND most "
+    r"THEN regexp_replace(CAST(x AS VARCHAR), '\.0$', '') ELSE facetdb_text(x, kind) END"
+)
+
+
+@hosted("facetdb_text")
+def _text(_: object, theirs: str, name: str) -> str:
+    kind = types.named(name)
+    return spelling.writer(kind)(spelling.reader(kind)(theirs, UTC), UTC)
+
+
+def mend_untyped(tree: Tree) -> None:
+    """What needs no types, and so comes before anything asks for them."""
+    for node in tree.nodes():
+        name, parts = function_name(node), arguments(node)
+        if "e" in (text := constant(node, "NUMERIC") or "").lower():
+            _mend_exponent(tree, node, Decimal(text))
+        elif name == "date_part" and len(parts) == 2:
+            _mend_field(tree, node)
+        elif name in ("substr", "substring") and len(parts) in _SUBSTRINGS:
+            _mend_substring(tree, node)
+
+
+def mend_intervals(tree: Tree) -> None:
+    """DuckDB has no sum of intervals; and with integer division set, `/` takes none either."""
+    sites = [(node, function_name(node)) for node in tree.calls(*_TAKE_INTERVALS)]
+    if not sites or "(INTERVAL" not in tree.complaint():
+        return
+    for node, name in sites:
+        rename(node, _TAKE_INTERVALS[name])
+    try:
+        kinds = tree.types_of([arguments(node)[0] for node, _ in sites])
+    finally:
+        for node, name in sites:
+            rename(node, name)
+    for (node, name), kind in zip(sites, kinds, strict=True):
+        if kind.name == "INTERVAL" and name == "//":
+            rename(node, "/")
+        elif kind.name == "INTERVAL" and not node.get("distinct"):
+            _sum_by_parts(tree, node)
+
+
+def mend_typed(tree: Tree) -> None:
+    """Each step may change the types that the next one sees."""
+    _mend_arithmetic(tree)
+    for node, kind in _typed(tree, tree.calls("round"), lambda node: arguments(node)[0]):
+        if kind.name in _FLOATS and len(arguments(node)) == 1:
+            become(node, tree.build("round_even(CAST(x AS DOUBLE), 0)", x=arguments(node)[0]))
+    for operand, kind in _typed(tree, _interpolated(tree)):
+        if kind.name == "DECIMAL":
+            tree.wrap(operand, "CAST(x AS DOUBLE)")
+    for operand, kind in _typed(tree, _cast_to(tree, "DECIMAL")):
+        if kind.name in _FLOATS:
+            tree.wrap(operand, float_text(kind))
+    for operand, kind in _typed(tree, _cast_to(tree, "VARCHAR")):
+        if kind.name in _TEXTS:
+            tree.wrap(operand, _TEXTS[kind.name])
+    joined = [part for node in tree.calls("||", "concat", "concat_ws") for part in arguments(node)]
+    for operand, kind in _typed(tree, joined):
+        if kind.name in (*_FLOATS, "INTERVAL"):
+            tree.wrap(operand, _TEXTS[kind.name])
+
+
+def _typed(
+    tree: Tree, nodes: list[Node], operand: Callable[[Node], Node] = lambda node: node
+) -> Iterable[tuple[Node, ColumnType]]:
+    return zip(nodes, tree.types_of(list(map(operand, nodes))), strict=True)
+
+
+def _cast_to(tree: Tree, name: str) -> list[Node]:
+    casts = (node for node in tree.nodes() if node["class"] == "CAST")
+    return [node["child"] for node in casts if node["type_expr"]["type_name"].upper() == name]
+
+
+def _interpolated(tree: Tree) -> list[Node]:
+    """What a percentile is taken of, which WITHIN GROUP writes as an order."""
+    found = []
+    for node in tree.calls("quantile_cont", "percentile_cont", "median"):
+        orders = node.get("order_bys", {}).get("orders")
+        found.append(orders[0]["expression"] if orders else arguments(node)[0])
+    return found
+
+
+def _mend_arithmetic(tree: Tree) -> None:
+    pairs = [each for each in map(arguments, tree.calls("+", "-", "*", "//")) if len(each) == 2]
+    kinds = iter(tree.types_of([part for pair in pairs for part in pair]))
+    for pair in pairs:
+        typed = [(part, next(kinds).name) for part in pair]
+        for (part, own), (other, its) in (typed, typed[::-1]):
+            if own in ("TINYINT", "SMALLINT") and constant(other, "INTEGER"):
+                tree.wrap(part, "CAST(x AS INTEGER)")
+            elif own == "FLOAT" and its in (*INTEGER_BITS, "DECIMAL", "HUGEINT"):
+                tree.wrap(part, "CAST(x AS DOUBLE)")
+
+
+def _sum_by_parts(tree: Tree, node: Node) -> None:
+    """Each part keeps the call's FILTER or window."""
+    parts = {name: deepcopy(node) for name in _INTERVAL_PARTS}
+    for name, part in parts.items():
+        tree.wrap(arguments(part)[0], _INTERVAL_PARTS[name])
+    become(node, tree.build(_INTERVAL, **parts))
+
+
+def _mend_substring(tree: Tree, node: Node) -> None:
+    parts = arguments(node)
+    if not all((constant(part, "INTEGER") or "").isdecimal() for part in parts[1:]):
+        named = dict(zip(("x", "start", "size"), parts, strict=False))
+        become(node, tree.build(_SUBSTRINGS[len(parts)], **named))
+
+
+def _mend_exponent(tree: Tree, node: Node, number: Decimal) -> None:
+    places = -min(int(number.as_tuple().exponent), 0)
+    if places <= _MAX_PLACES and number.adjusted() + places < MAX_PRECISION:
+        become(node, tree.build(duck_literal(number, ColumnType("NUMERIC"))))
+
+
+def _mend_field(tree: Tree, node: Node) -> None:
+    field, moment = arguments(node)
+    if (name := constant(field, "STRING")) is None:
+        return
+    is_extract = tree.is_written(node, "extract")
+    if fractional := _FRACTIONAL_FIELDS.get(name.lower()):
+        become(node, tree.build(fractional, x=moment))
+    elif is_extract:
+        tree.wrap(node, "CAST(x AS DECIMAL(10,0))")
+    if not is_extract:
+        tree.wrap(node, "CAST(x AS DOUBLE)")
