@@ -56,7 +56,7 @@ def select(
     from facetdb.sql import executor
 
     result = executor.confined(txn, text, parameters, seconds)
-    return result.columns, result
+    return result.columns, result.exact_rows()
 
 
 class Found:
@@ -78,6 +78,9 @@ class Found:
 
     def rows(self) -> Iterator[Row]:
         return iter(self._rows)
+
+    def batches(self) -> Iterator[list[Row]]:
+        yield self._rows
 
     def arrow(self) -> pyarrow.Table:
         return self.typed()[1]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cache
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -29,6 +29,7 @@ class Columnar(Protocol):
     def names(self) -> list[str]: ...
     def columns(self) -> list[Column]: ...
     def rows(self) -> Iterator[Row]: ...
+    def batches(self) -> Iterator[list[Row]]: ...
     def arrow(self) -> pyarrow.Table: ...
 
 
@@ -87,6 +88,12 @@ class Result:
 
     def __iter__(self) -> Iterator[Row]:
         return self._unread
+
+    def exact_rows(self) -> Iterator[Row]:
+        """Every row, with a `Duration` for each interval, which keeps its months."""
+        if isinstance(self._data, list):
+            return iter(self._data)
+        return chain.from_iterable(self._data.batches())
 
     def arrow(self) -> pyarrow.Table:
         if not isinstance(self._data, list):
