@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from facetdb.core.columns import NUMERIC, Column, ColumnType, fold
+from facetdb.core.columns import BIGINT, NUMERIC, Column, ColumnType, fold, list_of
 from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import system
 from facetdb.sql.duck import View
+from facetdb.sql.oids import OID
 from facetdb.sql.query import Query
 
 _CALL = re.compile(r'(?:CAST\()*(?:main\.)?"?(\w+)"?\(')
@@ -45,6 +47,8 @@ def of(
             column = column._replace(type=kinds[0])
         elif column.type.name == "DECIMAL" and inner is not None and not _keeps_scale(inner):
             column = column._replace(type=NUMERIC)
+        elif column.type == list_of(BIGINT) and views and all(system.has(("", n)) for _, n in views):
+            column = column._replace(type=list_of(OID))
         made.append(column._replace(name=_name(item, column.name)) if item and renamed else column)
     return made
 

@@ -21,13 +21,14 @@ from facetdb.models.tables.definition import Field
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor, Name
 from facetdb.models.tables.table import Table
+from facetdb.sql.oids import OID
 
 if TYPE_CHECKING:
     from facetdb.sql.context import Context
 
 INTERNAL = "facetdb internal"
 """The schema of the views that no user names."""
-SYSTEM_TYPES = {"OID": BIGINT, "XID": BIGINT, "NAME": VARCHAR}
+SYSTEM_TYPES = {"OID": OID, "XID": BIGINT, "NAME": VARCHAR}
 """Types that only the system catalog has, and what they are here."""
 ROW_KEY = quote("facetdb key")
 

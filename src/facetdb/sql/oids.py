@@ -27,6 +27,9 @@ class PostgresType(NamedTuple):
     """For an array type, the oid of its elements."""
 
 
+OID = ColumnType("BIGINT", scale=1)
+"""A BIGINT that is served as `oid`. asyncpg needs that of the query by which it learns of types."""
+
 _BASE_TYPES = [
     PostgresType(*row)
     for row in (
@@ -128,6 +131,8 @@ def oid_of(kind: ColumnType) -> int:
         return OIDS["json"]
     if kind.name == "LIST":
         return TYPES[oid_of(innermost(kind)[0])].array
+    if kind == OID:
+        return OIDS["oid"]
     if is_record(kind):
         return OIDS["record"]
     if kind.name == "VARCHAR" and kind.size:

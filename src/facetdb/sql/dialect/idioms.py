@@ -33,6 +33,17 @@ _SCHEMAS = {"nspname", "schemaname", "schema_name", "table_schema", "constraint_
 _SCHEMAS |= {"sequence_schema"}
 _NAMING = {name.lower(): f"{function}_name" for name, function in system.CASTS.items()}
 _TAKE_NAMES = {"||", "concat", "format", "nextval", "currval", "setval", "pg_get_serial_sequence"}
+_JSON_ROWS = {
+    "array_elements": "json_extract(a0, '$[*]')",
+    "array_elements_text": "json_extract_string(a0, '$[*]')",
+    "object_keys": "json_keys(a0)",
+}
+ROWS = {
+    **{f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON_ROWS.items()},
+    "regexp_split_to_table": "regexp_split_to_array(a0, a1)",
+    "string_to_table": "string_to_array(a0, a1)",
+}
+"""The functions that make rows of one column, each with the list of its values."""
 
 
 def mend(tree: Tree) -> None:
@@ -46,6 +57,9 @@ def mend(tree: Tree) -> None:
         _mend_vectors(tree, nodes, shown)
     if any(map(system.has, tables)):
         _mend_schemas(tree, nodes)
+    for source in (each for query in tree.queries() for each in _sources(query)):
+        if (name := function_name(source.get("function", {}))) in ROWS:
+            _name_column(source, name, nodes)
     for node in tree.nodes():
         if node["class"] == "FUNCTION" and (mended := _CALLS.get(function_name(node))):
             mended(tree, node)
@@ -133,6 +147,17 @@ def _mend_schemas(tree: Tree, nodes: list[Node]) -> None:
                     _wrap(tree, each, "facetdb_schema(x)")
 
 
+def _name_column(source: Node, function: str, nodes: list[Node]) -> None:
+    """Name the one column of a call in FROM. The call's alias stands for that column too."""
+    alias = source["alias"] = source["alias"] or function
+    [column, *_] = source["column_name_alias"] = source["column_name_alias"] or [
+        "value" if "elements" in function else alias
+    ]
+    for node in nodes:
+        if list(map(fold, node.get("column_names", ()))) == [fold(alias)]:
+            node["column_names"] = [alias, column]
+
+
 def _mend_containment(tree: Tree) -> None:
     """DuckDB has `@>` and `<@` only for lists, and cannot bind a query that uses them otherwise."""
     sites = [(node, {**node}) for node in tree.nodes() if function_name(node) in ("@>", "<@")]
@@ -165,11 +190,12 @@ def _call(tree: Tree, node: Node, template: str) -> None:
     """`{}` in the template stands for every argument but the first, `a0`, as a list of texts."""
     parts = {f"a{at}": part for at, part in enumerate(arguments(node))}
     rest = ", ".join(f"CAST({name} AS VARCHAR)" for name in list(parts)[1:])
-    become(node, tree.build(template.format(f"CAST([{rest}] AS VARCHAR[])"), **parts))
+    with suppress(KeyError):  # It has too few arguments, and DuckDB will say so.
+        become(node, tree.build(template.format(f"CAST([{rest}] AS VARCHAR[])"), **parts))
 
 
 def _templated(template: str) -> Mender:
-    return lambda tree, node: _call(tree, node, template) if node["arguments"] else None
+    return lambda tree, node: _call(tree, node, template)
 
 
 def _format(tree: Tree, node: Node) -> None:
@@ -217,6 +243,7 @@ _CALLS: dict[str, Mender] = {
     "jsonb_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
     "json_extract_path": _templated("json_extract(a0, facetdb_json_path({}))"),
     "json_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
+    **{name: _templated(f"unnest({its})") for name, its in ROWS.items()},
     "cardinality": _renamed("facetdb_cardinality"),
     "array_length": _renamed("facetdb_array_length"),
     "format": _format,

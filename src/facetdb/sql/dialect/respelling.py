@@ -219,6 +219,22 @@ def _similar(cursor: Cursor) -> Iterator[Edit]:
         yield _instead(pattern, f"facetdb_similar({written})")
 
 
+def _unnest(cursor: Cursor) -> Iterator[Edit]:
+    """DuckDB takes several lists side by side only in a select list."""
+    first = cursor.at
+    if cursor.take("UNNEST", "(") and cursor.word != ")":
+        lists = cursor.several(lambda: cursor.until((",",)))
+        if len(lists) > 1 and not any(":=" in each or "=>" in each for each in lists):
+            cursor.expect(")")
+            if cursor.take("WITH", "ORDINALITY"):
+                longest = f"greatest({', '.join(f'len({each})' for each in lists)})"
+                lists += (f"range(1, {longest} + 1)",)
+            listed = ", ".join(f"unnest({each})" for each in lists)
+            yield _passed(cursor, first, respelled(f"(SELECT {listed})"))
+            return
+    cursor.at = first
+
+
 def _cypher(cursor: Cursor) -> Iterator[Edit]:
     """Give the call a first argument: the name of the view that will have its rows."""
     if cursor.peek().word == "(" and not _CYPHER_NAME.fullmatch(cursor.peek(2).value):
@@ -239,6 +255,7 @@ _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     "->": _json_step,
     **dict.fromkeys(("#>", "#>>"), _json_path),
     "SIMILAR": _similar,
+    "UNNEST": _unnest,
     "PG_PARTITION_ANCESTORS": _ancestors,
     CYPHER.upper(): _cypher,
 }

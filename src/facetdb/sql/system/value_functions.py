@@ -31,9 +31,7 @@ _LENGTH = (
 _JSON = {
     "typeof": """(a) AS CASE json_type(a) WHEN 'VARCHAR' THEN 'string' WHEN 'BIGINT' THEN 'number'
         WHEN 'UBIGINT' THEN 'number' WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type(a)) END""",
-    "object_keys": "(a) AS unnest(json_keys(a))",
-    "array_elements": "(a) AS unnest(json_extract(a, '$[*]'))",
-    "array_elements_text": "(a) AS unnest(json_extract_string(a, '$[*]'))",
+    "each_text": "(a) AS TABLE SELECT key, value ->> '$' AS value FROM json_each(a)",
 }
 
 MACROS.update({f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON.items()})
@@ -53,6 +51,7 @@ MACROS.update(
     facetdb_array_length=f"(a) AS len(a), {_LENGTH}",
     facetdb_cardinality="""(a) AS CAST(CASE WHEN typeof(a) LIKE '%[][]'
         THEN len(a) * coalesce(json_array_length(to_json(a), '/0'), 0) ELSE len(a) END AS INT)""",
+    jsonb_each="(a) AS TABLE SELECT key, value FROM json_each(a)",
     to_jsonb="(a) AS to_json(a)",
     jsonb_array_length="""(a) AS CASE WHEN json_type(a) <> 'ARRAY'
         THEN error('the JSON value is not an array') ELSE CAST(json_array_length(a) AS INTEGER) END""",
