@@ -17,10 +17,11 @@ def test_the_key_of_documents_is_also_kept_as_a_field(bench):
 def test_a_primary_key_of_several_columns(bench):
     bench.table("a,b\n1,2\n1,1\n", key="a, B")
     assert bench.source("t").identity == ("a", "b")
-    assert "line 2: t already has a row with the primary key a = 1, b = 2" in bench.refused(
-        "b,a\n2,1\n"
-    )
-    assert "line 3: b of t cannot be NULL" in bench.refused("a,b\n5,5\n6,\n")
+    said = bench.refused("b,a\n2,1\n")
+    assert 'line 2: duplicate key value violates unique constraint "t_pkey"' in said
+    assert "t already has a row with a = 1, b = 2" in said
+    said = bench.refused("a,b\n5,5\n6,\n")
+    assert "line 3: null value violates not-null constraint: b of t cannot be NULL" in said
 
 
 def test_an_existing_table_rules(bench):

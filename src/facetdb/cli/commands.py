@@ -10,6 +10,7 @@ import typer
 
 import facetdb
 from facetdb.cli.output import table_lines
+from facetdb.core.columns import ColumnType
 from facetdb.sql.result import Result
 
 Target = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
@@ -39,7 +40,7 @@ def sql_command(
     with facetdb.open(database, create=creates) as db:
         result = db.sql(text)
     if result.columns:
-        _print_rows(result.columns, result, format)
+        _print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
         print(f"OK, {result.rowcount:,} row{'s' * (result.rowcount != 1)}", file=sys.stderr)
 
@@ -76,13 +77,18 @@ def cypher_command(
         print("OK", *said or ["nothing changed"], sep=", ", file=sys.stderr)
 
 
-def _print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:
+def _print_rows(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    format: Format,
+    types: Sequence[ColumnType] = (),
+) -> None:
     if format is Format.table:
         print(*table_lines(columns, list(rows)), sep="\n")
     else:
         from facetdb.transfer.writers import write_rows
 
-        write_rows(columns, rows, format.value, sys.stdout.buffer)
+        write_rows(columns, rows, format.value, sys.stdout.buffer, types)
 
 
 def demo_command(

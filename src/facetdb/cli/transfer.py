@@ -1,9 +1,11 @@
 """The commands that move files in and out."""
 
 import gc
+import os
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -110,7 +112,7 @@ def import_command(
     for path in paths:
         check_input(path, format)
     gc.set_threshold(200_000)  # Batches hold no cycles, and searching them costs a fifth of a load.
-    with facetdb.open(database) as db, progress_bar() as progress:
+    with _opened_or_made(database) as db, progress_bar() as progress:
         report = db.import_files(
             paths,
             into,
@@ -157,6 +159,25 @@ def export_command(
         report = db.export_file(name, path, format=format, progress=bar)
     done = f"Exported {report.source}: {count(report.records, _NOUNS[report.kind])}"
     print(printable(done), file=sys.stderr)
+
+
+@contextmanager
+def _opened_or_made(database: str) -> Iterator[facetdb.Database]:
+    """A file that is made here is removed after a failure, unless another has come to use it."""
+    is_new, unused = "://" not in database and not os.path.lexists(database), False
+    try:
+        with facetdb.open(database) as db:
+            try:
+                yield db
+            except BaseException:
+                with suppress(facetdb.Error):
+                    unused = is_new and not db.info().containers
+                raise
+    finally:
+        if unused and not os.path.exists(f"{database}-wal"):  # The last to close removes that.
+            shutil.rmtree(f"{database}-cache", ignore_errors=True)
+            with suppress(OSError):
+                os.remove(database)
 
 
 def _assignment(text: str) -> tuple[str, str]:

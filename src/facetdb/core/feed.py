@@ -122,7 +122,8 @@ class ChangeFeed:
         if source.container.watch != place.watch:
             raise HistoryLost(
                 f"the token is not from {source} as it now is: it is from another feed or "
-                f"database, or {source} was replaced or unwatched. Start again without `since`."
+                f"database, or {source} was replaced, unwatched, or rebuilt with another key or "
+                "type. Start again without `since`."
             )
         changes: list[Change] = []
         for row in txn.use_session(self._rows):

@@ -6,12 +6,15 @@ A file has either cells of text, whose types are still to be found, or values th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facetdb.core.columns import Column, ColumnType
 from facetdb.core.records import Record, Source
+from facetdb.errors import Error
+from facetdb.models.tables.language import types
 from facetdb.transfer.files import InputFile
-from facetdb.transfer.options import ANY_DECIMAL, Reading, parse_type
+from facetdb.transfer.options import Reading
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -103,6 +106,7 @@ def _checked(kind: ColumnType) -> ColumnType:
         _checked(member)
     if kind.name in ("LIST", "STRUCT") and kind.members:
         return kind
-    if kind == ANY_DECIMAL or parse_type(str(kind)) != kind:
-        raise ValueError(f"{kind} is not a type")
-    return kind
+    with suppress(Error):
+        if kind.name == "FLOAT" or types.named(str(kind)) == kind:  # In SQL that word is DOUBLE.
+            return kind
+    raise ValueError(f"{kind} is not a type")

@@ -34,6 +34,7 @@ from facetdb.models.documents.errors import DuplicateKeyError, Refusal
 from facetdb.models.documents.indexes import definitions
 from facetdb.models.tables import lifecycle
 from facetdb.models.tables import table as tables
+from facetdb.transfer import dependents
 from facetdb.transfer.batches import DOCUMENTS, TABLE, Records, batch_size
 from facetdb.transfer.files import refusal, show
 
@@ -83,8 +84,11 @@ def append(
         container = catalog.find(txn, existing.namespace, existing.name, INSERT)
         if container is None or container.id != existing.id:
             raise refusal(f"{existing} was dropped or replaced meanwhile; try again", Conflict)
+        ahead = dependents.ForwardReferences(container)
         for batch in batches:
-            _add(txn, container, batch, insert)
+            _add(txn, ahead.container, batch, insert)
+            ahead.note(txn, batch)
+        ahead.settle(txn)
 
 
 def create(
@@ -106,6 +110,8 @@ def create(
             documents.check_name(target.name)
         if old is None:  # Find out now, not after the load, if the name cannot be had.
             catalog.check_vacant(txn, target.namespace, target.name)
+        else:
+            dependents.refuse_replacing(txn, old, columns)
         staging.renew(txn, name)
 
     def fill(txn: Transaction, batch: Records) -> None:
@@ -116,6 +122,7 @@ def create(
         if current is not None:
             if old is None or current.id != old.id:
                 raise refusal(f"another writer made {target} meanwhile; try again", AlreadyExists)
+            dependents.refuse_replacing(txn, current, columns)
             lifecycle.vacate(txn, current)
         staging.publish(txn, name, target.namespace, target.name)
 

@@ -19,15 +19,18 @@ import pyarrow.compute as pc
 
 from facetdb.columnar.arrow import arrow_type
 from facetdb.core.columns import INTEGER_BITS, VARCHAR, ColumnType
+from facetdb.core.scalars import Duration
+from facetdb.errors import QueryError
+from facetdb.models.tables import spelling as sql_spelling
 from facetdb.models.tables.cells import Misfit, fitter
 from facetdb.transfer import spelling
 from facetdb.transfer.options import ANY_DECIMAL, Reading
 from facetdb.transfer.spelling import KINDS, matches
-from facetdb.transfer.text import plain_text
+from facetdb.transfer.text import plain_json, plain_text
 
 Convert = Callable[[Any], Any]
 
-NUMERIC = {*INTEGER_BITS, "FLOAT", "DOUBLE", "DECIMAL"}
+NUMERIC = {*INTEGER_BITS, "FLOAT", "DOUBLE", "DECIMAL", "NUMERIC"}
 DATED = {"DATE", "TIMESTAMP", "TIMESTAMPTZ"}
 
 _ANY_NUMBER = re.compile(f"{spelling.NUMBER}|{KINDS['nonfinite']}", re.ASCII)
@@ -40,8 +43,10 @@ _TRUTHS = {
 }
 _READY = {**dict.fromkeys(INTEGER_BITS, int), "VARCHAR": str, "BOOLEAN": bool, "DECIMAL": Decimal}
 """For a type, the class whose values need only be checked."""
+_VERBATIM = {"VARCHAR", "CHAR", "JSON"}
 _SINGLE = struct.Struct("f")
-_FAILURES = (Misfit, ValueError, ArithmeticError, LookupError, RecursionError)
+_FAILURES = (Misfit, ValueError, ArithmeticError, LookupError, RecursionError, QueryError)
+_TOO_FINE = re.compile(r"\.\d{6}0*[1-9]")
 
 
 class MisfitAt(Exception):
@@ -52,7 +57,7 @@ class MisfitAt(Exception):
 
 
 class Converter:
-    """Makes values of one type. Empty text is null in any type but VARCHAR."""
+    """Makes values of one type. Empty text is null in any type but VARCHAR and CHAR."""
 
     def __init__(self, kind: ColumnType, reading: Reading, *, asked: bool) -> None:
         """A type that was `asked` for may round to a double, and drops currency signs."""
@@ -91,9 +96,10 @@ class Converter:
         return converted
 
     def _value(self, value: Any) -> Any:
-        if type(value) is str and self.kind.name != "VARCHAR":
+        if type(value) is str and self.kind.name not in _VERBATIM:
             value = value.strip() or None
-        return None if value is None else self._fit(self._make(self, value))
+        made = None if value is None else self._make(self, value)
+        return None if made is None else self._fit(made)
 
     def _integer(self, value: Any) -> int:
         if type(value) is int:
@@ -146,6 +152,27 @@ class Converter:
             return time.fromisoformat(value if value[2] == ":" else f"0{value}")
         return value
 
+    def _zoned_time(self, value: Any) -> Any:
+        """One without an offset counts as UTC, as a timestamp does."""
+        return self._spelled(plain_text(value))
+
+    def _interval(self, value: Any) -> Any:
+        if isinstance(value, Duration):
+            return value
+        if isinstance(value, int | float | Decimal) or _ANY_NUMBER.fullmatch(plain_text(value)):
+            raise Misfit  # It does not say its unit.
+        return self._spelled(plain_text(value))
+
+    def _spelled(self, text: str) -> Any:
+        if _TOO_FINE.search(text):
+            raise Misfit
+        return sql_spelling.reader(self.kind)(text, UTC)
+
+    def _json(self, value: Any) -> Any:
+        """Text is taken to be JSON already."""
+        text = value if isinstance(value, str) else plain_json(value)
+        return sql_spelling.reader(self.kind)(text, UTC) if text.strip() else None
+
     def _moment(self, value: Any) -> datetime:
         if isinstance(value, datetime):
             return value
@@ -176,9 +203,23 @@ class Converter:
 
     def _struct(self, value: Any) -> dict[str, Any]:
         fields = _nested(value, dict)
+        if not fields.keys() <= self._members.keys():  # The keys of a MAP need not be text.
+            fields = {plain_text(name): item for name, item in fields.items()}
         if not fields.keys() <= self._members.keys():
             raise Misfit
         return {name: member._value(fields.get(name)) for name, member in self._members.items()}
+
+    def _map(self, value: Any) -> dict[Any, Any]:
+        """From an object, or from Parquet's list of keys and values."""
+        key, item = self._members.values()
+        if type(value) is list:
+            pairs = [tuple(_nested(pair, dict).values()) for pair in value]
+        else:
+            pairs = list(_nested(value, dict).items())
+        made = {key._value(name): item._value(each) for name, each in pairs}
+        if len(made) < len(pairs):
+            raise Misfit
+        return made
 
 
 def _nested(value: Any, wanted: type) -> Any:
@@ -205,7 +246,12 @@ def _each(make: Convert) -> Callable[[Converter, pa.Array], list[Any]]:
 
 _MAKERS: dict[str, Callable[[Converter, Any], Any]] = {
     **dict.fromkeys(INTEGER_BITS, Converter._integer),
-    "DECIMAL": Converter._decimal,
+    **dict.fromkeys(("DECIMAL", "NUMERIC"), Converter._decimal),
+    **dict.fromkeys(("JSON", "JSONB"), Converter._json),
+    "CHAR": Converter._text,
+    "TIMETZ": Converter._zoned_time,
+    "INTERVAL": Converter._interval,
+    "MAP": Converter._map,
     "FLOAT": Converter._real,
     "DOUBLE": Converter._real,
     "BOOLEAN": Converter._boolean,
@@ -224,7 +270,7 @@ _AT_ONCE: dict[str, tuple[str, Callable[[Converter, pa.Array], list[Any]]]] = {
     **dict.fromkeys(INTEGER_BITS, (r"-?\d+", _cast)),
     "DOUBLE": (r"-?\d{1,40}(\.\d+)?([eE][-+]?\d\d?)?", _cast),
     "BOOLEAN": (KINDS["boolean"], _cast),
-    "DECIMAL": (spelling.NUMBER, _each(Decimal)),
+    **dict.fromkeys(("DECIMAL", "NUMERIC"), (spelling.NUMBER, _each(Decimal))),
     "DATE": (KINDS["date"], _each(date.fromisoformat)),
     "TIMESTAMP": (_ISO, _each(spelling.moment_of)),
     "TIMESTAMPTZ": (_ISO, _each(spelling.moment_of)),

@@ -13,10 +13,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from facetdb.core import catalog
 from facetdb.core.records import Record, Source, named_source
 from facetdb.core.runners import Autocommit
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, StorageError, Unsupported
+from facetdb.models.tables import views
 from facetdb.transfer import files, parquet, writers
 from facetdb.transfer.batches import DOCUMENTS, EDGES, NODES, TABLE, Contents, Origin
 from facetdb.transfer.files import STANDARD_STREAM, PathLike, Progress
@@ -63,6 +65,7 @@ def export_file(
         attempts += 1
         if streaming and attempts > 1:
             raise StorageError(f"the export to {shown} lost its snapshot half way; run it again")
+        _refuse_view(txn, name)
         source, written = named_source(txn, name), 0
 
         def read(stage: str) -> Iterator[list[Record]]:
@@ -91,6 +94,16 @@ def export_file(
     except OSError as error:
         kept = "" if streaming else " Any file of that name is as it was."
         raise StorageError(f"cannot write {shown}: {error.strerror or error}.{kept}") from None
+
+
+def _refuse_view(txn: Transaction, name: str) -> None:
+    namespace, _, rest = name.partition(".")
+    found = catalog.find(txn, catalog.MAIN, name) or (rest and catalog.find(txn, namespace, rest))
+    if found and found.model == views.MODEL:
+        raise Unsupported(
+            f"{found} is a view, which has no records of its own; write its rows with "
+            f"facetdb sql DB 'SELECT * FROM {found}' --format csv"
+        )
 
 
 def _origin(source: Source) -> Origin:

@@ -17,6 +17,7 @@ from bson import Code, DBRef, json_util
 from bson.binary import UUID_SUBTYPE, Binary, UuidRepresentation
 from bson.codec_options import DatetimeConversion
 
+from facetdb.core.scalars import Duration
 from facetdb.models.documents.values import decimals
 from facetdb.transfer.files import show
 from facetdb.transfer.text import plain_json, plain_text
@@ -104,7 +105,10 @@ def wrap(value: Any, declared: bool) -> Any:
     if cls is str or cls is bool or value is None:
         return value
     if cls is dict:
-        fields = {name: wrap(item, declared) for name, item in value.items()}
+        fields = {
+            name if type(name) is str else plain_text(name): wrap(item, declared)
+            for name, item in value.items()
+        }
         return {OWN: {"object": list(fields.items())}} if _is_wrapper(fields) else fields
     if cls is list:
         return [wrap(item, declared) for item in value]
@@ -116,6 +120,8 @@ def wrap(value: Any, declared: bool) -> Any:
         return (
             {"$numberDecimal": str(value)} if _fits(value) else _beyond("decimal", value, declared)
         )
+    if cls is Duration and declared:
+        return plain_text(value)
     if cls is date and declared:
         value = datetime.combine(value, time())
     elif cls is date or cls is time:

@@ -13,7 +13,7 @@ from facetdb.core.columns import Column, ColumnType
 from facetdb.core.runners import Autocommit
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.models.tables import table as tables
-from facetdb.transfer import bulk, containers, files, graphs
+from facetdb.transfer import bulk, containers, dependents, files, graphs
 from facetdb.transfer.batches import DOCUMENTS, EDGES, KINDS, NODES, TABLE, Reader, Records
 from facetdb.transfer.containers import Insert, Target
 from facetdb.transfer.files import InputFile, PathLike, Progress, refusal
@@ -135,6 +135,8 @@ class _Import(NamedTuple):
             containers.create(self.runner, target, *self._define(plan, key, table), batches)
         else:
             containers.create(self.runner, target, None, (), batches)
+        if table and replace:
+            plan.notes += dependents.losses(table)
         action = "replaced" if existing and replace else "appended" if existing else "created"
         return ImportReport(str(target), action, {kind: plan.count}, plan.shown, plan.notes)
 

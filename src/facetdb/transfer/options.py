@@ -20,8 +20,10 @@ _TYPES = {
             *columns.INTEGER_BITS,
             *("BOOLEAN", "FLOAT", "DOUBLE", "DECIMAL", "VARCHAR", "BLOB", "UUID"),
             *("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ"),
+            *("TIMETZ", "INTERVAL", "JSON", "JSONB"),
         )
     },
+    "CHAR": ColumnType("CHAR", 1),
     "BOOL": columns.BOOLEAN,
     "INT": columns.INTEGER,
     "NUMERIC": ANY_DECIMAL,
@@ -100,7 +102,10 @@ def parse_type(text: str) -> ColumnType:
     kind = _TYPES[match[1]]
     if match[2] or (kind == ANY_DECIMAL and match[4]):
         size, scale = int(match[2] or 0), int(match[3] or 0)
-        limits = {"DECIMAL": scale <= size <= MAX_PRECISION, "VARCHAR": not match[3]}
+        limits = {
+            "DECIMAL": scale <= size <= MAX_PRECISION,
+        }
+        limits |= dict.fromkeys(("CHAR", "VARCHAR"), not match[3])
         if not size or not limits.get(kind.name):
             raise InvalidArgument(
                 f"{text!r} is not a type; sizes are written as in VARCHAR(40) and DECIMAL(18,2), "

@@ -3,11 +3,16 @@
 The metadata key "facetdb" holds the `Origin`, the names of the columns and, for schemaless
 records, a recipe (see `recipes`). A record that the recipe does not give back exactly is also
 stored whole in the column `_facetdb`: a document as BSON, a node or an edge as MessagePack.
+
+A NUMERIC column is a DECIMAL that holds all of its values, or else text. Its table has a column
+`_facetdb` too, with the number of places that each of a row's NUMERIC values has, a byte for each.
+Intervals and times with a zone are text.
 """
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import IO, Any
 
 import pyarrow as pa
@@ -15,10 +20,10 @@ import pyarrow.parquet as pq
 
 from facetdb.columnar.arrow import arrow_type, to_table
 from facetdb.columnar.census import Census
-from facetdb.columnar.shapes import record_shape
+from facetdb.columnar.shapes import record_shape, take_census
 from facetdb.core import columns, values
 from facetdb.core.columns import MAX_PRECISION, ColumnType
-from facetdb.core.records import Record
+from facetdb.core.records import Record, Rows
 from facetdb.errors import Corrupt
 from facetdb.models.documents.values import codec
 from facetdb.transfer import recipes
@@ -32,6 +37,7 @@ from facetdb.transfer.batches import (
     Reader,
     Records,
 )
+from facetdb.transfer.convert import Converter, MisfitAt
 from facetdb.transfer.files import InputFile, show
 from facetdb.transfer.options import Reading
 
@@ -39,7 +45,8 @@ _METADATA, _WHOLE = b"facetdb", "_facetdb"
 _GROUP_BYTES, _GROUP_ROWS = 32 << 20, 1 << 17
 _BATCH_BYTES = 4 << 20
 _SAMPLE = 300
-_DAMAGE = (pa.ArrowException, OSError, ValueError, TypeError, LookupError, ArithmeticError, Corrupt)
+_EXACTLY = Context(prec=MAX_PRECISION, traps=[Inexact, InvalidOperation])
+_DAMAGE = (pa.ArrowException, OSError, ValueError, TypeError, LookupError, ArithmeticError)
 
 _TYPES: list[tuple[Callable[[Any], bool], ColumnType]] = [
     (pa.types.is_boolean, columns.BOOLEAN),
@@ -68,15 +75,19 @@ def write(contents: Contents, stream: IO[bytes]) -> None:
             census.add([b""] * len(records), records)
             if len(sample) < _SAMPLE:
                 sample += records
+    free = _numerics(origin)
+    for records in contents.read("Reading") if free else ():
+        census.update(take_census(source, Rows([b""] * len(records), records)))
     shape = record_shape(source, census)
     schema = to_table(shape, []).schema
     described: dict[str, Any] = {"origin": origin.dump()}
-    if source.schemaless:
-        described["recipe"] = recipes.learn(shape, sample)
+    if source.schemaless or free:
         whole = _WHOLE
         while whole in map(str.casefold, schema.names):
             whole += "_"
         schema = schema.append(pa.field(whole, pa.binary()))
+    if source.schemaless:
+        described["recipe"] = recipes.learn(shape, sample)
         restore = recipes.restorer(described["recipe"])
         encode = codec.encode if origin.kind == DOCUMENTS else values.encode
     schema = schema.with_metadata({_METADATA: json.dumps(described | {"names": schema.names})})
@@ -88,6 +99,9 @@ def write(contents: Contents, stream: IO[bytes]) -> None:
             if source.schemaless:
                 pairs = zip(records, map(restore, table.to_pylist()), strict=True)
                 table = table.append_column(whole, _exceptions(pairs, encode))
+            elif free:
+                places = [bytes(_places(record[name]) for name in free) for record in records]
+                table = table.append_column(whole, pa.array(places, pa.binary()))
             group.append(table)
             size, rows = size + table.nbytes, rows + len(table)
             if size >= _GROUP_BYTES or rows >= _GROUP_ROWS:
@@ -95,6 +109,18 @@ def write(contents: Contents, stream: IO[bytes]) -> None:
                 group, size, rows = [], 0, 0
         if group:
             writer.write_table(pa.concat_tables(group))
+
+
+def _numerics(origin: Origin | None) -> list[str]:
+    return [name for name, kind, _ in origin.columns if kind == columns.NUMERIC] if origin else []
+
+
+def _places(number: Decimal | None) -> int:
+    return 0 if number is None else -int(number.as_tuple().exponent)
+
+
+def _with_places(number: Decimal | str | None, places: int) -> Decimal | None:
+    return None if number is None else _EXACTLY.quantize(Decimal(number), Decimal(f"1e-{places}"))
 
 
 def _exceptions(pairs: Iterator[tuple[Record, Record]], encode: Callable[[Any], bytes]) -> pa.Array:
@@ -121,10 +147,13 @@ class ParquetFile(Reader):
             if self.origin and self.origin.kind != TABLE:
                 self._restore = recipes.restorer(described["recipe"])
                 return
-            self.names = schema.names
-            self.declared = {field.name: self._type_of(parquet, field) for field in schema}
+            self._free = _numerics(self.origin)
+            fields = list(schema)[: -1 if self._free else None]
+            self.names = [field.name for field in fields]
+            self._stored = {field.name: self._type_of(parquet, field) for field in fields}
+            self.declared = dict(self._stored)
             for name, kind, _ in self.origin.columns if self.origin else ():
-                if arrow_type(kind) == arrow_type(self.declared[name]):
+                if name in self._free or _stored_as(kind) == _stored_as(self._stored[name]):
                     self.declared[name] = kind
 
     def batches(self, exact: bool) -> Iterator[Records]:
@@ -137,8 +166,17 @@ class ParquetFile(Reader):
                 yield Records(self, records, lines, done / parquet.metadata.num_rows)
 
     def _plain(self, batch: pa.RecordBatch) -> list[Record]:
-        lists = [_cast(batch[name], kind).to_pylist() for name, kind in self.declared.items()]
+        lists = [self._column(batch, name) for name in self.names]
         return [dict(zip(self.names, row, strict=True)) for row in zip(*lists, strict=True)]
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> list[Any]:
+        cells, kind = _cast(batch[name], self._stored[name]).to_pylist(), self.declared[name]
+        if name in self._free:
+            at, places = self._free.index(name), batch.columns[-1].to_pylist()
+            return [_with_places(cell, row[at]) for cell, row in zip(cells, places, strict=True)]
+        if kind != self._stored[name] and _is_recast(kind):
+            return Converter(kind, Reading(), asked=True).values(cells)
+        return list(cells)
 
     def _restored(self, batch: pa.RecordBatch) -> list[Record]:
         assert self.origin is not None
@@ -179,7 +217,7 @@ class ParquetFile(Reader):
                 yield pq.ParquetFile(
                     stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
                 )
-            except _DAMAGE as error:
+            except (*_DAMAGE, Corrupt, MisfitAt) as error:
                 cause = " ".join(str(error).split())
                 raise self.file.fault(None, f"it cannot be read as Parquet ({cause})") from None
 
@@ -200,6 +238,16 @@ def _column_type(kind: pa.DataType, nanoseconds_as_text: bool) -> ColumnType:
     found = next((column for test, column in _TYPES if test(kind)), columns.VARCHAR)
     too_fine = nanoseconds_as_text and found.name.startswith("TIME") and kind.unit == "ns"
     return columns.VARCHAR if too_fine else found
+
+
+def _stored_as(kind: ColumnType) -> ColumnType:
+    return _column_type(arrow_type(kind), False)
+
+
+def _is_recast(kind: ColumnType) -> bool:
+    """Whether its values are others in Parquet, or must be checked to be of it."""
+    own = kind.name in ("INTERVAL", "TIMETZ", "MAP", "JSON", "JSONB", "CHAR")
+    return own or any(_is_recast(member) for _, member in kind.members)
 
 
 def _cast(array: pa.Array, kind: ColumnType) -> pa.Array:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facetdb.core.columns import VARCHAR, ColumnType
+from facetdb.core.jsoncells import holds_json, within_json
 from facetdb.core.records import Record
 from facetdb.errors import InvalidArgument
 from facetdb.models.tables.table import MAX_COLUMNS, Table
@@ -25,6 +26,7 @@ from facetdb.transfer.grid import Grid
 from facetdb.transfer.options import ANY_DECIMAL, Reading
 from facetdb.transfer.spelling import BSON_DIGITS
 from facetdb.transfer.survey import Profile
+from facetdb.transfer.text import plain_json
 
 
 class Plan:
@@ -114,6 +116,8 @@ class Plan:
                 self._set(name, Choice(settled[name]), True)
             elif name in dated:
                 self._set(name, chooser.moment(name, profile), True)
+            elif name in studied and self._is_decimal(name) and (exact := chooser.decimal(profile)):
+                self._set(name, Choice(exact), True)
             elif name in studied or self._kind == TABLE:
                 self._set(name, chooser.choose(name, profile), True)
         for name in self._asked.keys() - profiles.keys():
@@ -142,6 +146,8 @@ class Plan:
             if self._kind != TABLE and name not in {*self._asked, *self._untyped(reader)}:
                 continue
             values = [records[at][name] for at in holders]
+            if not reader.names and holds_json(converter.kind):  # There a string is a JSON string.
+                values = [within_json(converter.kind, value, plain_json) for value in values]
             try:
                 converted = converter.values(values)
             except MisfitAt as misfit:
@@ -224,6 +230,11 @@ class Plan:
             return list(reader.names)
         declared = reader.declared.items() if self._kind == DOCUMENTS else ()
         return [name for name, kind in declared if _has(kind, _beyond_bson)]
+
+    def _is_decimal(self, name: str) -> bool:
+        """Whether every file declares a field of documents to hold decimals."""
+        kinds = [reader.declared.get(name, VARCHAR).name for reader in self._readers]
+        return self._kind == DOCUMENTS and set(kinds) <= {"DECIMAL", "NUMERIC"}
 
     def _wanted(self, reader: Reader) -> bool:
         return bool(self._kind == TABLE or self._asked or (reader.names and self._converters))
@@ -310,6 +321,8 @@ def _has(kind: ColumnType, test: Callable[[ColumnType], bool]) -> bool:
 
 
 def _beyond_bson(kind: ColumnType) -> bool:
+    if kind.name in ("INTERVAL", "MAP", "NUMERIC"):
+        return True
     return kind.name.startswith("TIME") or (kind.name == "DECIMAL" and kind.size > BSON_DIGITS)
 
 

@@ -18,6 +18,7 @@ from facetdb.transfer.batches import Cells, Reader
 from facetdb.transfer.files import show
 from facetdb.transfer.options import Reading
 from facetdb.transfer.spelling import MONEY_PLACES, matches
+from facetdb.transfer.text import plain_text
 
 MAX_MEMBERS, MAX_DEPTH = 200, 16
 """Objects with more names than this, or nested deeper, go into a table as JSON text."""
@@ -138,7 +139,9 @@ class Profile:
             if len(self.members) > MAX_MEMBERS:
                 return
             values = [fields.get(name) for fields in objects]
-            self.members.setdefault(name, Profile()).add_values(reader, values, lines, depth)
+            self.members.setdefault(plain_text(name), Profile()).add_values(
+                reader, values, lines, depth
+            )
 
     def _add_numbers(
         self, reader: Reader, kind: str, numbers: Sequence[Any], lines: Sequence[int]

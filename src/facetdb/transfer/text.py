@@ -26,6 +26,12 @@ class Scientific(float):
     written: str
 
 
+class Json(str):
+    """The text of a JSON or JSONB value, which within JSON is written as that value."""
+
+    __slots__ = ()
+
+
 def plain_text(value: Any) -> str:
     return _speller(type(value))(value)  # type: ignore[arg-type]
 
@@ -93,6 +99,7 @@ _NUMBERS: dict[type, Speller] = {
 _OTHERS: dict[type, Speller] = {
     type(None): lambda _: "null",
     bool: lambda value: "true" if value else "false",
+    Json: lambda text: text.replace("\r", " ").replace("\n", " "),  # No string has them unescaped.
     dict: _object,
     list: _array,
     tuple: _array,

@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any
 
+from facetdb.core.columns import ColumnType, struct_of
+from facetdb.core.jsoncells import holds_json, within_json
+from facetdb.core.records import Record
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.transfer import extended, formulas
 from facetdb.transfer.batches import DOCUMENTS, TABLE, Contents, batch_size
 from facetdb.transfer.grid import NULL
 from facetdb.transfer.spelling import KINDS
-from facetdb.transfer.text import plain_json, plain_text
+from facetdb.transfer.text import Json, plain_json, plain_text
 
 MAX_COLUMNS = 16_384
 """As many as a spreadsheet has."""
@@ -23,7 +26,11 @@ _MISREAD = re.compile(rf"(?:{NULL}|{_TYPED}|)\Z|[\ufeff\s]|{formulas.DANGEROUS.p
 
 
 def write_rows(
-    names: Sequence[str], rows: Iterable[Sequence[Any]], format: str, stream: IO[bytes]
+    names: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    format: str,
+    stream: IO[bytes],
+    types: Sequence[ColumnType] = (),
 ) -> None:
     """Write a query's rows as "csv" or "jsonl". A repeated name gets a suffix: a, a_1, a_2."""
     names, unread = _distinct(names), iter(rows)
@@ -31,8 +38,9 @@ def write_rows(
     if format == "csv":
         _write_columns(names, (zip(*page, strict=True) for page in pages), stream, ",")
     elif format == "jsonl":
+        spell = _speller(zip(names, types, strict=False))
         for page in pages:
-            _write_lines(stream, (plain_json(dict(zip(names, row, strict=True))) for row in page))
+            _write_lines(stream, (spell(dict(zip(names, row, strict=True))) for row in page))
     else:
         raise Unsupported(f"rows are written as csv or jsonl, not {format!r}")
 
@@ -46,16 +54,17 @@ def write_tsv(contents: Contents, stream: IO[bytes]) -> None:
 
 
 def write_json(contents: Contents, stream: IO[bytes]) -> None:
-    before = b"[\n"
+    before, spell = b"[\n", _speller(column[:2] for column in contents.source.columns)
     for records in contents.read("Writing"):
-        stream.write(before + ",\n".join(map(plain_json, records)).encode())
+        stream.write(before + ",\n".join(map(spell, records)).encode())
         before = b",\n"
     stream.write(b"[]\n" if before == b"[\n" else b"\n]\n")
 
 
 def write_jsonl(contents: Contents, stream: IO[bytes]) -> None:
+    spell = _speller(column[:2] for column in contents.source.columns)
     for records in contents.read("Writing"):
-        _write_lines(stream, map(plain_json, records))
+        _write_lines(stream, map(spell, records))
 
 
 def write_ejson(contents: Contents, stream: IO[bytes]) -> None:
@@ -69,6 +78,12 @@ def write_ejson(contents: Contents, stream: IO[bytes]) -> None:
         _write_lines(stream, map(dump, wrapped))
     if extra:
         _write_lines(stream, [dump(extra)])
+
+
+def _speller(columns: Iterable[tuple[str, ColumnType]]) -> Callable[[Record], str]:
+    """`plain_json`, for records that may have JSON columns."""
+    kind = struct_of({name: each for name, each in columns if holds_json(each)})
+    return (lambda row: plain_json(within_json(kind, row, Json))) if kind.members else plain_json
 
 
 def _write_delimited(contents: Contents, stream: IO[bytes], delimiter: str) -> None:

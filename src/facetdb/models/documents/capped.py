@@ -75,6 +75,10 @@ class Capped(Documents):
         self._adjust(txn, -1, -len(txn.get(key) or b""))
         super().delete(txn, key, old)
 
+    def restore(self, txn: Transaction, key: bytes, value: bytes, old: Record, new: Record) -> None:
+        self._adjust(txn, 1, len(value))
+        super().restore(txn, key, value, old, new)
+
     def check(self, txn: Transaction) -> Iterator[str]:
         yield from super().check(txn)
         count = size = 0

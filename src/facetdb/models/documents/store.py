@@ -174,6 +174,15 @@ class Documents(IndexedSource):
         except DuplicateKeyError as error:
             raise self._pinpoint(txn, error, (key, value, new)) from None
 
+    def restore(self, txn: Transaction, key: bytes, value: bytes, old: Record, new: Record) -> None:
+        """`update`, after `delete`: so documents may take each other's unique values."""
+        if self._guarded:
+            validators.of(txn, self.container).check(new, old)
+        try:
+            self.insert(txn, key, value, new)
+        except DuplicateKeyError as error:
+            raise self._pinpoint(txn, error, (key, value, new)) from None
+
     def _record_ids(self, txn: Transaction, count: int) -> range:
         return txn.store.ids.records(count)
 

@@ -22,6 +22,9 @@ from facetdb.sql.syntax.controls import CopyFrom
 Supply = Callable[[Sequence[Column]], Iterable[Sequence[Sequence[Any]]]]
 """The parameter of COPY: given the columns, it reads its batches of rows from their start."""
 
+_COLLECTION = "documents"
+"""That model's name. It and its statements are imported only when a collection is written."""
+
 _OF_TABLES: dict[type, Callable[..., Reply]] = {
     Insert: inserts.insert,
     Update: updates.update,
@@ -32,6 +35,10 @@ _NEEDS = {Insert: (INSERT,), Update: (SELECT, UPDATE), Delete: (SELECT, DELETE)}
 
 def change(context: Context, statement: Change) -> Reply:
     container = of(context, statement)
+    if container.model == _COLLECTION:
+        from facetdb.sql.dml.documents import statements
+
+        return statements.change(context, container, statement)
     return _OF_TABLES[type(statement)](context, tables.of(container), statement)
 
 
@@ -44,18 +51,31 @@ def of(context: Context, statement: Change) -> Container:
 
 
 def columns_of(context: Context, container: Container) -> Sequence[Column]:
+    if container.model == _COLLECTION:
+        from facetdb.sql.dml.documents import statements
+
+        return statements.columns_of(context, container)
     return tables.of(container).columns
 
 
 def copy(context: Context, statement: CopyFrom) -> Reply:
-    table = tables.of(_writable(context, statement.table, "COPY", (INSERT,)))
+    container = _writable(context, statement.table, "COPY", (INSERT,))
     columns, supply = copied_columns(context, statement), context.params[0]
+    if container.model == _COLLECTION:
+        from facetdb.sql.dml.documents import statements
+
+        return Reply("COPY", statements.copy(context, container, columns, supply(columns)))
     records = inserts.as_records([column.name for column in columns], supply(columns))
-    return Reply("COPY", inserts.load(context, table, records))
+    return Reply("COPY", inserts.load(context, tables.of(container), records))
 
 
 def copied_columns(context: Context, statement: CopyFrom) -> list[Column]:
-    table = tables.of(_writable(context, statement.table, "COPY", (INSERT,)))
+    container = _writable(context, statement.table, "COPY", (INSERT,))
+    if container.model == _COLLECTION:
+        from facetdb.sql.dml.documents import statements
+
+        return statements.copied_columns(context, container, statement.columns)
+    table = tables.of(container)
     return [table.by_name[name] for name in inserts.targets(table, statement.columns)]
 
 
@@ -63,7 +83,12 @@ def _writable(context: Context, name: Name, verb: str, needs: Sequence[Privilege
     container = names.find(context, name, *needs)
     if container is None:
         raise names.missing(context, name)
-    if container.model != tables.MODEL:
+    if container.model == _COLLECTION:
+        context.take_time()
+        from facetdb.sql.dml.documents import statements
+
+        statements.collection(container, verb)
+    elif container.model != tables.MODEL:
         said = f"{verb} changes tables and collections, and {container} is"
         raise Unsupported(f"{said} {catalog.noun(container.model)}").coded("42809")
     return container

@@ -8,9 +8,11 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.transaction import Transaction
 from facetdb.models.documents import options, store
-from facetdb.models.documents.errors import OperationFailure, Reason, show
+from facetdb.models.documents.errors import NotACollection, OperationFailure, Reason, show
 
 MAX_VIEW_DEPTH = 20
+
+_ONLY_IN_SQL = ("view", "sequence")
 
 
 class Origin(NamedTuple):
@@ -55,4 +57,9 @@ def _foreign(txn: Transaction, namespace: str, name: str) -> Source | None:
     """Another model's source is named as in SQL, ignoring case. A collection is not."""
     if (container := catalog.find(txn, namespace, name)) and container.model == store.MODEL:
         return None
+    if container and container.name and container.model in _ONLY_IN_SQL:
+        raise NotACollection(
+            f"{container} is {catalog.noun(container.model)} of SQL's, which only SQL can read",
+            Reason.CommandNotSupportedOnView,
+        )
     return records.find_source(txn, namespace, name)

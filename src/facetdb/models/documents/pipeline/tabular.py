@@ -6,6 +6,9 @@
 | a decimal | the same, rounded if it has more than 34 digits |
 | a date or a timestamp | a date in UTC, cut to the millisecond |
 | a time | a string such as "09:30:00" |
+| an interval | a string in ISO 8601, such as "P1M2DT3H" |
+| JSON or JSONB | the value that it spells |
+| a map | a document, with its keys as strings |
 | NULL | null |
 
 A record has the fields that it has in SQL, so usually no `_id`.
@@ -20,6 +23,7 @@ from uuid import UUID
 
 from bson import Int64
 
+from facetdb.core import jsoncells
 from facetdb.core.columns import INTEGER_BITS, Column
 from facetdb.core.records import Interval, Narrowing, Record, Source
 from facetdb.core.transaction import Transaction
@@ -40,10 +44,12 @@ _STEPS_PER_VALUE = 1
 def read(source: Source, narrowing: Narrowing | None, scope: Scope) -> Iterator[Document]:
     """The live records, in key order; at least those of the narrowing, if there is one."""
     longs = [column.name for column in source.columns if column.type.name == "BIGINT"]
+    spelled = [column for column in source.columns if jsoncells.holds_json(column.type)]
     for records in _batches(source, narrowing, scope.run.txn):
         scope.run.spend(_STEPS_PER_VALUE * sum(map(len, records)))
         for record in records:
-            document = _document(record)
+            parsed = {name: jsoncells.parsed(record[name], kind) for name, kind, _ in spelled}
+            document = _document(record | parsed if spelled else record)
             for name in longs:
                 if document[name] is not None:
                     document[name] = Int64(document[name])
@@ -115,7 +121,7 @@ def narrow(source: Source, wanted: filters.Node, scope: Scope) -> Narrowing | No
     conditions: dict[tuple[str, ...], Sequence[Interval]] = {}
     for clause in filters.conjuncts(wanted):
         column = columns.get(clause.path[0]) if len(clause.path) == 1 else None
-        if column is None or (column.type.name == "VARCHAR" and scope.collation):
+        if column is None or (column.type.name in ("CHAR", "VARCHAR") and scope.collation):
             continue
         if (intervals := _intervals(column, clause.operator, clause.operand)) is not None:
             conditions[clause.path] = _both(conditions.get(clause.path), intervals)
@@ -154,7 +160,7 @@ def _equal_to(column: Column, value: Any) -> Interval | None:
     return None if value is None else Interval(value, value)
 
 
-_EXACT_TYPES = {"VARCHAR": str, "UUID": UUID, "BOOLEAN": bool}
+_EXACT_TYPES = {"CHAR": str, "VARCHAR": str, "UUID": UUID, "BOOLEAN": bool}
 
 
 def _moments(kind: str, value: datetime) -> Interval:

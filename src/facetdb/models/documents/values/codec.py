@@ -165,9 +165,9 @@ def begins_with_id(encoded: bytes, identifier: Any) -> bool:
 
 def with_id(encoded: bytes, identifier: Any) -> bytes:
     """Valid BSON with its `_id` moved to the front, or `identifier` put there if it has none."""
-    elements = dict(_elements(encoded))
+    elements = dict(split(encoded))
     first = elements.pop(b"_id", None) or _element(b"_id", identifier)
-    return _join([first, *elements.values()])
+    return join([first, *elements.values()])
 
 
 def encode_changed(new: Document, old: Document, stored: bytes) -> bytes:
@@ -228,7 +228,7 @@ _UNCOUNTED_BYTES = {2: 4, 3: 0, 4: 0, 5: 5, 12: 16, 13: 4, 14: 4, 15: 0}
 """For the types that begin with a length, how many of their bytes it leaves out."""
 
 
-def _elements(encoded: bytes) -> Iterator[tuple[bytes, bytes]]:
+def split(encoded: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The name and all the bytes of each element of a valid document or array."""
     start = 4
     while kind := encoded[start]:
@@ -245,7 +245,7 @@ def _elements(encoded: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _splice(new: Any, old: Any, stored: bytes) -> bytes:
-    kept = dict(_elements(stored))
+    kept = dict(split(stored))
     before, parts = dict(_named(old)), []
     for name, value in _named(new):
         element, was = kept.get(name), before.get(name)
@@ -256,7 +256,7 @@ def _splice(new: Any, old: Any, stored: bytes) -> bytes:
             parts.append(element[:head] + _splice(value, was, element[head:]))
         else:
             parts.append(_element(name, value))
-    return _join(parts)
+    return join(parts)
 
 
 _CONTAINERS: dict[type, int] = {dict: _DOCUMENT, list: _ARRAY}
@@ -272,6 +272,6 @@ def _element(name: bytes, value: Any) -> bytes:
     return _encode({name.decode(): value})[4:-1]
 
 
-def _join(elements: Sequence[bytes]) -> bytes:
+def join(elements: Sequence[bytes]) -> bytes:
     body = b"".join(elements)
     return (len(body) + 5).to_bytes(4, "little") + body + b"\x00"
