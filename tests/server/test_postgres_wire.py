@@ -75,10 +75,12 @@ def test_a_statement_is_described_without_being_run(db, pg):
     assert db.sql("SELECT count(*) FROM t").fetchone() == (5,)
 
 
-def test_a_described_statement_refuses_to_change_its_columns(db, pg):
-    assert pg.talk(parse("SELECT * FROM t", "s"), message(b"D", b"S", "s"), SYNC) == "1tTZ"
+@pytest.mark.parametrize("text", ["SELECT * FROM t", "INSERT INTO t VALUES (9) RETURNING *"])
+def test_a_described_statement_refuses_to_change_its_columns(db, pg, text):
+    assert pg.talk(parse(text, "s"), message(b"D", b"S", "s"), SYNC) == "1tTZ"
     db.sql("ALTER TABLE t ALTER id TYPE TEXT")
     assert pg.talk(bind(name="s"), execute(), SYNC) == "2E0A000Z"
+    assert db.sql("SELECT count(*) FROM t").fetchone() == (5,)
 
 
 def test_after_an_error_all_is_passed_over_until_sync(db, pg):

@@ -181,7 +181,8 @@ def number(draw, depth):
 def truth(draw, depth):
     one, other, maybe = number(draw, 1), number(draw, 1), draw.choice(["", "NOT "])
     if depth and draw.random() < 0.5:
-        return f"{maybe}({truth(draw, depth - 1)} {draw.choice(['AND', 'OR'])} {truth(draw, depth - 1)})"
+        joiner = draw.choice([" AND ", " OR "])
+        return f"{maybe}({joiner.join(truth(draw, depth - 1) for _ in range(2))})"
     return draw.choice(
         [
             f"{one} {draw.choice(TESTS)} {other}",

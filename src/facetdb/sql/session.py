@@ -111,10 +111,8 @@ class Session:
     def describe(
         self, runner: Runner, statement: Statement, declared: Types
     ) -> tuple[Types, Sequence[Column] | None]:
-        if isinstance(statement, controls.Fetch):
-            return declared, _columns(
-                self._cursor(statement.name)
-            ) if statement.tag == "FETCH" else None
+        if isinstance(statement, controls.Fetch) and statement.tag == "FETCH":
+            return declared, _columns(self._cursor(statement.name))
         if isinstance(statement, controls.Execute):
             inner = self._prepared(statement.name)
             if inner.statement is None:

@@ -1,4 +1,4 @@
-"""What each message of one client does: the simple and the extended flow of queries, and COPY.
+"""What each message of one client does: the simple and the extended flow of queries.
 
 Statements that arrive together, in one Query or before one Sync, commit together. So an Execute is
 not begun until the message after it has come, which tells whether it stands alone.
@@ -6,42 +6,34 @@ not begun until the message after it has come, which tells whether it stands alo
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Callable, Sequence
-from datetime import tzinfo
-from typing import IO, Any
+from collections.abc import Callable
+from typing import Any
 
 from facetdb.core.runners import Autocommit
-from facetdb.errors import AlreadyExists, Error, NotFound, QueryError, StorageError, Unsupported
-from facetdb.server.postgres import codec, replies
+from facetdb.errors import AlreadyExists, Error, NotFound, QueryError, Unsupported
+from facetdb.server.postgres import codec, copying, replies
+from facetdb.server.postgres.channel import ALL, Channel
 from facetdb.server.postgres.codec import Fields, Framer, Message
-from facetdb.server.postgres.copy_formats import CopyFormat
 from facetdb.server.postgres.portals import Bound, Prepared
-from facetdb.server.postgres.tasks import PAUSE, WAIT, Task, Tasks
+from facetdb.server.postgres.tasks import Task, Tasks
 from facetdb.server.scheduler import log
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
-from facetdb.sql.reply import Portal, Reply
-from facetdb.sql.result import Row
+from facetdb.sql.reply import Portal
 from facetdb.sql.session import COMMIT, MAX_CURSORS, Session
 from facetdb.sql.settings import SETTINGS, Settings
 from facetdb.sql.syntax.controls import CopyFrom, CopyTo, Fetch
 
 _LARGE_BYTES = 8 << 10
 """A longer message is not even decoded on the loop."""
-_FEW_ROWS, _BATCH_ROWS, _ALL = 100, 2048, 1 << 62
-_SPOOLED_IN_MEMORY = 1 << 20
-
-Encode = Callable[[Sequence[Row], tzinfo], bytes]
 
 
 class Conversation:
     def __init__(self, runner: Autocommit, client: Client, framer: Framer, output: list[bytes]):
         self._session = Session(runner.store, runner.principal, client)
         self.tasks = Tasks(self._session, runner)
-        self._client, self._framer, self._output = client, framer, output
-        self._unsent: list[bytes] = []
-        """Held back until the client asks for it, so that one answer is one packet."""
+        self._client, self._channel = client, Channel(framer, output, self.tasks)
+        self._unsent = self._channel.unsent
         self._portals: dict[str, Bound] = {}
         self._reported: Settings | None = None
         self._endings = 0
@@ -90,17 +82,11 @@ class Conversation:
         self._session.close()
 
     def _flush(self, *_: Any) -> None:
-        self._output += self._unsent
-        self._unsent.clear()
+        self._channel.flush()
 
     def _close_portals(self) -> None:
         while self._portals:
             _close(self._portals.popitem()[1])
-
-    def _following(self) -> Task[Message]:
-        while not self._framer.messages:
-            yield WAIT
-        return self._framer.messages[0]
 
     def _unhurried(self, message: Message, work: Callable[[], Any]) -> Task[Any]:
         if len(message.body) <= _LARGE_BYTES:
@@ -121,7 +107,7 @@ class Conversation:
             bound = Bound(Prepared(statement, (), None, ()), constants or statement.check(None))
             bound.describes = True
             try:
-                yield from self._run(bound, _ALL)
+                yield from self._run(bound, ALL)
             finally:
                 _close(bound)
         if self._session.transaction is not None and not self._session.is_explicit:
@@ -155,11 +141,8 @@ class Conversation:
         params = yield from self._unhurried(message, lambda: prepared.bind(values, formats, zone))
         if name and name in self._portals:
             raise AlreadyExists(f'the portal "{name}" already exists').coded("42P03")
-        if (
-            name
-            and sum(each.rows is None or not each.rows.is_whole for each in self._portals.values())
-            >= MAX_CURSORS
-        ):
+        unfinished = (not (each.rows and each.rows.is_whole) for each in self._portals.values())
+        if name and sum(unfinished) >= MAX_CURSORS:
             raise QueryError(f"a session keeps {MAX_CURSORS} portals open").coded("54000")
         _close(self._portals.get(name))
         self._portals[name] = Bound(prepared, params, wanted)
@@ -174,7 +157,7 @@ class Conversation:
             self._unsent.append(replies.parameters(prepared.oids))
             bound, columns = Bound(prepared, ()), prepared.columns
         else:
-            bound, following = self._portal(name), (yield from self._following())
+            bound, following = self._portal(name), (yield from self._channel.following())
             if bound.rows is not None:
                 columns = bound.rows.reply.columns if bound.layout else None
             elif following.kind == "E" and following.body[:-5] == name.encode():
@@ -190,12 +173,12 @@ class Conversation:
     def _execute(self, fields: Fields, message: Message) -> Task[None]:
         bound, most = self._portal(fields.text()), fields.integer()
         fields.finish()
-        if (yield from self._following()).kind != "S":
+        if (yield from self._channel.following()).kind != "S":
             self._session.group()
         if bound.prepared.statement is None:
             self._unsent += [replies.NO_DATA] * bound.describes + [replies.EMPTY]
         else:
-            yield from self._run(bound, most if most > 0 else _ALL, extended=True)
+            yield from self._run(bound, most if most > 0 else ALL, extended=True)
 
     def _close(self, fields: Fields, message: Message) -> None:
         kind, name = _target(fields)
@@ -240,14 +223,19 @@ class Conversation:
         statement, unsent = bound.prepared.statement, self._unsent
         assert statement is not None
         self._session.admit(statement)
+        zone = self._client.settings.zone
         if isinstance(statement, CopyFrom | CopyTo):
             unsent += [replies.NO_DATA] * (extended and bound.describes)
-            copy = self._copy_in if isinstance(statement, CopyFrom) else self._copy_out
-            count = yield from copy(statement, bound.params)  # type: ignore[arg-type]
+            if isinstance(statement, CopyFrom):
+                count: int | None = yield from copying.receive(
+                    self._channel, self._session, statement
+                )
+            else:
+                count = yield from copying.send(self._channel, statement, bound.params, zone)
             unsent.append(replies.complete("COPY", count))
             return
         if bound.rows is None:
-            reply = yield from self.tasks.execute(statement, bound.params)
+            reply = yield from self.tasks.execute(statement, bound.guarded_params())
             bound.rows = Portal(reply)
             if reply.rows is None:
                 unsent += [replies.NO_DATA] * (extended and bound.describes)
@@ -257,84 +245,10 @@ class Conversation:
             unsent += [bound.layout.description] * bound.describes
         if bound.layout is None:
             raise QueryError("this portal has been run already").coded("55000")
-        sent = yield from self._send(bound.rows, bound.layout.rows, most)
+        sent = yield from self._channel.send(bound.rows, bound.layout.rows, zone, most)
         reply = bound.rows.reply
         count = sent if reply.tag in ("SELECT", "FETCH") else reply.rowcount
         unsent.append(replies.SUSPENDED if sent == most else replies.complete(reply.tag, count))
-
-    def _send(self, rows: Portal, encode: Encode, most: int) -> Task[int]:
-        """No more rows are made while the client is behind with reading."""
-        sent, zone = 0, self._client.settings.zone
-
-        def batch(_: object = None) -> tuple[int, bytes]:
-            taken = rows.take(min(most - sent, _BATCH_ROWS))
-            return len(taken), encode(taken, zone)
-
-        while sent < most and (rows.ready or not rows.is_whole):
-            few = rows.is_whole and len(rows.ready) <= _FEW_ROWS
-            count, data = batch() if few else (yield from self.tasks.threaded(batch))
-            sent += count
-            self._unsent.append(data)
-            if not few:
-                self._flush()
-                yield PAUSE
-        return sent
-
-    def _copy_out(self, statement: CopyTo, params: Any) -> Task[int]:
-        reply: Reply = yield from self.tasks.execute(statement, params)
-        rows = Portal(reply)
-        try:
-            form = CopyFormat.of(statement.options, reply.columns)
-            # Drivers look for the header of the binary format in the message of the first row.
-            joined = form.header() if form.binary else b""
-
-            def encode(batch: Sequence[Row], zone: tzinfo) -> bytes:
-                nonlocal joined
-                lines = form.lines(batch, zone)
-                if lines:
-                    lines[0], joined = joined + lines[0], b""
-                return replies.copy_data(lines)
-
-            self._unsent.append(replies.copying(b"H", form.binary, len(reply.columns)))
-            self._unsent.append(replies.copy_data([] if form.binary else [form.header()]))
-            count = yield from self._send(rows, encode, _ALL)
-            self._unsent += replies.copy_data([joined + form.trailer()]), replies.COPY_DONE
-            return count
-        finally:
-            rows.close()
-
-    def _copy_in(self, statement: CopyFrom, params: Any) -> Task[int | None]:
-        """The data is all received before any is stored, so a slow client holds up no writer."""
-        session, zone = self._session, self._client.settings.zone
-        _, columns = yield from self.tasks.threaded(lambda on: session.describe(on, statement, ()))
-        is_binary = CopyFormat.of(statement.options, columns or ()).binary
-        self._unsent.append(replies.copying(b"G", is_binary, len(columns or ())))
-        self._flush()
-        with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
-            yield from self._receive(spool)
-
-            def supply(columns: Any) -> Any:
-                return CopyFormat.of(statement.options, columns).read(spool, zone)  # type: ignore[arg-type]
-
-            reply = yield from self.tasks.execute(statement, [supply])
-        return reply.rowcount
-
-    def _receive(self, spool: IO[bytes]) -> Task[None]:
-        while True:
-            yield from self._following()
-            kind, body = self._framer.take()
-            if kind == "c":
-                return
-            if kind == "f":
-                raise QueryError(f"COPY from stdin failed: {Fields(body).text()}").coded("57014")
-            if kind not in "dHS":
-                raise codec.malformed(f"a message of the kind {kind} cannot come within a COPY")
-            try:
-                spool.write(body if kind == "d" else b"")
-            except OSError as error:
-                raise StorageError(f"cannot hold the data of COPY: {error}").coded(
-                    "53100"
-                ) from None
 
 
 def _target(fields: Fields) -> tuple[bytes, str]:

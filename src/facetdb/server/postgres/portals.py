@@ -12,6 +12,7 @@ from facetdb.errors import Unsupported
 from facetdb.models.tables import spelling
 from facetdb.server.postgres import binary, codec, replies
 from facetdb.sql import describing, oids
+from facetdb.sql.context import Context
 from facetdb.sql.describing import Types
 from facetdb.sql.reply import Portal
 from facetdb.sql.syntax.common import Parameters, Statement
@@ -76,18 +77,36 @@ class Bound:
     def lay_out(self, columns: Sequence[Column]) -> replies.Layout:
         return replies.layout(tuple(columns), codec.each_format(self.formats, len(columns)))
 
+    def guarded_params(self) -> Parameters:
+        """A statement that writes must find out before it does so that its columns have changed."""
+        statement, declared, _, _, told = self.prepared
+        if told is None or statement is None or not statement.writes or self.describes:
+            return self.params
+
+        def params(context: Context) -> Parameters:
+            kinds = declared or (None,) * len(statement.parameters)
+            _require_fit(describing.columns(context, statement, kinds) or (), told, None)
+            return self.params(context) if callable(self.params) else self.params
+
+        return params
+
     def expected(self, rows: Portal) -> Sequence[Column]:
         """The columns to send the rows as: those that were promised, if the rows still fit them."""
         told, actual = self.prepared.columns, rows.reply.columns
         if told is None or told is actual or self.describes:
             return actual
-        if len(told) != len(actual) or not all(
-            _fits(mine.type, theirs.type) or all(row[at] is None for row in rows.ready)
-            for at, (mine, theirs) in enumerate(zip(actual, told, strict=True))
-        ):
-            changed = Unsupported("cached plan must not change result type")
-            raise changed.coded("0A000", routine="RevalidateCachedQuery")  # Drivers know these.
+        _require_fit(actual, told, rows)
         return told
+
+
+def _require_fit(actual: Sequence[Column], told: Sequence[Column], rows: Portal | None) -> None:
+    """A column that has only NULLs, as from a parameter that is one, fits any type."""
+    if len(told) != len(actual) or not all(
+        _fits(mine.type, theirs.type) or (rows and all(row[at] is None for row in rows.ready))
+        for at, (mine, theirs) in enumerate(zip(actual, told, strict=True))
+    ):
+        changed = Unsupported("cached plan must not change result type")
+        raise changed.coded("0A000", routine="RevalidateCachedQuery")  # Drivers know these.
 
 
 def _declared(oid: int) -> ColumnType | None:
