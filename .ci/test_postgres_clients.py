@@ -25,6 +25,7 @@ from sqlalchemy import orm
 from sqlalchemy.dialects import postgresql
 
 import facetdb
+from tests.sql.test_system import FUNCTIONS
 
 SCHEMA = CLIENTS / "postgres_schema.sql"
 JDBC = "org.postgresql:postgresql:42.7.7"
@@ -139,6 +140,12 @@ def test_information_schema_is_as_in_postgresql(url, real):
         WHERE conrelid IN ('parent'::regclass, 'child'::regclass) ORDER BY 2""",
     ]
     assert len(alike(lambda each: psql(each, SCHEMA.read_text(), *queries), url, real)) > 70
+
+
+def test_the_recorded_values_of_functions_are_postgresqls(real):
+    with psycopg.connect(real, options="-c timezone=UTC") as connection:
+        for expression, value in FUNCTIONS:
+            assert connection.execute(f"SELECT ({expression})::text").fetchone() == (value,)
 
 
 @pytest.mark.parametrize("binary", [False, True])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -11,12 +11,26 @@ from facetdb.core.columns import BIGINT, NUMERIC, Column, ColumnType, fold, list
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import system
 from facetdb.sql.duck import View
-from facetdb.sql.oids import OID
+from facetdb.sql.oids import OID, TYPES, oid_of
 from facetdb.sql.query import Query
 
 _CALL = re.compile(r'(?:CAST\()*(?:main\.)?"?(\w+)"?\(')
-_FUNCTIONS = {"count_star": "count", "date_part": "extract", "list_value": "array"}
-_NAMES: dict[type, str] = {exp.Case: "case", exp.Exists: "exists", exp.Array: "array"}
+_FUNCTIONS = {
+    "quantile_cont": "percentile_cont",
+    "quantile_disc": "percentile_disc",
+    "count_star": "count",
+    "date_part": "extract",
+    "list_value": "array",
+}
+_NAMES: dict[type, str] = {
+    exp.Case: "case",
+    exp.Exists: "exists",
+    exp.Array: "array",
+    exp.AtTimeZone: "timezone",
+    exp.Extract: "extract",
+    exp.Interval: "interval",
+}
+_CALLS = (exp.Func, exp.Window, exp.Filter, exp.WithinGroup, exp.Mod)
 _ALIKE = {"CHAR": "VARCHAR", "VARCHAR": "VARCHAR", "JSONB": "JSON", "NUMERIC": "DECIMAL"}
 """What DuckDB has made of the declared types that it lacks."""
 
@@ -32,24 +46,24 @@ def of(
     for view in views.values():
         for column in view.source.columns:
             declared.setdefault(fold(column.name), set()).add(column.type)
-    made = []
+    made, words = [], {token.word for token in query.tokens}
+    of_catalog = bool(views) and all(system.has(("", name)) for _, name in views)
     for column, item in zip(columns, _items(tree, len(columns)), strict=True):
         inner = item and item.unalias().unnest()
         origin = (
             column.name if inner is None else inner.name if isinstance(inner, exp.Column) else ""
         )
-        kinds = [
-            k
-            for k in declared.get(fold(origin), ())
-            if _ALIKE.get(k.name, k.name) == column.type.name
-        ]
+        named = declared.get(fold(origin), ())
+        kinds = [kind for kind in named if _ALIKE.get(kind.name, kind.name) == column.type.name]
         if len(kinds) == 1 and not combined and kinds[0].name in _ALIKE:
             column = column._replace(type=kinds[0])
         elif column.type.name == "DECIMAL" and inner is not None and not _keeps_scale(inner):
             column = column._replace(type=NUMERIC)
-        elif column.type == list_of(BIGINT) and views and all(system.has(("", n)) for _, n in views):
+        elif column.type == list_of(BIGINT) and of_catalog:
             column = column._replace(type=list_of(OID))
-        made.append(column._replace(name=_name(item, column.name)) if item and renamed else column)
+        made.append(
+            column._replace(name=_name(item, column, words)) if item and renamed else column
+        )
     return made
 
 
@@ -71,19 +85,28 @@ def _items(tree: exp.Expr, count: int) -> list[exp.Expr | None]:
     return [*head, *[None] * (count - len(head) - len(tail)), *tail][:count]
 
 
-def _name(item: exp.Expr, given: str) -> str:
+def _name(item: exp.Expr, column: Column, words: Container[str]) -> str:
+    """`words` are those of the query. DuckDB spells some operators as calls, too."""
     if isinstance(item, exp.Alias | exp.Column | exp.Dot):
-        return given
+        return column.name
+    cast = item.unnest()
     while isinstance(item, exp.Cast | exp.Paren | exp.Bracket):
         item = item.this
     if isinstance(item, exp.Subquery) and isinstance(item.this, exp.Select):
         first = item.this.expressions[0]
-        return first.output_name if first.output_name else _name(first, first.sql("duckdb"))
+        return first.output_name or _name(first, column._replace(name=first.sql("duckdb")), words)
     if isinstance(item, exp.Column):
         return item.name if item.this.args.get("quoted") else fold(item.name)
     if type(item) in _NAMES:
         return _NAMES[type(item)]
-    is_call = isinstance(item, exp.Func | exp.Window | exp.Filter)
-    if is_call and not isinstance(item, exp.Binary) and (call := _CALL.match(given)):
-        return _FUNCTIONS.get(call[1].lower(), call[1].lower())
-    return "?column?"
+    if isinstance(item, _CALLS) and (call := _CALL.match(column.name)):
+        name = call[1].lower()
+        if name.upper() in words and name != "cast":
+            return name
+        if not isinstance(item, exp.Binary):
+            return _FUNCTIONS.get(name, name)
+    if not isinstance(cast, exp.Cast):
+        return "?column?"
+    if (written := cast.to.sql().upper()) in system.CASTS:
+        return written.lower()
+    return TYPES[oid_of(column.type)].name.lstrip("_")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from facetdb.core import catalog, records
-from facetdb.core.access import Privilege
+from facetdb.core.access import SELECT, Privilege
 from facetdb.core.catalog import MAIN, Container
 from facetdb.core.columns import BIGINT, VARCHAR, quote
 from facetdb.core.records import Source
@@ -21,6 +21,7 @@ from facetdb.models.tables.definition import Field
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor, Name
 from facetdb.models.tables.table import Table
+from facetdb.sql import system
 from facetdb.sql.oids import OID
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def namespaces(context: Context, written: str) -> tuple[str, ...]:
 
 
 def find(context: Context, name: Name, *needs: Privilege) -> Container | None:
+    if SELECT in needs and system.has(name):  # Anyone may read these, and they come first.
+        return None
     for namespace in namespaces(context, name[0]):
         if (container := catalog.find(context.txn, namespace, name[1], *needs)) is not None:
             return container

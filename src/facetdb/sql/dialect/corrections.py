@@ -21,12 +21,13 @@ from contextlib import suppress
 from datetime import UTC
 from typing import NamedTuple
 
-from facetdb.core.columns import INTEGER_BITS, fold
+from facetdb.core.columns import INTEGER_BITS, NUMERIC, fold
 from facetdb.errors import Error
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
+from facetdb.models.tables.language.expressions import COMPARISONS
 from facetdb.models.tables.language.lexer import Token
-from facetdb.sql.dialect import conversions, idioms, neighbours
+from facetdb.sql.dialect import capitals, conversions, idioms, json_operators, neighbours
 from facetdb.sql.dialect.decimals import Exactness
 from facetdb.sql.dialect.respelling import JSON_STEP
 from facetdb.sql.dialect.trees import (
@@ -42,16 +43,18 @@ from facetdb.sql.dialect.values import duck_literal
 
 _MISREAD = re.compile(r"\s*(\{|\\x|[-+]?[0-9]*\.[0-9]+\s*$)")
 _WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
+_FLOAT_DIGITS = 15
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
 _ARITHMETIC = {"+", "-", "*", "/", "//", "%"}
 _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EXCEPT", "INTERSECT"}
 _JOINERS = {"||", "CONCAT", "CONCAT_WS"}
-_ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper()}
+_ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper(), *json_operators.WORDS}
 _SIGNS = {
-    "DECIMAL": _MIXERS,
+    "DECIMAL": _MIXERS | {"%", "MOD", "SIGN"},
     "DOUBLE": _JOINERS,
-    "FLOAT": _JOINERS | _ARITHMETIC,
-    "INTERVAL": _JOINERS | {"SUM"},
+    "FLOAT": _JOINERS | _ARITHMETIC | {*COMPARISONS, "!="},
+    "INTERVAL": _JOINERS | {"SUM", "GREATEST", "LEAST"},
+    "JSON": json_operators.SIGNS,
     "SMALLINT": _ARITHMETIC,
 }
 """For a type, the words that need mending only if they meet it."""
@@ -82,6 +85,7 @@ def corrected(tree: Tree, places: int, chars: frozenset[str]) -> Corrected | Non
     idioms.mend(tree)
     conversions.mend_untyped(tree)
     _mend_spellings(tree)
+    json_operators.mend(tree)
     _mend_padding(tree, chars)
     with suppress(Unbound):
         conversions.mend_intervals(tree)
@@ -93,7 +97,7 @@ def corrected(tree: Tree, places: int, chars: frozenset[str]) -> Corrected | Non
     for item, original in nameless:
         if json.dumps(item) != original:
             item["alias"] = tree.spelled(json.loads(original))
-    return Corrected(tree.text(), exactness.padded)
+    return Corrected(capitals.text(tree), exactness.padded)
 
 
 def _is_suspect(before: Token, token: Token, after: Token) -> bool:
@@ -166,7 +170,9 @@ def _mend_strings(tree: Tree) -> None:
         return
     for node, kind in neighbours.wanted(tree, is_misread):
         text = constant(node, "STRING")
-        if text is not None and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST", "BLOB"):
+        if kind.name == "DOUBLE" and len(text or "") <= _FLOAT_DIGITS:
+            kind = NUMERIC  # Its neighbour may be a quotient, which is yet to be made exact.
+        if text is not None and kind.name in (*INTEGER_BITS, "DECIMAL", "NUMERIC", "LIST", "BLOB"):
             try:
                 become(node, tree.build(duck_literal(spelling.reader(kind)(text, UTC), kind)))
             except Error:

@@ -5,7 +5,6 @@
 | `x::regclass`, where it is shown or made text | the name of that oid |
 | `indkey`, which counts from 0 and is shown as `1 2` | a list, which counts from 1 |
 | `nspname = 'public'` | a comparison with `main` |
-| `doc @> part`, of JSON | a call |
 | a call in `_CALLS` | what its entry makes of it |
 """
 
@@ -13,20 +12,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import UTC
 
-from facetdb.core.columns import ColumnType, fold
+from facetdb.core.columns import VARCHAR, ColumnType, fold, list_of
+from facetdb.models.tables import spelling
 from facetdb.sql import system
 from facetdb.sql.dialect import neighbours
 from facetdb.sql.dialect.trees import (
     Node,
     Tree,
-    Unbound,
     arguments,
     become,
     constant,
     function_name,
     rename,
 )
+from facetdb.sql.dialect.values import duck_literal
 
 _VECTORS = {"indkey", "indoption", "indclass", "indcollation"}
 _SCHEMAS = {"nspname", "schemaname", "schema_name", "table_schema", "constraint_schema"}
@@ -57,15 +58,21 @@ def mend(tree: Tree) -> None:
         _mend_vectors(tree, nodes, shown)
     if any(map(system.has, tables)):
         _mend_schemas(tree, nodes)
-    for source in (each for query in tree.queries() for each in _sources(query)):
-        if (name := function_name(source.get("function", {}))) in ROWS:
-            _name_column(source, name, nodes)
+    for query in tree.queries():
+        for source in _sources(query):
+            if (name := function_name(source.get("function", {}))) in ROWS:
+                _name_column(source, name, nodes, query["select_list"])
     for node in tree.nodes():
         if node["class"] == "FUNCTION" and (mended := _CALLS.get(function_name(node))):
             mended(tree, node)
         elif cast := system.CASTS.get(_cast_name(node).upper()):
             become(node, tree.build(f"{cast}(x)", x=node["child"]))
-    _mend_containment(tree)
+
+
+def spell_list(tree: Tree, node: Node, kind: ColumnType) -> None:
+    """Make a string such as '{a,b}' the list that it stands for."""
+    if (text := constant(node, "STRING") or "").lstrip().startswith("{"):
+        become(node, tree.build(duck_literal(spelling.reader(kind)(text, UTC), kind)))
 
 
 def _wrap(tree: Tree, node: Node, template: str) -> None:
@@ -147,7 +154,7 @@ def _mend_schemas(tree: Tree, nodes: list[Node]) -> None:
                     _wrap(tree, each, "facetdb_schema(x)")
 
 
-def _name_column(source: Node, function: str, nodes: list[Node]) -> None:
+def _name_column(source: Node, function: str, nodes: list[Node], items: list[Node]) -> None:
     """Name the one column of a call in FROM. The call's alias stands for that column too."""
     alias = source["alias"] = source["alias"] or function
     [column, *_] = source["column_name_alias"] = source["column_name_alias"] or [
@@ -156,23 +163,7 @@ def _name_column(source: Node, function: str, nodes: list[Node]) -> None:
     for node in nodes:
         if list(map(fold, node.get("column_names", ()))) == [fold(alias)]:
             node["column_names"] = [alias, column]
-
-
-def _mend_containment(tree: Tree) -> None:
-    """DuckDB has `@>` and `<@` only for lists, and cannot bind a query that uses them otherwise."""
-    sites = [(node, {**node}) for node in tree.nodes() if function_name(node) in ("@>", "<@")]
-    operands = [part for node, _ in sites for part in arguments(node)]
-    for node, _ in sites:
-        rename(node, "facetdb_holds")
-    kinds = [ColumnType("LIST")] * len(operands)
-    with suppress(Unbound):
-        kinds = tree.types_of(operands)
-    for at, (node, written) in enumerate(sites):
-        become(node, written)
-        if all(kind.name != "LIST" for kind in kinds[2 * at : 2 * at + 2]):
-            whole, part = arguments(node)[:: 1 if function_name(node) == "@>" else -1]
-            template = "facetdb_holds(CAST(a AS JSON), CAST(b AS JSON))"
-            become(node, tree.build(template, a=whole, b=part))
+            node["alias"] = node["alias"] or alias * any(node is each for each in items)
 
 
 # Calls
@@ -214,9 +205,14 @@ def _substring(tree: Tree, node: Node) -> None:
         _call(tree, node, "facetdb_matching_part(a0, a1)")
 
 
-def _to_timestamp(tree: Tree, node: Node) -> None:
-    if len(node["arguments"]) == 2:
-        _call(tree, node, "CAST(facetdb_read_time(a0, a1) AS TIMESTAMPTZ)")
+def _of_two(template: str) -> Mender:
+    """With any other number of arguments, the function is DuckDB's own."""
+    return lambda tree, node: _call(tree, node, template) if len(node["arguments"]) == 2 else None
+
+
+def _json_set(tree: Tree, node: Node) -> None:
+    for path in arguments(node)[1:2]:
+        spell_list(tree, path, list_of(VARCHAR))
 
 
 def _aggregated(tree: Tree, node: Node) -> None:
@@ -248,14 +244,20 @@ _CALLS: dict[str, Mender] = {
     "array_length": _renamed("facetdb_array_length"),
     "format": _format,
     "substring": _substring,
-    "to_timestamp": _to_timestamp,
+    "to_timestamp": _of_two("CAST(facetdb_read_time(a0, a1) AS TIMESTAMPTZ)"),
+    "lpad": _of_two("lpad(a0, a1, ' ')"),
+    "rpad": _of_two("rpad(a0, a1, ' ')"),
+    "encode": _of_two("facetdb_encode(hex(CAST(a0 AS BLOB)), a1)"),
+    "decode": _of_two("unhex(facetdb_decode(a0, a1))"),
+    "octet_length": _renamed("facetdb_octet_length"),
+    "to_hex": _templated("lower(hex(a0))"),
+    "every": _renamed("bool_and"),
+    "jsonb_set": _json_set,
     "generate_series": _series,
 }
 WORDS = frozenset(
     name.upper()
     for name in (
-        "@>",
-        "<@",
         *_CALLS,
         *_NAMING,
         *_VECTORS,

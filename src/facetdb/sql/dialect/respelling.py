@@ -38,6 +38,7 @@ _KEYWORDS = {
 }
 _ALIASES = {"OID": "BIGINT", "XID": "BIGINT", "NAME": "VARCHAR", "char": "VARCHAR"}
 _TEXTS = types.named("text[]")
+_BEFORE_VALUES = ("SELECT", "THEN", "ELSE")
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _CYPHER_NAME = re.compile(r"cypher_[0-9a-f]{16}")
 
@@ -79,6 +80,10 @@ def _passed(cursor: Cursor, first: int, new: str) -> Edit:
 def _cast(cursor: Cursor, within: str) -> Iterator[Edit]:
     mark = cursor.at
     before, operand = cursor.tokens[mark - 2], cursor.tokens[mark - 1]
+    if operand.word == ")" and before.kind == STRING and mark > 3:
+        outside, opener = cursor.tokens[mark - 4 : mark - 2]
+        if opener.word == "(" and (outside.kind == lexer.SYMBOL or outside.word in _BEFORE_VALUES):
+            before, operand = opener, before
     cursor.advance()
     cursor.take("PG_CATALOG", ".")
     name, token = cursor.at, cursor.token
@@ -136,7 +141,7 @@ def _schema(cursor: Cursor) -> Iterator[Edit]:
 
 
 def _ancestors(cursor: Cursor) -> Iterator[Edit]:
-    """Nothing is partitioned. It is called both in FROM and in a select list, as `unnest` can be."""
+    """Nothing is partitioned. Like it, `unnest` may be in FROM or in a select list."""
     first = cursor.at
     if cursor.take("PG_PARTITION_ANCESTORS", "("):
         cursor.until()

@@ -51,6 +51,7 @@ def load_functions() -> None:
     from facetdb.sql.system import (  # noqa: F401
         catalog_functions,
         formatting,
+        json_functions,
         session_functions,
         value_functions,
     )

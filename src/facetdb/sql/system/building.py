@@ -41,16 +41,12 @@ def view(
     if empty:
         return _without_rows(system.place)
     listing = Listing(context)
-    built, key = (
-        listing.inventory.built,
-        [system.place, listing.user, listing.database, listing.path],
-    )
+    built = listing.inventory.built
+    key: list[object] = [system.place, listing.user, listing.database, listing.path]
     if system.subject:
         tests = [list(_tests(listing, each.node, system.subject)) for each in mentions]
         listing.wanted = lambda each: any(all(test(each) for test in its) for its in tests)
-        inferred = ((r, its) for r, its in listing.described() if not r.table)
-        key += [(each.oid, *(field.column for field in its)) for each, its in inferred]
-        key += [each.oid for each, _ in listing.described()]
+        key += [(each.oid, *(() if each.table else its)) for each, its in listing.described()]
     found: View | None = built.get(tuple(key))
     if found is None:
         records = system.records(system.make(listing))

@@ -5,8 +5,8 @@ A `regclass` or its like is an oid. `dialect.idioms` asks for the name wherever 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from functools import partial
 
 from facetdb.core.access import DEFINE, Privilege
 from facetdb.core.catalog import MAIN
@@ -19,18 +19,19 @@ from facetdb.sql.context import Context
 from facetdb.sql.system import definitions
 from facetdb.sql.system.inventory import OWNER, VIEW, Listing, Relation
 from facetdb.sql.system.relations import CATALOG
-from facetdb.sql.system.routines import MACROS, hosted
+from facetdb.sql.system.routines import MACROS, F, hosted
 
 Finder = Callable[[Listing, str], int | None]
 
-_looking = partial(hosted, reads=True, subject=Listing)
-_PRIVILEGES = {
-    each.value: each for each in Privilege if each.value in ("SELECT", "INSERT", "UPDATE", "DELETE")
-}
+_PRIVILEGES = {name: Privilege[name] for name in ("SELECT", "INSERT", "UPDATE", "DELETE")}
 _PRIVILEGES |= dict.fromkeys(("REFERENCES", "TRIGGER", "CREATE"), DEFINE)
 _PRIVILEGES |= {"TRUNCATE": Privilege.DELETE, "USAGE": Privilege.SELECT}
 _TYPES = {name: row.oid for row in oids.TYPES.values() for name in (row.sql_name, row.name)}
 _TYPES["char"] = oids.OIDS["bpchar"]
+
+
+def _looking(*functions: str, returns: str = "VARCHAR") -> Callable[[F], F]:
+    return hosted(*functions, returns=returns, reads=True, subject=Listing)
 
 
 def _constant(value: str, arities: tuple[int, ...], *functions: str) -> None:
@@ -149,8 +150,6 @@ def _schema(listing: Listing, name: str) -> str:
 
 @hosted("facetdb_schemas")
 def _path(context: Context, implicit: str) -> str:
-    import json
-
     return json.dumps([CATALOG] * _is_on(implicit) + list(context.client.settings.path))
 
 
@@ -234,7 +233,7 @@ def _may_use(listing: Listing, first: str, second: str, third: str = "") -> bool
 
 @_looking("has_column_privilege", returns="BOOLEAN")
 def _may_use_column(listing: Listing, a: str, b: str, c: str, d: str = "") -> bool | None:
-    return _may_use(listing, *((b, d) if d else (a, c)))  # type: ignore[return-value]
+    return _may_use(listing, *((b, d) if d else (a, c)))
 
 
 @_looking("has_schema_privilege", returns="BOOLEAN")

@@ -27,7 +27,7 @@ from facetdb.sql import oids
 from facetdb.sql.oids import OIDS, TYPES
 from facetdb.sql.system.inventory import Constraint, Key, Listing
 
-_BINDING = {"OR": 1, "AND": 2, "NOT": 3, "+": 5, "-": 5, "*": 6}
+_BINDING = {"OR": 1, "AND": 2, "NOT": 3, "||": 5, "+": 6, "-": 6, "*": 7, "/": 7, "%": 7}
 _CLOCKS = {
     "TIMESTAMPTZ": "CURRENT_TIMESTAMP",
     "TIMESTAMP": "LOCALTIMESTAMP",
@@ -163,7 +163,7 @@ class _Writer:
             made = f" {kind} ".join(self._write(each, own) for each in parts)
         elif kind == "NOT":
             made = f"NOT {self._write(parts[0], own)}"
-        elif kind in (*COMPARISONS, "+", "-", "*"):
+        elif kind in (*COMPARISONS, *_BINDING):
             left, right = parts
             made = f"{self._operand(left, right, own)} {kind} {self._operand(right, left, own + 1)}"
         elif kind == "any":
@@ -186,7 +186,7 @@ class _Writer:
         if kind == "negative":
             if parts[0].kind == "constant" and isinstance(number := parts[0].value, int | Decimal):
                 return f"'-{number}'::{'integer' if isinstance(number, int) else 'numeric'}"
-            return f"(- {self._write(parts[0], 7)})"
+            return f"(- {self._write(parts[0], 8)})"
         if kind == "cast":
             if parts[0].kind == "now" and value.name in _CLOCKS:
                 return _CLOCKS[value.name]
@@ -227,7 +227,7 @@ class _Writer:
         return self._write(node, binding)
 
     def _cast(self, node: Node, name: str) -> str:
-        inner = self._write(node, 7)
+        inner = self._write(node, 8)
         return f"{inner if self._pretty else f'({inner})'}::{name}"
 
     def _string(self, text: str, target: Field | None) -> str:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta, timezone
-from decimal import ROUND_HALF_UP, Context as Precision, Decimal
+from decimal import ROUND_HALF_UP, Decimal
+from decimal import Context as Precision
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -230,6 +231,7 @@ def _spell_number(text: str, template: str) -> str:
     else:
         if trimmed:
             places = places.rstrip("0").ljust(fraction.rfind("0"), "0")
+            digits = digits or "0" * (not places)
         body = _laid_out(digits, whole) + fraction[:1] + places
     sign = "-" if value < 0 else "+" if "S" in (leading, trailing) else "" if trimmed else " "
     signed = body.lstrip() + sign if trailing else sign + body.lstrip()

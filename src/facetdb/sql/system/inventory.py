@@ -243,8 +243,8 @@ class Listing:
                 for name, part in context.planner.shape(context.txn, source).parts
             ]
         if key := self.inventory.keys.get(relation.oid):
-            known = {each.name: each.type for each in key.owner.declared}
-            return [Field(name, known.get(name, VARCHAR)) for name in key.columns]
+            kinds = {each.name: each.type for each in key.owner.declared}
+            return [Field(name, kinds.get(name, VARCHAR)) for name in key.columns]
         if relation.container is None:
             return _as_fields(relations.every()[relation.place].columns)
         return self._view_fields(relation.container) if relation.kind == VIEW else relation.declared

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 Host = Callable[..., object]
+F = TypeVar("F", bound=Host)
 
 
 class Hosted(NamedTuple):
@@ -52,10 +53,10 @@ def hosted(
     volatile: bool = False,
     reads: bool = False,
     subject: Callable[[Any], object] | None = None,
-) -> Callable[[Host], Host]:
+) -> Callable[[F], F]:
     """The function gives NULL, without being called, if any argument is NULL."""
 
-    def register(run: Host) -> Host:
+    def register(run: F) -> F:
         HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads, subject)))
         return run
 

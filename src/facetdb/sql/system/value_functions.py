@@ -1,4 +1,4 @@
-"""PostgreSQL's everyday functions of text, arrays and JSON that DuckDB lacks.
+"""PostgreSQL's everyday functions of text, numbers and arrays that DuckDB lacks.
 
 Those that DuckDB has under the same name, with another meaning, begin with `facetdb_` here, and
 `dialect.idioms` sends calls to them.
@@ -6,12 +6,12 @@ Those that DuckDB has under the same name, with another meaning, begin with `fac
 
 from __future__ import annotations
 
+import base64
 import json
+import math
 import re
-from decimal import Decimal
-from typing import Any
 
-from facetdb.errors import Error, InvalidArgument
+from facetdb.errors import Error, InvalidArgument, Unsupported
 from facetdb.models.tables.language import types
 from facetdb.models.tables.language.lexer import literal
 from facetdb.models.tables.language.mentions import spelled
@@ -28,13 +28,9 @@ _LENGTH = (
     "(a, d) AS CAST(nullif(CASE WHEN d = 1 THEN len(a) WHEN d = 2 AND typeof(a) LIKE '%[][]' "
     "THEN json_array_length(to_json(a), '/0') END, 0) AS INTEGER)"
 )
-_JSON = {
-    "typeof": """(a) AS CASE json_type(a) WHEN 'VARCHAR' THEN 'string' WHEN 'BIGINT' THEN 'number'
-        WHEN 'UBIGINT' THEN 'number' WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type(a)) END""",
-    "each_text": "(a) AS TABLE SELECT key, value ->> '$' AS value FROM json_each(a)",
-}
+_IN_UTF8 = """(a, b) AS CASE WHEN upper(replace(b, '-', '')) = 'UTF8' THEN {}(a)
+    WHEN b IS NOT NULL THEN error('the only encoding is UTF8') END"""
 
-MACROS.update({f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON.items()})
 MACROS.update(
     btrim="(a) AS trim(a), (a, b) AS trim(a, b)",
     quote_nullable="(a) AS coalesce(quote_literal(a), 'NULL')",
@@ -44,20 +40,22 @@ MACROS.update(
     to_date="(a, b) AS CAST(CAST(facetdb_read_time(a, b) AS TIMESTAMP) AS DATE)",
     to_char="(a, b) AS facetdb_to_char(typeof(a), a, b)",
     pg_typeof="(a) AS facetdb_type_name(typeof(a))",
-    div="(a, b) AS CAST((a - a % b) // b AS DECIMAL(38,0))",
     array_upper="(a, d) AS facetdb_array_length(a, d)",
     array_lower="(a, d) AS CASE WHEN facetdb_array_length(a, d) > 0 THEN 1 END",
     array_remove="(a, b) AS list_filter(a, lambda v: v IS DISTINCT FROM b)",
     facetdb_array_length=f"(a) AS len(a), {_LENGTH}",
     facetdb_cardinality="""(a) AS CAST(CASE WHEN typeof(a) LIKE '%[][]'
         THEN len(a) * coalesce(json_array_length(to_json(a), '/0'), 0) ELSE len(a) END AS INT)""",
-    jsonb_each="(a) AS TABLE SELECT key, value FROM json_each(a)",
-    to_jsonb="(a) AS to_json(a)",
-    jsonb_array_length="""(a) AS CASE WHEN json_type(a) <> 'ARRAY'
-        THEN error('the JSON value is not an array') ELSE CAST(json_array_length(a) AS INTEGER) END""",
-    facetdb_json_path="""(a) AS coalesce(list_aggregate(list_transform(a,
-        lambda v: '/' || replace(replace(v, '~', '~0'), '/', '~1')), 'string_agg', ''), '$')""",
-    facetdb_holds="(a, b) AS facetdb_json_holds(to_json(a), to_json(b))",
+    facetdb_octet_length="""(a VARCHAR) AS CAST(strlen(a) AS INTEGER),
+        (a) AS CAST(octet_length(a) AS INTEGER)""",
+    convert_from=_IN_UTF8.format("decode"),
+    convert_to=_IN_UTF8.format("encode"),
+    date_bin="(a, b, c) AS time_bucket(CAST(a AS INTERVAL), b, cast_to_type(c, b))",
+    make_interval="""(years := 0, months := 0, weeks := 0, days := 0, hours := 0, mins := 0,
+        secs := 0) AS to_months(years * 12 + months) + to_days(weeks * 7 + days) + to_hours(hours)
+        + to_minutes(mins) + to_seconds(secs)""",
+    width_bucket="""(a, b, c, d) AS CAST(CASE WHEN a + b + c + d IS NOT NULL THEN least(d + 1,
+        greatest(0, floor(CAST((a - b) * d AS DOUBLE) / (c - b)) + 1)) END AS INTEGER)""",
 )
 
 
@@ -130,18 +128,36 @@ def _type_name(context: Context, written: str) -> str:
         return written.lower()
 
 
-@hosted("facetdb_json_holds", returns="BOOLEAN")
-def _json_holds(context: Context, whole: str, part: str) -> bool:
-    outer, inner = (json.loads(each, parse_float=Decimal) for each in (whole, part))
-    is_scalar = not isinstance(inner, list | dict)
-    return _holds(outer, [inner] if is_scalar and isinstance(outer, list) else inner)
+@hosted("facetdb_encode")
+def _encode(context: Context, digits: str, form: str) -> str:
+    """The bytes are given in hexadecimal."""
+    if _form(form) == "hex":
+        return digits.lower()
+    return base64.encodebytes(bytes.fromhex(digits)).decode().rstrip()
 
 
-def _holds(whole: Any, part: Any) -> bool:
-    if isinstance(part, dict):
-        return isinstance(whole, dict) and all(
-            name in whole and _holds(whole[name], value) for name, value in part.items()
-        )
-    if isinstance(part, list):
-        return isinstance(whole, list) and all(any(_holds(w, p) for w in whole) for p in part)
-    return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
+@hosted("facetdb_decode")
+def _decode(context: Context, text: str, form: str) -> str:
+    packed = "".join(text.split())
+    try:
+        return (
+            bytes.fromhex(packed)
+            if _form(form) == "hex"
+            else base64.b64decode(packed, validate=True)
+        ).hex()
+    except ValueError:
+        raise InvalidArgument(f"{text!r:.80} is not valid {form}").coded("22023") from None
+
+
+@hosted("pg_size_pretty")
+def _size(context: Context, size: str) -> str:
+    amount, units = float(size), ["bytes", "kB", "MB", "GB", "TB", "PB"]
+    while abs(amount) >= 10 * 1024 - 0.5 and len(units) > 1:
+        amount, units = amount / 1024, units[1:]
+    return f"{int(amount + math.copysign(0.5, amount))} {units[0]}"
+
+
+def _form(name: str) -> str:
+    if name.lower() not in ("hex", "base64"):
+        raise Unsupported(f"the encoding {name} is not supported; hex and base64 are")
+    return name.lower()

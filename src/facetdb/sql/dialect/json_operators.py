@@ -1,0 +1,70 @@
+"""`@>`, `<@`, `||` and `-` of JSON. DuckDB has them only for lists, text and numbers."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from facetdb.core.columns import JSON, ColumnType
+from facetdb.sql.dialect.idioms import spell_list
+from facetdb.sql.dialect.trees import (
+    UNKNOWN,
+    Node,
+    Tree,
+    Unbound,
+    arguments,
+    become,
+    constant,
+    function_name,
+    rename,
+)
+
+WORDS = ("@>", "<@")
+"""A query with one of these may need mending, whatever its tables."""
+SIGNS = {"||", "-"}
+"""These need it only if they meet JSON."""
+
+_STAND_INS = {"@>": "facetdb_both", "<@": "facetdb_both", "-": "facetdb_first", "||": "||"}
+"""What can be bound in an operator's place, whatever the types."""
+_TEMPLATES = {
+    "@>": "facetdb_json_holds(CAST(a AS JSON), CAST(b AS JSON))",
+    "<@": "facetdb_json_holds(CAST(b AS JSON), CAST(a AS JSON))",
+    "||": "facetdb_json_joined(a, b)",
+    "-": "facetdb_json_without(a, to_json(b))",
+}
+
+
+def mend(tree: Tree) -> None:
+    sites = [(node, {**node}) for node in tree.nodes() if _is_site(node)]
+    operands = [part for node, _ in sites for part in arguments(node)]
+    for node, _ in sites:
+        if (name := function_name(node)) != "||":
+            rename(node, _STAND_INS[name])
+    kinds: dict[int, ColumnType] = {}
+    with suppress(Unbound):
+        kinds = dict(zip(map(id, operands), tree.types_of(operands), strict=True))
+    for node, written in sites:  # Inner ones come first, and may make an operand JSON.
+        become(node, written)
+        name, (left, right) = function_name(node), arguments(node)
+        if kinds and _is_of_json(name, kinds[id(left)], kinds[id(right)]):
+            become(node, tree.build(_TEMPLATES[name], a=left, b=right))
+            kinds[id(node)] = UNKNOWN if name in WORDS else JSON
+        elif kinds and name in WORDS:
+            spell_list(tree, left, kinds[id(right)])
+            spell_list(tree, right, kinds[id(left)])
+
+
+def _is_site(node: Node) -> bool:
+    name, parts = function_name(node), arguments(node)
+    if name not in _STAND_INS or len(parts) != 2:
+        return False
+    right = parts[1]
+    keys = right["class"] in ("PARAMETER", "CAST") or right["type"] == "ARRAY_CONSTRUCTOR"
+    return name != "-" or keys or constant(right, "STRING") is not None
+
+
+def _is_of_json(operator: str, left: ColumnType, right: ColumnType) -> bool:
+    if operator in WORDS:
+        return "LIST" not in (left.name, right.name)
+    if operator == "-":
+        return left == JSON
+    return JSON in (left, right) and {left, right} <= {JSON, UNKNOWN}
