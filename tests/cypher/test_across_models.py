@@ -97,3 +97,8 @@ def test_sql_in_cypher_reads_the_mirror(db):
     assert db.sql("EXPLAIN FROM many").fetchone()[1] == "mirror"
     query = "CALL facetdb.sql('SELECT max(n) AS n FROM many, range(2), unnest([1])') YIELD n"
     assert db.cypher(query).fetchall() == [(29_999,)]
+
+
+def test_a_map_from_sql_has_text_for_keys(db):
+    query = "CALL facetdb.sql('SELECT MAP {1: [2]} AS m') YIELD m RETURN m"
+    assert db.cypher(query).fetchall() == [({"1": [2]},)]

@@ -286,3 +286,9 @@ def test_settings_are_reported_and_go_back_with_their_transaction(session):
     assert moment == datetime(2020, 1, 1, tzinfo=UTC)
     with pytest.raises(psycopg.OperationalError, match="work_mem is not supported"):
         session(options="-c work_mem=1MB")
+
+
+def test_a_json_parameter_is_nested_values_in_a_new_field(db, pg):
+    db.collection("notes").insert_one({"_id": 1})
+    pg.execute("UPDATE notes SET body = %s WHERE _id = 1", [Jsonb({"a": [1]})])
+    assert db.collection("notes").find_one() == {"_id": 1, "body": {"a": [1]}}

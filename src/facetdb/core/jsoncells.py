@@ -8,6 +8,12 @@ from typing import Any
 from facetdb.core.columns import MAX_PRECISION, ColumnType
 
 
+class JsonText(str):
+    """A parameter that its client declared to be JSON."""
+
+    __slots__ = ()
+
+
 def holds_json(kind: ColumnType) -> bool:
     return kind.name in ("JSON", "JSONB") or any(holds_json(each) for _, each in kind.members)
 

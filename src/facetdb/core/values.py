@@ -14,6 +14,7 @@ Integers have 64 bits. Tuples come back as lists. Maps keep their order.
 from collections.abc import Callable
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -50,6 +51,8 @@ def decode(stored: bytes) -> Any:
 def _extend(value: Any) -> Any:
     if isinstance(value, Decimal):
         return _extension((1, str(value).encode()))
+    if type(value) is date:
+        return _extension((2, value.isoformat().encode()))
     if isinstance(value, time | datetime):
         nanoseconds, zone = nanoseconds_of(value), getattr(value.tzinfo, "key", None)
         if nanoseconds % 1000 or (zone and isinstance(value, datetime)):
@@ -74,7 +77,7 @@ def _extend(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} is not a type that FacetDB stores")
 
 
-_extension = msgpack.ExtType._make
+_extension = partial(tuple.__new__, msgpack.ExtType)
 
 _RESTORERS: dict[int, Callable[[str], Any]] = {
     1: Decimal,

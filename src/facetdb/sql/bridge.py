@@ -56,7 +56,15 @@ def select(
     from facetdb.sql import executor
 
     result = executor.confined(txn, text, parameters, seconds)
+    if any("MAP" in str(kind) for kind in result.types):
+        return result.columns, map(_keyed_by_text, result.exact_rows())
     return result.columns, result.exact_rows()
+
+
+def _keyed_by_text(value: Any) -> Any:
+    if type(value) is dict:
+        return {str(key): _keyed_by_text(item) for key, item in value.items()}
+    return type(value)(map(_keyed_by_text, value)) if type(value) in (list, tuple) else value
 
 
 class Found:

@@ -13,7 +13,7 @@ from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import hosting
-from facetdb.sql.dialect import corrections, neighbours
+from facetdb.sql.dialect import corrections, idioms, neighbours
 from facetdb.sql.dialect.corrections import Corrected
 from facetdb.sql.dialect.trees import Tree, Unbound
 from facetdb.sql.dialect.values import parameter_type
@@ -100,7 +100,10 @@ class Mender:
     def types(self, workspace: Workspace, known: Types) -> Types:
         """`known`, with as many of the missing ones as the query tells."""
         tree = self._tree(workspace, known)
-        return known if tree is None else neighbours.parameter_types(tree)
+        if tree is None:
+            return known
+        idioms.mend(tree)
+        return neighbours.parameter_types(tree)
 
     def _is_doubtful(self, value: Any) -> bool:
         return type(value) is str and bool(

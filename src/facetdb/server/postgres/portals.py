@@ -7,7 +7,8 @@ from datetime import tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
-from facetdb.core.columns import INTEGER, INTEGER_BITS, VARCHAR, Column, ColumnType
+from facetdb.core.columns import INTEGER, INTEGER_BITS, JSON, JSONB, VARCHAR, Column, ColumnType
+from facetdb.core.jsoncells import JsonText
 from facetdb.errors import Unsupported
 from facetdb.models.tables import spelling
 from facetdb.server.postgres import binary, codec, replies
@@ -15,6 +16,7 @@ from facetdb.sql import describing, oids
 from facetdb.sql.context import Context
 from facetdb.sql.describing import Types
 from facetdb.sql.reply import Portal
+from facetdb.sql.syntax.changes import Change
 from facetdb.sql.syntax.common import Parameters, Statement
 
 _NUMBERS = (*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE")
@@ -57,6 +59,10 @@ class Prepared(NamedTuple):
             return self.constants
         given = zip(values, formats, self.oids, self.declared, strict=True)
         made = [None if each[0] is None else _decoded(*each, zone) for each in given]  # type: ignore[arg-type]
+        if isinstance(self.statement, Change):  # A new field of a document has no type to go by.
+            for at, kind in enumerate(self.declared):
+                if kind in (JSON, JSONB) and made[at] is not None:
+                    made[at] = JsonText(made[at])
         if self.statement is not None and None in self.declared:
             kinds = self.declared
             return partial(describing.typed, statement=self.statement, declared=kinds, values=made)

@@ -73,6 +73,8 @@ def fitted(value: Any, shape: Shape | None, old: Any = None) -> Any:
     cls, kind = type(value), shape and shape.kind
     if cls is Settled:
         return value.value
+    if cls is jsoncells.JsonText:
+        return fitted(jsoncells.parsed(str(value), columns.JSON), shape, old)
     if cls is str:
         return as_object_id(value) if kind == "objectid" else value
     if cls is int:
