@@ -53,6 +53,8 @@ def revived(error: OSError) -> duckdb.Error:
 def translated(error: duckdb.Error) -> Error:
     message = _ADVICE.sub("", str(error))
     head = message.partition("\n")[0]
+    if "Macro facetdb_condition()" in head:
+        return QueryError("the condition of WHERE must be a BOOLEAN").coded("42804")
     states = (
         state for kind, said, state in _STATES if isinstance(error, kind) and re.search(said, head)
     )

@@ -9,9 +9,10 @@ from dataclasses import replace
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
+from facetdb.core.columns import ColumnType
 from facetdb.core.records import Record
 from facetdb.errors import InvalidArgument, QueryError, Unsupported, UsageError
-from facetdb.models.tables import casts, lifecycle, references, sequences, views
+from facetdb.models.tables import casts, lifecycle, sequences, views
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Definition, Field
 from facetdb.models.tables.language import mentions
@@ -28,6 +29,7 @@ _MODELS = {"TABLE": tables.MODEL, "VIEW": views.MODEL, "SEQUENCE": sequences.MOD
 _NUMBERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE"}
 _MOMENTS = {"DATE", "TIMESTAMP", "TIMESTAMPTZ"}
 _KIN = (_NUMBERS, _MOMENTS, {"JSON", "JSONB"}, {"TIME", "TIMETZ"})
+_ONE_WAY = {("TIMESTAMP", "TIME"), ("TIMESTAMPTZ", "TIME"), ("TIMESTAMPTZ", "TIMETZ")}
 
 
 def alter(context: Context, statement: Alter) -> None:
@@ -68,10 +70,8 @@ def _configure(context: Context, container: Container, options: dict[str, object
         used = context.txn.store.ids.reserved(context.txn, old.epoch)
         step = options.get("increment", old.increment)
         assert isinstance(step, int)
-        options = {
-            **options,
-            "next": old.next + (used - 1) * old.increment + step if used else old.next,
-        }
+        last = old.next + (used - 1) * old.increment
+        options = {**options, "next": last + step if used else old.next}
     sequences.restart(context.txn, container, sequences.configured(options, old))
 
 
@@ -82,13 +82,13 @@ def _add_column(context: Context, table: Table, action: Action) -> Table:
     lifecycle.check_fields([*table.fields, field])
     if counter is not None:
         field = constraints.with_counter(context, table.place, field, counter)
+    field = constraints.pinned(context, field)
     field = field._replace(missing=constraints.default_value(context, table, field))
     definition = replace(table.definition, fields=(*table.fields, field), stamp=os.urandom(8))
     occupied = any(context.txn.scan(*table.span, limit=1))
     if occupied and field.default and constraints.is_volatile(field.default):
-        table = _refill(
-            context, table, definition, field, Program((), "", Expression.of(field.default))
-        )
+        program = Program((), "", Expression.of(field.default))
+        table = _refill(context, table, definition, field, program)
     elif occupied and field.missing is None and not field.nullable:
         raise table.null_refusal(field.name)
     else:
@@ -117,20 +117,7 @@ def _drop_column(context: Context, table: Table, action: Action) -> Table:
     table = lifecycle.release(txn, table, what, action.cascade)
     if owned := lifecycle.owned_sequence(txn, table, field):
         sequences.drop(txn, owned)
-    definition = table.definition
-    places = (
-        at
-        for at in range(len(table.fields) + len(definition.dropped))
-        if at not in definition.dropped
-    )
-    definition = replace(
-        definition,
-        fields=tuple(each for each in table.fields if each.name != field.name),
-        checks=tuple(c for c in definition.checks if folded not in mentions.names(c.condition)),
-        dropped=tuple(sorted((*definition.dropped, list(places)[table.names.index(field.name)]))),
-        stamp=os.urandom(8),
-    )
-    table = lifecycle.redefine(txn, table, definition)
+    table = lifecycle.redefine(txn, table, _without(table.definition, field))
     if broken := viewing.disturbed(context, before):
         if not action.cascade:
             raise lifecycle.depended_on(what, f"the view {broken[0]}")
@@ -138,46 +125,60 @@ def _drop_column(context: Context, table: Table, action: Action) -> Table:
     return table
 
 
+def _without(definition: Definition, field: Field) -> Definition:
+    """Stored rows keep the column's cell, so its place among the cells is remembered."""
+    fields, dropped, folded = definition.fields, definition.dropped, field.name.casefold()
+    places = [at for at in range(len(fields) + len(dropped)) if at not in dropped]
+    place = places[[each.name for each in fields].index(field.name)]
+    return replace(
+        definition,
+        fields=tuple(each for each in fields if each.name != field.name),
+        checks=tuple(c for c in definition.checks if folded not in mentions.names(c.condition)),
+        dropped=tuple(sorted((*dropped, place))),
+        stamp=os.urandom(8),
+    )
+
+
 def _change_type(context: Context, table: Table, action: Action) -> Table:
-    (kind, varying, using), txn, old = action.value, context.txn, table.field(action.name)
-    pair = {old.type.name, kind.name}
-    alike = len(pair) == 1 or kind.name in ("CHAR", "VARCHAR") or any(pair <= kin for kin in _KIN)
-    if not (using or alike or (old.type.name.startswith("TIMESTAMP") and kind.name == "TIME")):
-        said = (
-            f"{old.name} of {table} cannot be cast to {kind} unasked; add USING and an expression"
-        )
-        raise QueryError(said).coded("42804")
+    (kind, varying, using), old = action.value, table.field(action.name)
+    if not _converts(old.type, kind):
+        said = f"{old.name} of {table} cannot be cast to {kind} unasked"
+        if not using:
+            raise QueryError(f"{said}; add USING and an expression").coded("42804")
+        if old.default and old.default.upper() != "NULL" and not old.identity:
+            raise QueryError(f"the default of {said}; drop it first").coded("42804")
     before = viewing.snapshot(context, table.container)
     definition = table.definition.with_field(old.name, type=kind, varying=varying)
     field = old._replace(type=kind)
-    longer = old.type.name == kind.name == "VARCHAR" and (
-        not kind.size or 0 < old.type.size <= kind.size
-    )
-    if not using and (longer or old.type == kind):
-        table = lifecycle.redefine(txn, table, definition)
+    if old.identity and (owned := lifecycle.owned_sequence(context.txn, table, old)):
+        _configure(context, owned, {"type": kind.name})
+    if not using and _is_stored_alike(old.type, kind):
+        table = lifecycle.redefine(context.txn, table, definition)
     else:
         source = Expression.of(using or mentions.spelled(old.name))
         program = Program(table.columns, table.name, source)
         if program.formula is None:
             program.evaluate(context, [])
         table = _refill(context, table, definition, field, program)
-    constraints.default_value(context, table, field)
-    for check in table.definition.checks:
-        if old.name.casefold() in mentions.names(check.condition):
-            constraints.verify(context, table, check)
-    outgoing = [(table, each) for each in table.definition.references if old.name in each.columns]
-    incoming = [
-        each for each in references.incoming(txn, table) if old.name in each[1].parent_columns
-    ]
-    for child, reference in [*outgoing, *incoming]:
-        lifecycle.verify_reference(txn, child, reference)
-    if old.identity and (owned := lifecycle.owned_sequence(txn, table, old)):
-        _configure(context, owned, {"type": kind.name})
+    constraints.verify_column(context, table, field)
     for view in viewing.disturbed(context, before):
-        raise Unsupported(
-            f"the view {view} would change with the type of {old.name}; drop it first"
-        )
+        said = f"the view {view} would change with the type of {old.name}"
+        raise Unsupported(f"{said}; drop it first")
     return table
+
+
+def _converts(old: ColumnType, new: ColumnType) -> bool:
+    """Whether PostgreSQL would assign the one to the other without a CAST."""
+    pair = {old.name, new.name}
+    if len(pair) == 1 or new.name in ("CHAR", "VARCHAR") or any(pair <= kin for kin in _KIN):
+        return True
+    return (old.name, new.name) in _ONE_WAY
+
+
+def _is_stored_alike(old: ColumnType, new: ColumnType) -> bool:
+    if old.name == new.name == "VARCHAR":
+        return not new.size or 0 < old.size <= new.size
+    return old == new
 
 
 def _refill(
@@ -201,8 +202,9 @@ def _set_default(context: Context, table: Table, action: Action) -> Table:
     field = table.field(action.name)
     if field.identity:
         raise QueryError(f"{field.name} of {table} is an identity column; use DROP IDENTITY")
-    constraints.default_value(context, table, field._replace(default=action.value))
-    return _with(context, table, field._replace(default=action.value))
+    field = constraints.pinned(context, field._replace(default=action.value))
+    constraints.default_value(context, table, field)
+    return _with(context, table, field)
 
 
 def _set_nullable(context: Context, table: Table, action: Action) -> Table:
@@ -210,9 +212,10 @@ def _set_nullable(context: Context, table: Table, action: Action) -> Table:
     if action.value and (field.name in table.identity or field.identity):
         said = f"{field.name} of {table} is in its primary key, or is an identity column"
         raise InvalidArgument(said).coded("42P16")
-    for _, rows in table.scan(context.txn, *table.span) if field.nullable > action.value else ():
-        if any(row[field.name] is None for row in rows):
-            raise table.null_refusal(field.name)
+    if field.nullable and not action.value:
+        for _, rows in table.scan(context.txn, *table.span):
+            if any(row[field.name] is None for row in rows):
+                raise table.null_refusal(field.name)
     return _with(context, table, field._replace(nullable=action.value))
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
+from datetime import UTC
 from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE
 from facetdb.core.columns import INTEGER_BITS
 from facetdb.errors import AlreadyExists, InvalidArgument, NotFound, QueryError, Unsupported
-from facetdb.models.tables import casts, lifecycle, sequences, terms
+from facetdb.models.tables import casts, lifecycle, references, sequences, spelling, terms
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Check, Field, Reference
 from facetdb.models.tables.language import lexer, mentions
@@ -70,8 +71,19 @@ def with_counter(context: Context, place: Name, field: Field, options: dict[str,
     name = relation_name(context, place, "", [field.name], "seq")
     counter = sequences.configured({**options, "type": field.type.name})
     sequences.create(context.txn, place[0], name, counter)
-    spelled = ".".join(map(mentions.spelled, [place[0], name][place[0] == catalog.MAIN :]))
+    parts = [name] if place[0] == catalog.MAIN else [place[0], name]
+    spelled = ".".join(map(mentions.spelled, parts))
     return field._replace(default=f"nextval({lexer.literal(spelled)}::regclass)", sequence=name)
+
+
+def pinned(context: Context, field: Field) -> Field:
+    """A default that spells a moment means it in the zone of the session that declares it."""
+    node = Expression.of(field.default).node if field.default else None
+    is_text = node is not None and node.kind == "constant" and type(node.value) is str
+    if node is None or not is_text or field.type.name != "TIMESTAMPTZ":
+        return field
+    moment = spelling.reader(field.type)(node.value, context.zone)
+    return field._replace(default=lexer.literal(spelling.writer(field.type)(moment, UTC)))
 
 
 def is_volatile(default: str) -> bool:
@@ -105,6 +117,20 @@ def verify(context: Context, table: Table, check: Check) -> None:
         rules.enforce(context, table, check, program, rows)
 
 
+def verify_column(context: Context, table: Table, field: Field) -> None:
+    """Its default, and each CHECK and foreign key that it is part of, once it has a new type."""
+    default_value(context, table, field)
+    for check in table.definition.checks:
+        if field.name.casefold() in mentions.names(check.condition):
+            verify(context, table, check)
+    for reference in table.definition.references:
+        if field.name in reference.columns:
+            lifecycle.verify_reference(context.txn, table, reference)
+    for child, reference in references.incoming(context.txn, table):
+        if field.name in reference.parent_columns:
+            lifecycle.verify_reference(context.txn, child, reference)
+
+
 def unqualified(text: str, table: Table) -> str:
     """A stored expression must outlast the name of its table."""
     tokens = lexer.tokens(text)
@@ -126,9 +152,8 @@ def _add_check(context: Context, table: Table, check: Check) -> Table:
     text = unqualified(check.condition, table)
     named = [field.name for field in filter(None, map(table.column, mentions.names(text)))]
     parts = [table.name, *named] if len(named) == 1 else [table.name]
-    check = Check(
-        lifecycle.free_name(check.name, lifecycle.constraint_names(table), parts, "check"), text
-    )
+    name = lifecycle.free_name(check.name, lifecycle.constraint_names(table), parts, "check")
+    check = Check(name, text)
     verify(context, table, check)
     checks = tuple(sorted((*table.definition.checks, check)))
     return lifecycle.redefine(context.txn, table, replace(table.definition, checks=checks))

@@ -38,7 +38,9 @@ def table(context: Context, statement: CreateTable) -> None:
     if len(keys) > 1:
         raise InvalidArgument("a table has only one primary key").coded("42P16")
     fields = [
-        field if counter is None else constraints.with_counter(context, place, field, counter)
+        constraints.pinned(context, field)
+        if counter is None
+        else constraints.with_counter(context, place, field, counter)
         for field, counter, _ in statement.columns
     ]
     key = keys[0].columns if keys else ()

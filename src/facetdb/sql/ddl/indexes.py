@@ -31,9 +31,8 @@ def create(context: Context, statement: CreateIndex) -> None:
         text = constraints.unqualified(text, table)
         node, tokens = expressions.tree(text), lexer.tokens(text)
         if len(tokens) == 2 or (node is not None and node.kind == "column"):
-            text = table.field(
-                node.value[1] if node and node.kind == "column" else tokens[0].value
-            ).name
+            written = node.value[1] if node and node.kind == "column" else tokens[0].value
+            text = table.field(written).name
             parts.append(text)
         else:
             computed.append(at)

@@ -40,9 +40,8 @@ def create(context: Context, statement: CreateView) -> None:
     view = views.View(text, tuple(zip(named, inner, strict=True)), reads)
     if existing is not None and existing.model == views.MODEL and statement.replace:
         before = _columns(context, existing)
-        after = _columns(
-            context, _save(context, existing, view._replace(comment=views.of(existing).comment))
-        )
+        saved = _save(context, existing, view._replace(comment=views.of(existing).comment))
+        after = _columns(context, saved)
         if before is not None and (after or [])[: len(before)] != before:
             said = f"the columns of {existing} must keep their names and types, and it cannot read"
             raise QueryError(f"{said} itself; drop it first").coded("42P16")

@@ -5,19 +5,21 @@
 | `1e2` | make a float | a decimal, if one holds it |
 | `extract(second FROM t)` | drop the fraction, and give an integer | a decimal |
 | `date_part('second', t)` | do the same | a float |
+| `sign(x)` | give a TINYINT | a decimal |
 | `small + 1` | overflow at 32,767 | an INTEGER |
-| `a_real * 2` | keep to a REAL | a DOUBLE |
+| `a_real * 2`, `a_real = 0.1` | keep to a REAL | a DOUBLE |
 | `a_float::decimal(3,2)` | round its binary value | rounding its first 15 digits |
 | `percentile_cont`, of decimals | cut the result to their scale | a float |
 | `substr(x, -1)` | count from the end | counting from before the start |
 | `round(a_float)` | round a half away from zero | rounding to the even number |
 | `x::text` of a float, an interval or bytes | spell it in its own way | PostgreSQL's spelling |
+| `greatest`, of intervals | take a day for more than 36 hours | the longest |
 | `sum(an_interval)` | refuse | the sums of its months, days and microseconds |
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from datetime import UTC
 from decimal import Decimal
@@ -30,13 +32,14 @@ from facetdb.sql.dialect.trees import Node, Tree, arguments, become, constant, f
 from facetdb.sql.dialect.values import duck_literal
 from facetdb.sql.system.routines import MACROS, hosted
 
-WORDS = {"EXTRACT", "DATE_PART", "ROUND", "SUBSTR", "SUBSTRING"}
+WORDS = {"EXTRACT", "DATE_PART", "ROUND", "SIGN", "SUBSTR", "SUBSTRING"}
 WORDS |= {"PERCENTILE_CONT", "QUANTILE_CONT", "MEDIAN"}
 """A query that has one of these may need mending, whatever its types."""
 
 _FLOATS = ("FLOAT", "DOUBLE")
 _TAKE_INTERVALS = {"//": "/", "sum": "max"}
 """For a function that takes no interval, one that does and gives the same type."""
+_EXTREMES = {"greatest": "max", "least": "min"}
 _SUBSTRINGS = {
     2: "substr(x, CASE WHEN start < 1 THEN 1 ELSE start END)",
     3: "CASE WHEN size < 0 THEN error('negative substring length not allowed') "
@@ -89,6 +92,8 @@ def mend_untyped(tree: Tree) -> None:
             _mend_exponent(tree, node, Decimal(text))
         elif name == "date_part" and len(parts) == 2:
             _mend_field(tree, node)
+        elif name == "sign":
+            tree.wrap(node, "CAST(x AS DECIMAL(1,0))")
         elif name in ("substr", "substring") and len(parts) in _SUBSTRINGS:
             _mend_substring(tree, node)
 
@@ -115,6 +120,7 @@ def mend_intervals(tree: Tree) -> None:
 def mend_typed(tree: Tree) -> None:
     """Each step may change the types that the next one sees."""
     _mend_arithmetic(tree)
+    _mend_extremes(tree)
     for node, kind in _typed(tree, tree.calls("round"), lambda node: arguments(node)[0]):
         if kind.name in _FLOATS and len(arguments(node)) == 1:
             become(node, tree.build("round_even(CAST(x AS DOUBLE), 0)", x=arguments(node)[0]))
@@ -155,6 +161,7 @@ def _interpolated(tree: Tree) -> list[Node]:
 
 def _mend_arithmetic(tree: Tree) -> None:
     pairs = [each for each in map(arguments, tree.calls("+", "-", "*", "//")) if len(each) == 2]
+    pairs += [[node["left"], node["right"]] for node in _beside_fractions(tree)]
     kinds = iter(tree.types_of([part for pair in pairs for part in pair]))
     for pair in pairs:
         typed = [(part, next(kinds).name) for part in pair]
@@ -163,6 +170,22 @@ def _mend_arithmetic(tree: Tree) -> None:
                 tree.wrap(part, "CAST(x AS INTEGER)")
             elif own == "FLOAT" and its in (*INTEGER_BITS, "DECIMAL", "HUGEINT"):
                 tree.wrap(part, "CAST(x AS DOUBLE)")
+
+
+def _beside_fractions(tree: Tree) -> Iterator[Node]:
+    """The comparisons with a literal that a REAL may be near to, and yet not equal."""
+    for node in tree.nodes():
+        sides = (node["left"], node["right"]) if node["class"] == "COMPARISON" else ()
+        if any(constant(side, "NUMERIC") for side in sides):
+            yield node
+
+
+def _mend_extremes(tree: Tree) -> None:
+    """DuckDB's `greatest` goes by an interval's parts in turn, and its `max` by the length."""
+    for node, kind in _typed(tree, tree.calls(*_EXTREMES), lambda node: arguments(node)[0]):
+        if kind.name == "INTERVAL":
+            aggregate = _EXTREMES[function_name(node)]
+            tree.wrap(rename(node, "list_value"), f"list_aggregate(x, '{aggregate}')")
 
 
 def _sum_by_parts(tree: Tree, node: Node) -> None:

@@ -47,10 +47,11 @@ _FLOAT_DIGITS = 15
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
 _ARITHMETIC = {"+", "-", "*", "/", "//", "%"}
 _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EXCEPT", "INTERSECT"}
+_SUBQUERY = "IN (SELECT"
 _JOINERS = {"||", "CONCAT", "CONCAT_WS"}
 _ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper(), *json_operators.WORDS}
 _SIGNS = {
-    "DECIMAL": _MIXERS | {"%", "MOD", "SIGN"},
+    "DECIMAL": _MIXERS | {"%", "MOD", _SUBQUERY},
     "DOUBLE": _JOINERS,
     "FLOAT": _JOINERS | _ARITHMETIC | {*COMPARISONS, "!="},
     "INTERVAL": _JOINERS | {"SUM", "GREATEST", "LEAST"},
@@ -69,6 +70,9 @@ class Corrected(NamedTuple):
 def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
     """`corrected` might change the query if a type of its tables has one of these in its name."""
     words = {token.word for token in tokens}
+    for token, after in zip(tokens, tokens[2:], strict=False):
+        if token.word in ("IN", "ANY", "ALL") and after.word == "SELECT":
+            words.add(_SUBQUERY)
     names = tuple(name for name, signs in _SIGNS.items() if not words.isdisjoint(signs))
     always = not words.isdisjoint({*_ALWAYS, *idioms.WORDS, *conversions.WORDS, *names})
     if always or any(map(_is_suspect, [tokens[-1], *tokens], tokens, tokens[1:])):

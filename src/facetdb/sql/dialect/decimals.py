@@ -5,7 +5,8 @@
 | `price / 3`, `avg(price)` | use floating point | an exact `quotients` function |
 | `x::numeric` | keep three places | `x` itself, if that is exact |
 | `(a / b) * (c / d)` | run out of places | a product that is rounded as a quotient is |
-| `coalesce(fine, coarse)`, `UNION` | drop places, past 38 digits | casts that overflow instead |
+| `fine % coarse` | use floating point, past 38 digits | casts that overflow instead |
+| `coalesce`, `UNION`, `IN (SELECT` | drop places, past 38 digits | the same |
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ class Exactness:
         if self.padded:
             self._mend_products()
         while self._mend_mixtures():
-            pass
+            self._mend_quotients()
 
     def _types(self, nodes: Sequence[Node], places: int = 0) -> list[ColumnType]:
         """With few places for what has many, so that no product has too many to be bound."""
@@ -104,7 +105,7 @@ class Exactness:
             if kind.name == "DECIMAL":
                 template = "x"
             elif _is_exact(kind):
-                template = f"CAST(x AS DECIMAL({_INTEGER_DIGITS.get(kind.name, 10)},0))"
+                template = f"CAST(x AS DECIMAL({_whole_digits(kind)},0))"
             else:
                 text = float_text(kind) if kind.name in _FLOAT_DIGITS else "CAST(x AS VARCHAR)"
                 template = f"facetdb_number_{self._places}({text})"
@@ -129,10 +130,10 @@ class Exactness:
         kinds = iter(self._tree.types_of([node for group in groups for node in group]))
         mended = False
         for group in groups:
-            exact = [(node, kind) for node in group if (kind := next(kinds)).name == "DECIMAL"]
+            exact = [(node, kind) for node in group if _is_exact(kind := next(kinds))]
             scale = max((kind.scale for _, kind in exact), default=0)
             for node, kind in exact:
-                if kind.size - kind.scale + scale > MAX_PRECISION:
+                if _whole_digits(kind) + scale > MAX_PRECISION:
                     self._tree.wrap(node, f"CAST(x AS DECIMAL(38,{scale}))")
                     mended = True
         return mended
@@ -140,6 +141,12 @@ class Exactness:
     def _mixtures(self) -> Iterator[list[Node]]:
         """Each group of expressions that must come to one type."""
         yield from map(neighbours.alternatives, self._tree.nodes())
+        yield from map(arguments, self._tree.calls("%", "mod"))
+        for node in self._tree.nodes():
+            if node["class"] == "SUBQUERY" and node.get("child"):
+                items = node["subquery"]["node"].get("select_list", ())
+                if len(items) == 1:
+                    yield [node["child"], *items]
         for query in self._tree.queries():
             lists = _select_lists(query) if "setop_type" in query else []
             items = [item for each in lists for item in each]
@@ -157,6 +164,10 @@ def _select_lists(query: Node) -> list[list[Node]]:
 
 def _is_exact(kind: ColumnType) -> bool:
     return kind.name in INTEGER_BITS or kind.name in ("DECIMAL", "HUGEINT")
+
+
+def _whole_digits(kind: ColumnType) -> int:
+    return kind.size - kind.scale if kind.name == "DECIMAL" else _INTEGER_DIGITS.get(kind.name, 10)
 
 
 def _is_rounded(node: Node) -> bool:

@@ -75,9 +75,10 @@ def compared(node: Node) -> list[Node]:
 
 
 def _clues(node: Node, is_untyped: Callable[[Node], bool]) -> Iterator[Clue]:
-    name, group, guess = function_name(node), alternatives(node) or compared(node), _same
+    name, group = function_name(node), alternatives(node) or compared(node)
+    guess = _GUESSES.get(name, _same)
     if name in _GUESSES:
-        group, guess = arguments(node), _GUESSES[name]
+        group = arguments(node)
     elif name in ("generate_series", "range"):
         group = arguments(node)[:2]
     elif node["class"] == "SUBQUERY" and node.get("child"):

@@ -23,6 +23,7 @@ OVERFLOW = "numeric value out of range"
 
 _WIDEST = 76
 _SIGNIFICANT = 16
+_SLACK = 1e-13
 _EXACT = Context(prec=200, rounding=ROUND_HALF_UP)
 
 
@@ -72,10 +73,9 @@ def _divide(one: pa.Array, other: pa.Array, places: int) -> pa.Array:
     # Arrow cuts a quotient off after scale(one) + precision(other) - scale(other) + 1 places.
     divisor = _widened(other, sizes[1], places + _scale(other) - _scale(one))
     cut = pc.divide(_widened(one, sizes[0]), divisor)
-    (weight, lead), (other_weight, other_lead) = map(_leading_group, sizes)
-    wanted = np.clip(
-        _SIGNIFICANT - 4 * (weight - other_weight - (lead <= other_lead)), least, places
-    )
+    (weight, lead), (other_weight, other_lead) = map(_leading_groups, (one, other), sizes)
+    groups = weight - other_weight - (lead <= other_lead)
+    wanted = np.clip(_SIGNIFICANT - 4 * groups, least, places)
     cut = cut.cast(pa.decimal256(_WIDEST, cut.type.scale))
     first, *others = np.unique(wanted)
     result = _rounded(cut, first)
@@ -109,11 +109,18 @@ def _widened(numbers: pa.Array, sizes: np.ndarray, at_least: int = 0) -> pa.Arra
     return wide.cast(pa.decimal256(max(digits, at_least), scale))
 
 
-def _leading_group(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _leading_groups(numbers: pa.Array, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In base 10,000: the place of each number's first digit, and that digit."""
-    sizes = sizes * (1 + 4e-16)  # A float may fall just short of the decimal.
-    weight = np.floor(np.log10(np.where(sizes > 0, sizes, 1)) / 4)
-    return weight.astype(int), np.floor(sizes / 10.0 ** (4 * weight))
+    sizes = sizes * (1 + _SLACK)  # A float may fall just short of the decimal.
+    weights = np.floor(np.log10(np.where(sizes > 0, sizes, 1)) / 4).astype(int)
+    leads, rests = np.divmod(sizes / 10.0 ** (4 * weights), 1)
+    # A decimal of many digits may itself be just short, and no float can tell.
+    is_long = sizes * 10.0 ** _scale(numbers) > 0.01 / _SLACK
+    doubtful = np.flatnonzero(is_long & (rests < 2 * _SLACK * leads))
+    for at, number in zip(doubtful, numbers.take(doubtful).to_pylist(), strict=True):
+        weights[at] = weight = number.adjusted() // 4
+        leads[at] = int(_EXACT.scaleb(number.copy_abs(), -4 * weight))
+    return weights, leads
 
 
 def _overflow(places: int) -> QueryError:

@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from pathlib import PurePath
 from typing import Any
 
 from facetdb.core import columns
@@ -21,15 +22,26 @@ from facetdb.sql.dialect.values import duck_type
 Node = dict[str, Any]
 Ask = Callable[[str, str], str]
 """Evaluates an expression of one parameter, which is given."""
+StandIn = Callable[[Node], str | None]
+"""May give a template, of `x`, to bind in the place of a node."""
 
 HUGEINT = ColumnType("HUGEINT")
 UNKNOWN = ColumnType("UNKNOWN")
 
 _TAG = re.compile(r'"first":"facetdb (\d+)","second":')
+_FRACTION = re.compile(r"[0-9]{1,19}\.([0-9]{1,19})")
+_FAILED = '{"error":true'
 _PLAN = "json_serialize_plan($1, skip_null := true, skip_empty := true, optimize := false)"
 _INTEGERS = {"UTINYINT": "SMALLINT", "USMALLINT": "INTEGER", "UINTEGER": "BIGINT"}
-# DuckDB binds a call of constants, or with a constant NULL, as its value, and the tags go with it.
-_WRAPPER = "struct_extract(struct_pack(t := x, v := random()), 't')"
+_WRAPPER = "struct_extract(struct_pack(t := x), 't')"
+_VOLATILE_WRAPPER = "struct_extract(struct_pack(t := x, v := random()), 't')"
+"""DuckDB binds a call of constants as its value, and the tag would go with it. This one is kept,
+but the alias of an expression that holds it cannot be used.
+"""
+_DESCRIPTION = """(
+    SELECT string_agg(format('NULL::{} AS "{}"', column_type, replace(column_name, '"', '""')))
+    FROM (DESCRIBE FROM query($1))
+)"""
 _ARITHMETIC = ("+", "-", "*", "//", "%", "||")
 _SAMPLES = {
     **dict.fromkeys((*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE"), "0"),
@@ -90,9 +102,8 @@ class Tree:
         return self._written[start : start + len(word)].lower() == word.encode()
 
     def types_of(
-        self, nodes: Sequence[Node], stand_in: Callable[[Node], str | None] = lambda _: None
+        self, nodes: Sequence[Node], stand_in: StandIn = lambda _: None
     ) -> list[ColumnType]:
-        """`stand_in` may give a template, of `x`, to bind in the place of any node."""
         found = [self._evident(node) for node in nodes]
         asked = {id(node) for node, kind in zip(nodes, found, strict=True) if kind is None}
         if not asked:
@@ -120,7 +131,7 @@ class Tree:
         return UNKNOWN
 
     def _probe(
-        self, asked: set[int], stand_in: Callable[[Node], str | None], *, qualified: bool
+        self, asked: set[int], stand_in: StandIn, *, qualified: bool
     ) -> dict[int, ColumnType]:
         """Equal expressions of one query share a number, or GROUP BY would not know them."""
         numbers: dict[tuple[int, str], int] = {}
@@ -138,16 +149,32 @@ class Tree:
         return {node: seen.get(number, UNKNOWN) for node, number in tags.items()}
 
     def _plan(self, root: Node) -> str:
+        """`root` is a copy, which may be changed."""
         plan = self._ask(_PLAN, self.text(root))
-        if plan.startswith('{"error":true'):
+        if plan.startswith(_FAILED) and "serializ" in plan.lower():
+            for source, _ in list(_walk(root, None)):
+                if _is_file(source):
+                    self._blank(source)
+            plan = self._ask(_PLAN, self.text(root))
+        if plan.startswith(_FAILED):
             raise Unbound(plan)
         return plan
+
+    def _blank(self, source: Node) -> None:
+        """The plan of a file's scan cannot be shown, so NULLs of its columns' types stand in."""
+        whole = json.loads(self._template("* FROM t"))
+        whole["statements"][0]["node"]["from_table"] = source
+        listed = self._ask(_DESCRIPTION, self.text(whole))
+        blank = self._parse(f"FROM (SELECT {listed})")["statements"][0]["node"]["from_table"]
+        blank["alias"] = source["alias"] or PurePath(source.get("table_name", "")).stem
+        source.clear()
+        source.update(blank)
 
     def _copy(
         self,
         node: Any,
         tags: dict[int, int],
-        stand_in: Callable[[Node], str | None],
+        stand_in: StandIn,
         spare: str = "",
     ) -> Any:
         if type(node) is list:
@@ -157,14 +184,13 @@ class Tree:
         copy = {name: self._copy(item, tags, stand_in, spare) for name, item in node.items()}
         if node.get("class") == "PARAMETER" and node["identifier"] != spare:
             become(copy, self.build(_sample(self.parameters.get(node["identifier"]))))
-        elif function_name(node) in _ARITHMETIC and not spare and self._has_untyped(node):
-            pairs = zip(arguments(node), arguments(copy), strict=True)
-            typed = [made for part, made in pairs if not self._is_untyped(part)]
-            become(copy, typed[0] if typed else self.build("NULL"))
+        elif not spare and (typed := self._typed_operands(node, stand_in)) is not None:
+            become(copy, arguments(copy)[typed[0]] if typed else self.build("NULL"))
         elif "class" in node and (template := stand_in(node)):
             become(copy, self.build(template, x=copy.copy()))
         if id(node) in tags:
-            wrapper = self.build(_WRAPPER, x=copy.copy())
+            template = _VOLATILE_WRAPPER if _may_fold(copy) else _WRAPPER
+            wrapper = self.build(template, x=copy.copy())
             pack, key = (argument["expression"] for argument in wrapper["arguments"])
             name = f"facetdb {tags[id(node)]}"
             pack["arguments"][0]["name"] = pack["arguments"][0]["expression"]["alias"] = name
@@ -172,17 +198,25 @@ class Tree:
             become(copy, wrapper)
         return copy
 
-    def _is_untyped(self, node: Node) -> bool:
-        return node["class"] == "PARAMETER" and not self.parameters.get(node["identifier"])
+    def _typed_operands(self, node: Node, stand_in: StandIn) -> list[int] | None:
+        """Their places, if this is arithmetic that has an untyped one and so may not be bound."""
 
-    def _has_untyped(self, node: Node) -> bool:
-        return any(map(self._is_untyped, arguments(node)))
+        def is_untyped(part: Node) -> bool:
+            if part["class"] == "PARAMETER":
+                return not self.parameters.get(part["identifier"])
+            return stand_in(part) == "NULL"
+
+        parts = arguments(node) if function_name(node) in _ARITHMETIC else []
+        typed = [at for at, part in enumerate(parts) if not is_untyped(part)]
+        return typed if len(typed) < len(parts) else None
 
     def _evident(self, node: Node) -> ColumnType | None:
         if node["class"] == "PARAMETER":
             return self.parameters.get(node["identifier"]) or UNKNOWN
         if node["class"] == "STAR" or constant(node, "STRING", "NULL_LITERAL") is not None:
             return UNKNOWN
+        if fraction := _FRACTION.fullmatch(constant(node, "NUMERIC") or ""):
+            return columns.decimal(len(fraction[0]) - 1, len(fraction[1]))
         return columns.INTEGER if len(constant(node, "INTEGER") or "0" * 10) < 10 else None
 
     def _parse(self, text: str) -> Node:
@@ -227,12 +261,31 @@ def constant(node: Node, *kinds: str) -> str | None:
     return found.get("text", "") if found and found["kind"] in kinds else None
 
 
+def _is_file(source: Node) -> bool:
+    if source.get("type") == "TABLE_FUNCTION":
+        return function_name(source["function"]).startswith("read_")
+    is_named = source.get("type") == "BASE_TABLE" and not source.get("schema_name")
+    return is_named and "." in source["table_name"]
+
+
+def _may_fold(node: Node) -> bool:
+    """Whether it may come to a constant, as a call that is given NULL does too."""
+    parts = [part for part, _ in _walk(node, None) if "class" in part]
+    if any(constant(part, "NULL_LITERAL") is not None for part in parts):
+        return True
+    varying = {"COLUMN_REF", "WINDOW", "SUBQUERY", "count_star"}
+    return not any(part["class"] in varying or function_name(part) in varying for part in parts)
+
+
 def _sample(kind: ColumnType | None) -> str:
     return f"CAST({_SAMPLES.get(kind.name, 'NULL')} AS {duck_type(kind)})" if kind else "NULL"
 
 
 def _walk(value: Any, query: Node | None) -> Iterator[tuple[Node, Node | None]]:
-    """Each dict, inner ones first, with the query that it is in."""
+    """Each dict, inner ones first, with the query that it is in.
+
+    A PIVOT's aggregates are left out, since DuckDB takes nothing but one plain call there.
+    """
     pending: list[tuple[Any, Node | None, bool]] = [(value, query, False)]
     while pending:
         value, query, entered = pending.pop()
@@ -241,7 +294,7 @@ def _walk(value: Any, query: Node | None) -> Iterator[tuple[Node, Node | None]]:
         elif type(value) is dict:
             pending.append((value, query, True))
             inner = value if "cte_map" in value else query
-            pending += [(item, inner, False) for item in value.values()]
+            pending += [(v, inner, False) for key, v in value.items() if key != "aggregates"]
         elif type(value) is list:
             pending += [(item, query, False) for item in value]
 

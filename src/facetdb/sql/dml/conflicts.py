@@ -90,10 +90,8 @@ class Upsert:
     ) -> dict[int, Record]:
         table = self._table
         stored = context.txn.get_many(key for _, key in clashes)
-        olds, proposed = (
-            [table.decode(k, stored[k]) for _, k in clashes],
-            [rows[a] for a, _ in clashes],
-        )
+        olds = [table.decode(key, stored[key]) for _, key in clashes]
+        proposed = [rows[at] for at, _ in clashes]
         verdicts = self._where.run(context, olds, proposed) if self._where else [True] * len(olds)
         kept = []
         for number, (verdict, (_, key)) in enumerate(zip(verdicts, clashes, strict=True)):
@@ -127,21 +125,22 @@ def _arbiters(table: Table, conflict: OnConflict) -> list[Ordering]:
     for words in wanted:
         if len(words) == 1:
             table.field(words[0])
-    found = [
-        each
-        for each in unique
-        for options in [each.index.options if each.index else {}]
-        if _words(options.get(terms.WHERE, "")) in ((), _words(conflict.condition))
-        and wanted
-        == {
-            _words(name) if at in options.get(terms.COMPUTED, ()) else (name.casefold(),)
-            for at, name in enumerate(each.names)
-        }
-    ]
+    found = [each for each in unique if _is_meant(each, wanted, conflict.condition)]
     if not found:
         said = f"{table} has no unique constraint or index on ({', '.join(conflict.fields)})"
         raise QueryError(f"{said}, which ON CONFLICT needs").coded("42P10")
     return found
+
+
+def _is_meant(ordering: Ordering, wanted: set[tuple[str, ...]], condition: str) -> bool:
+    """Whether it has just these fields, and either covers all rows or has this condition."""
+    options = ordering.index.options if ordering.index else {}
+    computed = options.get(terms.COMPUTED, ())
+    fields = {
+        _words(name) if at in computed else (name.casefold(),)
+        for at, name in enumerate(ordering.names)
+    }
+    return fields == wanted and _words(options.get(terms.WHERE, "")) in ((), _words(condition))
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -57,7 +57,8 @@ def matches(
 def _condition(where: Expression) -> str:
     """DuckDB takes any number but 0 for true, so that `WHERE id` would mean every row."""
     node = where.node
-    if node and (node.kind in _SELDOM_BOOLEAN or (node.kind, type(node.value)) == ("constant", int)):
+    is_number = node is not None and node.kind == "constant" and type(node.value) is int
+    if is_number or (node is not None and node.kind in _SELDOM_BOOLEAN):
         return f"facetdb_condition({where.text}\n)"
     return where.text
 

@@ -10,12 +10,20 @@ from collections.abc import Sequence
 
 from facetdb.core.records import Record
 from facetdb.models.tables import lookups, references
-from facetdb.models.tables.definition import CASCADE, NO_ACTION, RESTRICT, SET_DEFAULT, Reference
+from facetdb.models.tables.definition import (
+    CASCADE,
+    NO_ACTION,
+    RESTRICT,
+    SET_DEFAULT,
+    SET_NULL,
+    Reference,
+)
 from facetdb.models.tables.lookups import Values
 from facetdb.models.tables.table import Change, Table
 from facetdb.sql import unit
 from facetdb.sql.context import Context
 from facetdb.sql.dml import rules
+from facetdb.sql.dml.assignments import refuse_identity
 
 _BATCH = 2000
 
@@ -92,9 +100,9 @@ class Writer:
             action = reference.on_delete if rows[0][1] is None else reference.on_update
             for old, new in rows:
                 before = tuple([old[name] for name in reference.parent_columns])
-                after = new and tuple([new[name] for name in reference.parent_columns])
+                after = tuple([new[name] for name in reference.parent_columns]) if new else None
                 if None not in before and before != after:
-                    self._moves.setdefault((child, reference, action), {})[before] = after  # type: ignore[assignment]
+                    self._moves.setdefault((child, reference, action), {})[before] = after
 
     def _act(self, child: Table, reference: Reference, action: str, moves: _Moves) -> None:
         context, names = self._context, reference.columns
@@ -104,15 +112,17 @@ class Writer:
             references.refuse_children(self._txn, child, reference, moves)
         if action in (NO_ACTION, RESTRICT):
             return
+        if action == SET_NULL or (action == CASCADE and any(moves.values())):
+            for name in names:
+                refuse_identity(child, name, f", and {reference.name} would set it")
         found, own = list(lookups.rows_with(self._txn, child, names, moves)), rules.of(child)
         for start in range(0, len(found), _BATCH):
             pairs = found[start : start + _BATCH]
             context.spend(len(pairs))
             news = [moves[tuple([row[name] for name in names])] for _, row in pairs]
             if action == SET_DEFAULT:
-                news = list(
-                    zip(*(own.defaults(context, n, len(pairs)) for n in names), strict=True)
-                )
+                defaults = [own.defaults(context, name, len(pairs)) for name in names]
+                news = list(zip(*defaults, strict=True))
             elif action != CASCADE:
                 news = [(None,) * len(names)] * len(pairs)
             self.delete(child, [pair for pair, new in zip(pairs, news, strict=True) if new is None])

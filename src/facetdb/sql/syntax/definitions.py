@@ -12,6 +12,9 @@ from facetdb.sql.syntax import declarations, selects
 from facetdb.sql.syntax.common import Statement
 from facetdb.sql.syntax.declarations import RULE_WORDS, Declaration, Rule
 
+_PATTERN_CLASSES = ("TEXT_PATTERN_OPS", "VARCHAR_PATTERN_OPS", "BPCHAR_PATTERN_OPS")
+"""They ask for text in the order of its code points, which every index has."""
+
 
 @dataclass(eq=False)
 class Create(Statement):
@@ -259,7 +262,11 @@ def _names_then_query(cursor: Cursor) -> bool:
 
 def _index(cursor: Cursor, name: Name, if_missing: bool, unique: bool) -> Statement:
     def field() -> tuple[str, int]:
-        text = cursor.until((",", "ASC", "DESC", "NULLS"))
+        text = cursor.until((",", "ASC", "DESC", "NULLS", *_PATTERN_CLASSES))
+        last = cursor.tokens[cursor.at - 1]
+        if last.word.endswith("_OPS") and len(text) > len(last.value):
+            raise Unsupported(f"the operator class {last.value} is not supported")
+        cursor.take_any(*_PATTERN_CLASSES)
         direction = -1 if cursor.take_any("ASC", "DESC") == "DESC" else 1
         cursor.take_any("NULLS FIRST", "NULLS LAST")  # No index is read for its order.
         return text, direction
