@@ -72,6 +72,8 @@ public class PostgresDriver {
         show("functions", data.getFunctions(null, schema, "%"));
         show("procedures", data.getProcedures(null, schema, "%"));
         show("defined types", data.getUDTs(null, schema, "%", new int[] {Types.DISTINCT}));
+        show("identifier", data.getBestRowIdentifier(null, schema, "parent", 0, true));
+        System.out.println(data.getSQLKeywords().contains("returning"));
         ResultSet types = data.getTypeInfo();
         Set<String> known = new TreeSet<>();
         while (types.next()) {

@@ -25,7 +25,7 @@ from facetdb.sql.syntax.common import Parameters
 
 _HARMLESS = {CYPHER, "range", "generate_series", "exploding_generate_series", "unnest", "explode"}
 _HARMLESS |= {"json_each", "json_tree", "generate_subscripts", *idioms.ROWS}
-_HARMLESS |= {"jsonb_each", "json_each_text", "jsonb_each_text"}
+_HARMLESS |= {"jsonb_each", "json_each_text", "jsonb_each_text", "pg_get_keywords"}
 
 
 class Computed(Source):

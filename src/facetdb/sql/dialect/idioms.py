@@ -5,6 +5,7 @@
 | `x::regclass`, where it is shown or made text | the name of that oid |
 | `indkey`, which counts from 0 and is shown as `1 2` | a list, which counts from 1 |
 | `nspname = 'public'` | a comparison with `main` |
+| `x LIKE ANY (patterns)`, as `respelling` left it | a call |
 | a call in `_CALLS` | what its entry makes of it |
 """
 
@@ -18,6 +19,7 @@ from facetdb.core.columns import VARCHAR, ColumnType, fold, list_of
 from facetdb.models.tables import spelling
 from facetdb.sql import system
 from facetdb.sql.dialect import neighbours
+from facetdb.sql.dialect.respelling import QUANTIFIED
 from facetdb.sql.dialect.trees import (
     Node,
     Tree,
@@ -33,7 +35,8 @@ _VECTORS = {"indkey", "indoption", "indclass", "indcollation"}
 _SCHEMAS = {"nspname", "schemaname", "schema_name", "table_schema", "constraint_schema"}
 _SCHEMAS |= {"sequence_schema"}
 _NAMING = {name.lower(): f"{function}_name" for name, function in system.CASTS.items()}
-_TAKE_NAMES = {"||", "concat", "format", "nextval", "currval", "setval", "pg_get_serial_sequence"}
+_TAKE_NAMES = {"||", "concat", "format", "array_agg"}
+_TAKE_NAMES |= {"nextval", "currval", "setval", "pg_get_serial_sequence"}
 _JSON_ROWS = {
     "array_elements": "json_extract(a0, '$[*]')",
     "array_elements_text": "json_extract_string(a0, '$[*]')",
@@ -50,10 +53,8 @@ ROWS = {
 def mend(tree: Tree) -> None:
     nodes = tree.nodes()
     tables = {_table(table) for query in tree.queries() for table in _sources(query)}
-    shown = [*_outputs(tree.root["statements"][0]["node"]), *_made_text(nodes)]
-    for node in shown:
-        if naming := _NAMING.get(_cast_name(node) or function_name(node).partition("to_")[2]):
-            _wrap(tree, node, f"{naming}(x)")
+    shown = [*_outputs(_outermost(tree)), *_made_text(nodes)]
+    _show_names(tree, nodes, shown)
     if ("", "pg_index") in tables:
         _mend_vectors(tree, nodes, shown)
     if any(map(system.has, tables)):
@@ -63,10 +64,14 @@ def mend(tree: Tree) -> None:
             if (name := function_name(source.get("function", {}))) in ROWS:
                 _name_column(source, name, nodes, query["select_list"])
     for node in tree.nodes():
-        if node["class"] == "FUNCTION" and (mended := _CALLS.get(function_name(node))):
+        if node["class"] in ("FUNCTION", "WINDOW") and (mended := _CALLS.get(function_name(node))):
             mended(tree, node)
         elif cast := system.CASTS.get(_cast_name(node).upper()):
             become(node, tree.build(f"{cast}(x)", x=node["child"]))
+        elif node["class"] == "COMPARISON" and (name := function_name(node["right"])) in QUANTIFIED:
+            [patterns] = arguments(node["right"])
+            spell_list(tree, patterns, list_of(VARCHAR))
+            become(node, tree.build(f"{name}(a, b)", a=node["left"], b=patterns))
 
 
 def spell_list(tree: Tree, node: Node, kind: ColumnType) -> None:
@@ -122,6 +127,31 @@ def _column(node: Node) -> str:
     return fold(node.get("column_names", [""])[-1])
 
 
+def _show_names(tree: Tree, nodes: list[Node], shown: list[Node]) -> None:
+    """A column of a subquery is known for a `regclass` by its alias."""
+
+    def naming(node: Node) -> str | None:
+        return _NAMING.get(_cast_name(node) or function_name(node).partition("to_")[2])
+
+    inner = (node for node in nodes if node["alias"] and not any(node is each for each in shown))
+    aliases = {fold(node["alias"]): its for node in inner if (its := naming(node))}
+    for node in shown:
+        if function := naming(node) or aliases.get(_column(node)):
+            _show(tree, node, f"{function}(x)")
+
+
+def _show(tree: Tree, node: Node, template: str) -> None:
+    """`_wrap`, but a column of the result keeps its name."""
+    name, outputs = node.get("column_names", [""])[-1], list(_outputs(_outermost(tree)))
+    _wrap(tree, node, template)
+    node["alias"] = node["alias"] or name * any(node is each for each in outputs)
+
+
+def _outermost(tree: Tree) -> Node:
+    query: Node = tree.root["statements"][0]["node"]
+    return query
+
+
 def _mend_vectors(tree: Tree, nodes: list[Node], shown: list[Node]) -> None:
     vectors = _VECTORS | {fold(n["alias"]) for n in nodes if _column(n) in _VECTORS and n["alias"]}
     for node in nodes:
@@ -137,11 +167,8 @@ def _mend_vectors(tree: Tree, nodes: list[Node], shown: list[Node]) -> None:
             ):
                 _wrap(tree, node, "x - 1")
     for node in shown:
-        if (name := _column(node)) in vectors:
-            _wrap(tree, node, "list_aggregate(x, 'string_agg', ' ')")
-            outputs = _outputs(tree.root["statements"][0]["node"])
-            if not node["alias"] and any(node is each for each in outputs):
-                node["alias"] = name
+        if _column(node) in vectors:
+            _show(tree, node, "list_aggregate(x, 'string_agg', ' ')")
 
 
 def _mend_schemas(tree: Tree, nodes: list[Node]) -> None:
@@ -215,6 +242,16 @@ def _json_set(tree: Tree, node: Node) -> None:
         spell_list(tree, path, list_of(VARCHAR))
 
 
+def _array_to_string(tree: Tree, node: Node) -> None:
+    if len(node["arguments"]) == 3:
+        _call(tree, node, "facetdb_joined(a0, a1, a2)")
+
+
+def _overlap(tree: Tree, node: Node) -> None:
+    for part in arguments(node):
+        spell_list(tree, part, list_of(VARCHAR))
+
+
 def _aggregated(tree: Tree, node: Node) -> None:
     rename(node, "list")
     _wrap(tree, node, "to_json(x)")
@@ -251,6 +288,8 @@ _CALLS: dict[str, Mender] = {
     "decode": _of_two("unhex(facetdb_decode(a0, a1))"),
     "octet_length": _renamed("facetdb_octet_length"),
     "to_hex": _templated("lower(hex(a0))"),
+    "array_to_string": _array_to_string,
+    "&&": _overlap,
     "every": _renamed("bool_and"),
     "jsonb_set": _json_set,
     "generate_series": _series,
@@ -259,6 +298,7 @@ WORDS = frozenset(
     name.upper()
     for name in (
         *_CALLS,
+        *QUANTIFIED,
         *_NAMING,
         *_VECTORS,
         *_SCHEMAS,

@@ -25,6 +25,12 @@ CYPHER = "cypher"
 """The table function."""
 JSON_STEP = "facetdb_json_step"
 """Marks a `->` that is spelled `->>` for now, as only that binds as tightly as in PostgreSQL."""
+QUANTIFIED = {
+    f"facetdb_{operator}_{quantifier}".replace(" ", "_"): (operator, quantifier)
+    for operator in ("like", "ilike", "not like", "not ilike")
+    for quantifier in ("any", "all")
+}
+"""`x = facetdb_like_any(p)` stands for `x LIKE ANY (p)`, which DuckDB cannot parse."""
 
 _KEYWORDS = {
     "CURRENT_TIMESTAMP": "now()",
@@ -217,11 +223,27 @@ def _json_path(cursor: Cursor) -> Iterator[Edit]:
 
 def _similar(cursor: Cursor) -> Iterator[Edit]:
     """To DuckDB the pattern of SIMILAR TO is a regular expression."""
-    if cursor.take("SIMILAR", "TO") and (pattern := cursor.token).kind in (STRING, PARAMETER):
-        cursor.advance()
-        cursor.refuse("ESCAPE", within="SIMILAR TO")
-        written = lexer.literal(pattern.value) if pattern.kind == STRING else pattern.value
-        yield _instead(pattern, f"facetdb_similar({written})")
+    if not cursor.take("SIMILAR", "TO") or cursor.word == "FACETDB_SIMILAR":
+        return
+    first, pattern = cursor.at, cursor.advance()
+    if pattern.word == "(":
+        cursor.until()
+        cursor.expect(")")
+    written = cursor.text[pattern.start : cursor.tokens[cursor.at - 1].end]
+    cursor.refuse("ESCAPE", within="SIMILAR TO")
+    if cursor.word in ("||", ".", "(", "->>"):
+        raise Unsupported("a pattern of SIMILAR TO that is an expression must be in brackets")
+    yield _passed(cursor, first, f"facetdb_similar({respelled(written)})")
+
+
+def _quantified(cursor: Cursor) -> Iterator[Edit]:
+    first = cursor.at
+    negated = cursor.take("NOT")
+    operator = cursor.take_any("LIKE", "ILIKE")
+    if operator and cursor.peek().word == "(" and (quantifier := cursor.take_any("ANY", "ALL")):
+        yield _passed(cursor, first, f"= facetdb_{'not_' * negated}{operator}_{quantifier}".lower())
+    else:
+        cursor.at = first
 
 
 def _unnest(cursor: Cursor) -> Iterator[Edit]:
@@ -259,6 +281,7 @@ _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     "ONLY": _only,
     "->": _json_step,
     **dict.fromkeys(("#>", "#>>"), _json_path),
+    **dict.fromkeys(("NOT", "LIKE", "ILIKE"), _quantified),
     "SIMILAR": _similar,
     "UNNEST": _unnest,
     "PG_PARTITION_ANCESTORS": _ancestors,

@@ -62,6 +62,8 @@ MACROS.update(
     format_type="(a, b) AS facetdb_format_type(a, coalesce(CAST(b AS VARCHAR), ''))",
     pg_encoding_to_char="(a) AS CASE WHEN a = 6 THEN 'UTF8' WHEN a IS NOT NULL THEN '' END",
     current_schemas="(a) AS CAST(CAST(facetdb_schemas(a) AS JSON) AS VARCHAR[])",
+    pg_get_keywords="""() AS TABLE SELECT keyword_name AS word, keyword_category AS catdesc,
+        upper(keyword_category[1]) AS catcode FROM duckdb_keywords()""",
     facetdb_regproc=r"(a) AS regexp_replace(CAST(a AS VARCHAR), '^pg_catalog\.', '')",
     facetdb_regproc_name="(a) AS a",
     _pg_expandarray="(a) AS unnest(list_transform(a, lambda v, i: {'x': v, 'n': CAST(i AS INT)}))",
@@ -129,7 +131,9 @@ def _register(
         return oid
 
     def shown(listing: Listing, oid: str) -> str:
-        return name(listing, int(oid)) or ("-" if oid == "0" else oid)
+        return (name(listing, int(oid)) if oid.isdecimal() else None) or (
+            "-" if oid == "0" else oid
+        )
 
     _looking(f"to_{kind}", returns="BIGINT")(find)
     _looking(f"facetdb_{kind}", returns="BIGINT")(cast)

@@ -78,6 +78,27 @@ def _settings(listing: Listing) -> Rows:
 
 
 @relation(
+    "pg_stat_activity",
+    """datid:oid datname pid:int usesysid:oid=10 usename application_name client_addr=null
+    backend_start:timestamptz=null xact_start:timestamptz=null query_start:timestamptz=null
+    wait_event_type=null wait_event=null state=active query=null""",
+    lasting=False,
+)
+def _activity(listing: Listing) -> Rows:
+    """Only the session that asks."""
+    client = listing.context.client
+    return [
+        (
+            DATABASE,
+            listing.database,
+            client.number,
+            listing.user,
+            client.settings["application_name"],
+        )
+    ]
+
+
+@relation(
     "pg_collation",
     """oid:oid collname collnamespace:oid=11 collowner:oid=10 collprovider collisdeterministic=true
     collencoding=-1 collcollate=C collctype=C colliculocale=null collversion=null""",

@@ -17,6 +17,7 @@ from facetdb.models.tables.language.lexer import literal
 from facetdb.models.tables.language.mentions import spelled
 from facetdb.sql import oids
 from facetdb.sql.context import Context
+from facetdb.sql.dialect.respelling import QUANTIFIED
 from facetdb.sql.system.routines import MACROS, hosted
 
 _SPECIFIER = re.compile(r"%(?:([1-9][0-9]{0,3})\$)?(-?)([0-9]{0,4})(.?)", re.DOTALL)
@@ -45,7 +46,10 @@ MACROS.update(
     array_remove="(a, b) AS list_filter(a, lambda v: v IS DISTINCT FROM b)",
     facetdb_array_length=f"(a) AS len(a), {_LENGTH}",
     facetdb_cardinality="""(a) AS CAST(CASE WHEN typeof(a) LIKE '%[][]'
-        THEN len(a) * coalesce(json_array_length(to_json(a), '/0'), 0) ELSE len(a) END AS INT)""",
+        THEN json_array_length(to_json(a)) * coalesce(json_array_length(to_json(a), '/0'), 0)
+        ELSE json_array_length(to_json(a)) + len(json_keys(to_json(a))) END AS INTEGER)""",
+    facetdb_joined="""(a, b, c) AS
+        array_to_string(list_transform(a, lambda v: coalesce(CAST(v AS VARCHAR), c)), b)""",
     facetdb_octet_length="""(a VARCHAR) AS CAST(strlen(a) AS INTEGER),
         (a) AS CAST(octet_length(a) AS INTEGER)""",
     convert_from=_IN_UTF8.format("decode"),
@@ -57,6 +61,9 @@ MACROS.update(
     width_bucket="""(a, b, c, d) AS CAST(CASE WHEN a + b + c + d IS NOT NULL THEN least(d + 1,
         greatest(0, floor(CAST((a - b) * d AS DOUBLE) / (c - b)) + 1)) END AS INTEGER)""",
 )
+for _name, (_operator, _quantifier) in QUANTIFIED.items():
+    _test = f"{_operator.replace(' ', '_')}_escape(a, v, '\\')"
+    MACROS[_name] = f"(a, b) AS true = {_quantifier}(list_transform(b, lambda v: {_test}))"
 
 
 @hosted("quote_ident")
