@@ -168,7 +168,7 @@ class Terms:
         form = self._random.choice(
             _split(
                 "count(*) | count(DISTINCT {text}) | sum({int}) | sum({num}) | min({text})"
-                " | max({num}) | max({date}) | round(avg({num}), 8) | round(avg({int}::int), 2)"
+                " | max({num}) | max({date}) | round(avg({num}), 8) | round(avg({int}), 2)"
                 " | round(sum({num}) / count(*), 8) | bool_or({bool}) | sum({span})"
             )
         )

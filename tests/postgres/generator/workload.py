@@ -164,7 +164,7 @@ class Workload(Definitions):
         family, terms = KINDS[kind].family, self.terms(table.qualified("x"))
         keyed = any(name in names for _, _, names in table.constraints) or table.indexes
         if family in FAMILIES and self.chance(0.4):
-            value = f"x.{name} + 20" if family in ("int", "num") else "NULL"
+            value = f"x.{name} + 21" if family in ("int", "num") else "NULL"
             value = value if keyed else terms.expression(family, 1)
             taken = f"SELECT 1 FROM {table.name} x, {table.name} y WHERE y.{name} = {value}"
             tried = f"SELECT ({value})::{kind} FROM {table.name} x"
@@ -172,7 +172,9 @@ class Workload(Definitions):
             if not fits or (keyed and self._ask(taken)):
                 return None
         else:
-            value = self.value(kind, odd=name not in table.sequences and self.chance(0.3))
+            referred = [names for each in self.tables for _, _, names in each.references]
+            is_free = name not in table.sequences and not any(name in names for names in referred)
+            value = self.value(kind, odd=is_free and self.chance(0.3))
         if value == "DEFAULT" and name in table.sequences:
             return None
         rest = self._joined(table, "FROM") + self._returning(table, "x")
@@ -231,7 +233,8 @@ def calculations(random):
     for _ in range(5):
         row = (random.choice([*KINDS[kind].usual, "NULL"]) for _, kind in columns)
         yield Statement("insert", f"INSERT INTO t VALUES ({', '.join(row)})")
-    for name, kind in random.sample(columns, 8):
+    # The places of a huge quotient follow those of each operand, and a column has only one scale.
+    for name, kind in random.sample([each for each in columns if each[1] != "bigint"], 8):
         value = random.choice(KINDS[kind].edges)
         yield Statement("insert", f"INSERT INTO t ({name}) VALUES ({value})")
     terms = Terms(random, columns)

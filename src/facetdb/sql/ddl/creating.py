@@ -13,11 +13,12 @@ from facetdb.models.tables import lifecycle, schemas, sequences
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Reference
 from facetdb.models.tables.language.cursor import Name
+from facetdb.models.tables.table import Table
 from facetdb.sql import names
 from facetdb.sql.context import Context
 from facetdb.sql.ddl import constraints
 from facetdb.sql.dml import inserts
-from facetdb.sql.syntax.declarations import Unique
+from facetdb.sql.syntax.declarations import Rule, Unique
 from facetdb.sql.syntax.definitions import (
     Create,
     CreateSchema,
@@ -50,8 +51,16 @@ def table(context: Context, statement: CreateTable) -> None:
         constraints.default_value(context, made, field)
     # A foreign key may refer to a unique constraint of the same table that is declared after it.
     for rule in sorted(rules, key=lambda each: isinstance(each, Reference)):
-        if rule not in keys:
+        if rule not in keys and not _is_repeated(rule, made):
             made = constraints.add(context, made, rule)
+
+
+def _is_repeated(rule: Rule, table: Table) -> bool:
+    """A UNIQUE without a name is left out if it says what another constraint has said."""
+    if not isinstance(rule, Unique) or rule.name or rule.nulls_equal:
+        return False
+    wanted = tuple(table.field(name).name for name in rule.columns)
+    return any(each.unique and tuple(each.names) == wanted for each in table.orderings)
 
 
 def table_as(context: Context, statement: CreateTableAs) -> int:

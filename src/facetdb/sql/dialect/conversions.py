@@ -13,6 +13,7 @@
 | `substr(x, -1)` | count from the end | counting from before the start |
 | `round(a_float)` | round a half away from zero | rounding to the even number |
 | `x::text` of a float, an interval or bytes | spell it in its own way | PostgreSQL's spelling |
+| `x::bytea`, `x::boolean`, of text | read its own spelling | PostgreSQL's too |
 | `greatest`, of intervals | take a day for more than 36 hours | the longest |
 | `sum(an_interval)` | refuse | the sums of its months, days and microseconds |
 """
@@ -51,7 +52,7 @@ _MICROSECONDS = "CAST(date_part('microseconds', x) AS DECIMAL(10,0))"
 _FRACTIONAL_FIELDS = {
     **dict.fromkeys(("second", "seconds"), f"{_MICROSECONDS} * 0.000001"),
     **dict.fromkeys(("millisecond", "milliseconds"), f"{_MICROSECONDS} * 0.001"),
-    "epoch": "CAST(date_part('epoch', x) AS DECIMAL(24,6))",
+    "epoch": "CAST(CAST(date_part('epoch', x) * 1000000 AS BIGINT) AS DECIMAL(19,0)) * 0.000001",
     "julian": "CAST(date_part('julian', x) AS DECIMAL(24,9))",
 }
 _TEXTS = {
@@ -60,6 +61,12 @@ _TEXTS = {
     "INTERVAL": "facetdb_text(x, 'INTERVAL')",
     "BLOB": r"'\x' || lower(hex(x))",
 }
+_READINGS = {
+    "BLOB": r"CASE WHEN regexp_full_match(x, '\\x[0-9a-fA-F]*') AND length(x) % 2 = 0 "
+    "THEN from_hex(substr(x, 3)) ELSE CAST(x AS BLOB) END",
+    "BOOLEAN": "CASE lower(trim(x)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim(x) END",
+}
+"""For a type, what text must become before DuckDB casts it."""
 _INTERVAL_PARTS = {
     "months": "date_part('year', x) * 12 + date_part('month', x)",
     "days": "date_part('day', x)",
@@ -133,6 +140,10 @@ def mend_typed(tree: Tree) -> None:
     for operand, kind in _typed(tree, _cast_to(tree, "VARCHAR")):
         if kind.name in _TEXTS:
             tree.wrap(operand, _TEXTS[kind.name])
+    for name, template in _READINGS.items():
+        for operand, kind in _typed(tree, _cast_to(tree, name)):
+            if kind.name == "VARCHAR" or constant(operand, "STRING"):
+                tree.wrap(operand, template)
     joined = [part for node in tree.calls("||", "concat", "concat_ws") for part in arguments(node)]
     for operand, kind in _typed(tree, joined):
         if kind.name in (*_FLOATS, "INTERVAL"):

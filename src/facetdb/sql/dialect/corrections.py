@@ -50,6 +50,7 @@ _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EX
 _SUBQUERY = "IN (SELECT"
 _JOINERS = {"||", "CONCAT", "CONCAT_WS"}
 _ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper(), *json_operators.WORDS}
+_CASTS = {*INTEGER_BITS, "VARCHAR", "BLOB", "BOOLEAN"}
 _SIGNS = {
     "DECIMAL": _MIXERS | {"%", "MOD", _SUBQUERY},
     "DOUBLE": _JOINERS,
@@ -113,7 +114,7 @@ def _is_suspect(before: Token, token: Token, after: Token) -> bool:
     if token.word in ("LIKE", "ILIKE", *_LIKES):
         return after.kind != lexer.STRING or "\\" in after.value
     if token.word in ("::", "AS"):
-        return after.word in (*INTEGER_BITS, "VARCHAR") and before.kind != lexer.PARAMETER
+        return after.word in _CASTS and before.kind != lexer.PARAMETER
     return token.word == "VARCHAR" and after.word == "("
 
 
