@@ -292,3 +292,8 @@ def test_a_json_parameter_is_nested_values_in_a_new_field(db, pg):
     db.collection("notes").insert_one({"_id": 1})
     pg.execute("UPDATE notes SET body = %s WHERE _id = 1", [Jsonb({"a": [1]})])
     assert db.collection("notes").find_one() == {"_id": 1, "body": {"a": [1]}}
+
+
+def test_a_short_result_is_whole_before_its_scale_is_settled(pg):
+    query = "SELECT avg(n) FROM (VALUES (1)) v(n) UNION ALL SELECT avg(n) FROM (SELECT %s) v(n)"
+    assert sorted(pg.execute(query, [2**63 - 1])) == [(1,), (2**63 - 1,)]

@@ -46,7 +46,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
 }
 _IDLE_WORKSPACES, _MAX_LOADED = 8, 64
-_BATCH_ROWS = 2048
+_BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
 
 
 class View(NamedTuple):
@@ -202,15 +202,17 @@ class Workspace:
             yield Answer(interruptibly(relation.to_arrow_table, self.interrupt), names, types)
             return
         with relation.to_arrow_reader(_BATCH_ROWS) as reader:
-            empty = True
+            held, begun = pa.Table.from_batches([], reader.schema), False
             try:
-                for batch in reader:
-                    empty = False
-                    yield Answer(pa.Table.from_batches([batch]), names, types)
+                for batch in reader:  # Small ones are joined, so that a short result is one part.
+                    held = pa.concat_tables([held, pa.Table.from_batches([batch])])
+                    if len(held) >= _BATCH_ROWS or held.nbytes >= _BATCH_BYTES:
+                        yield Answer(held.combine_chunks(), names, types)
+                        held, begun = pa.Table.from_batches([], reader.schema), True
             except OSError as error:
                 raise faults.revived(error) from None
-            if empty:
-                yield Answer(reader.schema.empty_table(), names, types)
+            if len(held) or not begun:
+                yield Answer(held.combine_chunks(), names, types)
 
     def describe(self, sql: str) -> Answer:
         """An answer without rows, and without running the query."""

@@ -11,7 +11,7 @@ from facetdb.core.columns import NUMERIC, Column
 from facetdb.errors import QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import functions, headings, hosting, mentions, mixtures
+from facetdb.sql import functions, grouping, headings, hosting, mentions, mixtures
 from facetdb.sql import query as queries
 from facetdb.sql.answers import Answer
 from facetdb.sql.context import Context
@@ -120,7 +120,7 @@ def accesses(context: Context, text: str, given: Given = _NOTHING) -> Iterable[A
 
 
 def _resolved(context: Context, text: str) -> Query:
-    query = mentions.resolved(context, queries.of(text))
+    query = grouping.widened(context, mentions.resolved(context, queries.of(text)))
     if context.client.confined and functions.refuse_outside not in query.plans:
         functions.refuse_outside(query)
         query.plans[functions.refuse_outside] = None
