@@ -62,8 +62,7 @@ _TEXTS = {
     "BLOB": r"'\x' || lower(hex(x))",
 }
 _READINGS = {
-    "BLOB": r"CASE WHEN regexp_full_match(x, '\\x[0-9a-fA-F]*') AND length(x) % 2 = 0 "
-    "THEN from_hex(substr(x, 3)) ELSE CAST(x AS BLOB) END",
+    "BLOB": r"CASE WHEN contains(x, '\') THEN from_hex(facetdb_hex(x)) ELSE encode(x) END",
     "BOOLEAN": "CASE lower(trim(x)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim(x) END",
 }
 """For a type, what text must become before DuckDB casts it."""
@@ -89,6 +88,11 @@ MACROS["facetdb_float_text"] = (
 def _text(_: object, theirs: str, name: str) -> str:
     kind = types.named(name)
     return spelling.writer(kind)(spelling.reader(kind)(theirs, UTC), UTC)
+
+
+@hosted("facetdb_hex")
+def _hex(_: object, text: str) -> str:
+    return bytes(spelling.reader(ColumnType("BLOB"))(text, UTC)).hex()
 
 
 def mend_untyped(tree: Tree) -> None:
@@ -142,7 +146,7 @@ def mend_typed(tree: Tree) -> None:
             tree.wrap(operand, _TEXTS[kind.name])
     for name, template in _READINGS.items():
         for operand, kind in _typed(tree, _cast_to(tree, name)):
-            if kind.name == "VARCHAR" or constant(operand, "STRING"):
+            if kind.name == "VARCHAR" or (name == "BOOLEAN" and constant(operand, "STRING")):
                 tree.wrap(operand, template)
     joined = [part for node in tree.calls("||", "concat", "concat_ws") for part in arguments(node)]
     for operand, kind in _typed(tree, joined):
