@@ -229,8 +229,8 @@ def test_a_stopping_server_ends_a_running_query(db, monkeypatch):
 def test_a_query_past_the_memory_spills_or_stops(db):
     with db.serve(postgres_port=0, sql_memory=64) as server:
         pg = psycopg.connect(server.postgres_url, autocommit=True)
-        sorting = "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY hash(range)) n FROM range(5e6::int))"
-        assert pg.execute(sorting).fetchone() == (5_000_000,)
+        ranked = "SELECT row_number() OVER (ORDER BY hash(range)) AS n FROM range(5000000)"
+        assert pg.execute(f"SELECT max(n) FROM ({ranked})").fetchone() == (5_000_000,)
         with pytest.raises(errors.OutOfMemory):
             pg.execute("SELECT len(list(range)) FROM range(1e9::bigint)")
         assert pg.execute("SELECT 1").fetchone() == (1,)
@@ -297,3 +297,9 @@ def test_a_json_parameter_is_nested_values_in_a_new_field(db, pg):
 def test_a_short_result_is_whole_before_its_scale_is_settled(pg):
     query = "SELECT avg(n) FROM (VALUES (1)) v(n) UNION ALL SELECT avg(n) FROM (SELECT %s) v(n)"
     assert sorted(pg.execute(query, [2**63 - 1])) == [(1,), (2**63 - 1,)]
+
+
+def test_a_question_mark_asks_for_a_key(pg):
+    tests = "j ? %s, j ? 'z' OR j->'a' ? 'b', j ?| '{z,a}', j ?& %s::text[], NULL::jsonb ?& '{a}'"
+    query = f"""SELECT {tests} FROM (SELECT '{{"a": {{"b": 1}}}}'::jsonb) v(j)"""
+    assert pg.execute(query, ["a", ["a", "z"]]).fetchone() == (True, True, True, False, None)

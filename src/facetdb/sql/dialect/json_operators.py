@@ -1,10 +1,10 @@
-"""`@>`, `<@`, `||` and `-` of JSON. DuckDB has them only for lists, text and numbers."""
+"""`?`, `@>`, `<@`, `||` and `-` of JSON. DuckDB has them only for lists, text and numbers."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
-from facetdb.core.columns import JSON, ColumnType
+from facetdb.core.columns import JSON, VARCHAR, ColumnType, list_of
 from facetdb.sql.dialect.idioms import spell_list
 from facetdb.sql.dialect.trees import (
     UNKNOWN,
@@ -17,6 +17,7 @@ from facetdb.sql.dialect.trees import (
     function_name,
     rename,
 )
+from facetdb.sql.syntax.common import KEY_TESTS
 
 WORDS = ("@>", "<@")
 """A query with one of these may need mending, whatever its tables."""
@@ -34,6 +35,7 @@ _TEMPLATES = {
 
 
 def mend(tree: Tree) -> None:
+    _mend_key_tests(tree)
     sites = [(node, {**node}) for node in tree.nodes() if _is_site(node)]
     operands = [part for node, _ in sites for part in arguments(node)]
     for node, _ in sites:
@@ -51,6 +53,17 @@ def mend(tree: Tree) -> None:
         elif kinds and name in WORDS:
             spell_list(tree, left, kinds[id(right)])
             spell_list(tree, right, kinds[id(left)])
+
+
+def _mend_key_tests(tree: Tree) -> None:
+    """`a ? b` has been spelled `a @> jsonb_exists(NULL, NULL) || b`, which binds as it does."""
+    for node in tree.nodes():
+        if function_name(node) == "||" and function_name(inner := arguments(node)[0]) == "@>":
+            (document, call), keys = arguments(inner), arguments(node)[1]
+            if (name := function_name(call)) in KEY_TESTS.values():
+                if name != KEY_TESTS["?"]:
+                    spell_list(tree, keys, list_of(VARCHAR))
+                become(node, tree.build(f"{name}(a, b)", a=document, b=keys))
 
 
 def _is_site(node: Node) -> bool:

@@ -17,7 +17,7 @@ from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import Token
 from facetdb.sql.syntax import changes, controls, definitions, selects
-from facetdb.sql.syntax.common import Explain, Statement
+from facetdb.sql.syntax.common import KEY_TESTS, Explain, Statement
 
 _CACHED_TEXT = 10_000
 _LIFTABLE = re.compile(r"\s*(?:select|insert|update|delete)\b", re.IGNORECASE)
@@ -84,15 +84,22 @@ def _statements(text: str, folds: bool) -> tuple[Statement, ...]:
         )
     tokens = lexer.tokens(text)
     if marks := [each for each in tokens if each.kind == lexer.PARAMETER and each.value == "?"]:
-        if sum(each.kind == lexer.PARAMETER for each in tokens) > len(marks):
+        if not folds and sum(each.kind == lexer.PARAMETER for each in tokens) > len(marks):
             raise QueryError("use either ? or $ for parameters, not both")
         numbers = [(each.start, each.end, f"${n} ") for n, each in enumerate(marks, start=1)]
-        text = lexer.edited(text, numbers)
+        text = lexer.edited(text, [_key_test(text, each) for each in marks] if folds else numbers)
         tokens = lexer.tokens(text)
     statements = tuple(_whole(Cursor(text, each, folds=folds)) for each in _split(tokens))
     if len(statements) > 1 and any(statement.parameters for statement in statements):
         raise InvalidArgument("a text with parameters may hold only one statement").coded("42601")
     return statements
+
+
+def _key_test(text: str, mark: Token) -> lexer.Edit:
+    """To PostgreSQL's clients `?` is an operator of JSON. See `dialect.json_operators`."""
+    operator = text[mark.start : mark.end + 1]
+    operator = operator if operator in KEY_TESTS else "?"
+    return mark.start, mark.start + len(operator), f" @> {KEY_TESTS[operator]}(NULL, NULL) || "
 
 
 def _is_unicode(text: str) -> bool:

@@ -17,6 +17,9 @@ from facetdb.models.tables.language.expressions import RESERVED, Node
 Parameters = Any
 """A sequence or a mapping, which `Statement.check` has accepted."""
 
+KEY_TESTS = {"?": "jsonb_exists", "?|": "jsonb_exists_any", "?&": "jsonb_exists_all"}
+"""Operators that DuckDB cannot parse, and their functions."""
+
 _LONE_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 
 

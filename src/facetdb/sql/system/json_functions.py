@@ -139,3 +139,10 @@ def _written(value: Any) -> str:
 
 def _normal(text: str) -> str:
     return str(spelling.reader(JSONB)(text, UTC))
+
+
+for _name, _all in (("jsonb_exists_any", False), ("jsonb_exists_all", True)):
+    MACROS[_name] = (
+        "(a, b) AS CASE WHEN a IS NOT NULL THEN "
+        f"len(list_filter(b, lambda k: jsonb_exists(a, k) <> {_all})) {'=' if _all else '>'} 0 END"
+    )
