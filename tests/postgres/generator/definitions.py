@@ -114,7 +114,9 @@ class Definitions(Drawing):
     @draws(3, defines=True)
     def add_foreign_key(self):
         table = self.pick(self.tables)
-        key = self._foreign_key(table.uncounted, self.tables)
+        taken = [parent for _, parent, _ in table.references]
+        parents = [each for each in self.tables if each.name not in taken]
+        key = self._foreign_key(table.uncounted, parents) if parents else None
         return key and f"ALTER TABLE {table.name} ADD {key}"
 
     @draws(4, defines=True)

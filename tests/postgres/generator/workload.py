@@ -6,6 +6,7 @@ It keeps away from what the two systems are known to do differently:
 - Rows that take each other's unique values, which only PostgreSQL refuses.
 - The padding of a CHAR, where two tables of a join have columns of its name.
 - Dropping one of two equal unique keys, when a foreign key could use either.
+- Two foreign keys to one parent: PostgreSQL may judge one before the other has cascaded.
 - DDL while a deferred check is pending, which only PostgreSQL refuses.
 """
 
@@ -216,7 +217,7 @@ class Workload(Definitions):
         verbs = ["ROLLBACK TO"] if failed else [*["SAVEPOINT"] * 6, "RELEASE", "ROLLBACK TO"]
         return f"{self.pick(verbs)} {self.pick('pppq')}"
 
-    @draws(3)
+    @draws(8)
     def set_constraints(self):
         return f"SET CONSTRAINTS ALL {self.pick(['DEFERRED', 'IMMEDIATE'])}"
 

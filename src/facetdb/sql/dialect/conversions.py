@@ -188,10 +188,12 @@ def _mend_arithmetic(tree: Tree) -> None:
 
 
 def _beside_fractions(tree: Tree) -> Iterator[Node]:
-    """The comparisons with a literal that a REAL may be near to, and yet not equal."""
+    """The comparisons with a decimal that a REAL may be near to, and yet not equal."""
     for node in tree.nodes():
         sides = (node["left"], node["right"]) if node["class"] == "COMPARISON" else ()
-        if any(constant(side, "NUMERIC") for side in sides):
+        given = [tree.parameters.get(side.get("identifier", "")) for side in sides]
+        is_given = any(kind and kind.name == "DECIMAL" for kind in given)
+        if is_given or any(constant(side, "NUMERIC") for side in sides):
             yield node
 
 
