@@ -145,3 +145,11 @@ def test_text_that_is_given_for_a_number_is_not_rounded(db):
     ]
     with pytest.raises(facetdb.QueryError, match="not a valid INTEGER"):
         db.sql("FROM t WHERE n = ?", ["1.5"])
+
+
+def test_a_float_that_overflows_is_not_stored(db):
+    db.sql("CREATE TABLE t (f DOUBLE); INSERT INTO t VALUES (1e308)")
+    with pytest.raises(facetdb.QueryError, match="out of range"):
+        db.sql("UPDATE t SET f = f * 10")
+    db.sql("UPDATE t SET f = 'Infinity'; UPDATE t SET f = f * 10")
+    assert db.sql("FROM t").fetchone() == (float("inf"),)

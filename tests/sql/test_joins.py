@@ -29,7 +29,8 @@ def fetched(db, sql, params=None):
     [
         "FROM customers c JOIN orders o ON o.customer = c.id JOIN lines ON order_id = o.id "
         "WHERE name = 'c7'",
-        "FROM lines l, orders o, customers c WHERE l.order_id = o.id AND c.id = customer AND c.id = 7",
+        "FROM lines l, orders o, customers c "
+        "WHERE l.order_id = o.id AND c.id = customer AND c.id = 7",
         "FROM customers c LEFT JOIN orders o ON o.customer = c.id "
         "LEFT JOIN lines l ON l.order_id = o.id WHERE c.id = 7",
         "SELECT (SELECT count(*) FROM orders o JOIN lines l ON l.order_id = o.id "

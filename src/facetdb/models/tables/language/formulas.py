@@ -18,6 +18,7 @@ from uuid import UUID
 from facetdb.core import columns
 from facetdb.core.columns import INTEGER_BITS, Column, ColumnType, fold
 from facetdb.core.records import Record
+from facetdb.errors import QueryError
 from facetdb.models.tables import casts
 from facetdb.models.tables.cells import Misfit, fitter
 from facetdb.models.tables.language.expressions import Node
@@ -163,9 +164,13 @@ class Compiler:
             one, other = left(row, at), right(row, at)
             if one is None or other is None:
                 return None
-            if type(one) is not Decimal and type(other) is not Decimal:
-                return fit(plain(one, other))
-            return fit(exact(one, other))
+            if type(one) is Decimal or type(other) is Decimal:
+                return fit(exact(one, other))
+            result = plain(one, other)
+            if abs(result) == math.inf and math.isfinite(one) and math.isfinite(other):
+                said = f"{one} {node.kind} {other} is out of range for DOUBLE"
+                raise QueryError(said).coded("22003")  # DuckDB would make it infinite.
+            return fit(result)
 
         return Formula(run, kind if kind.name != "DECIMAL" else columns.NUMERIC)
 
