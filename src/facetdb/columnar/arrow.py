@@ -149,7 +149,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "spelled": str,
 }
 _SPELLINGS: dict[str, Callable[[Any], str]] = {
-    "INTERVAL": lambda v: f"{v.months} months {v.days} days {v.nanoseconds // 1000} microseconds",
+    "INTERVAL": lambda value: value.in_words(),
     "TIMETZ": lambda value: value.isoformat(),
     **dict.fromkeys(("JSON", "JSONB"), str),
 }

@@ -63,6 +63,10 @@ class Duration:
     days: int = 0
     nanoseconds: int = 0
 
+    def in_words(self) -> str:
+        """As DuckDB reads it, to the microsecond."""
+        return f"{self.months} months {self.days} days {self.nanoseconds // 1000} microseconds"
+
     def __str__(self) -> str:
         """ISO 8601, with a sign on each part."""
         years, months = _split(self.months, 12)

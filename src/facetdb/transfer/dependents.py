@@ -92,7 +92,8 @@ def losses(old: Table) -> list[str]:
     """A note on what a table that replaces this one does not have."""
     definition = old.definition
     lost = [
-        *(each.name for each in (*definition.checks, *definition.references)),
+        *(each.name for each in definition.checks),
+        *(each.name for each in definition.references),
         *(index.name for index in old.indexes if not index.options.get(terms.HIDDEN)),
         *(f"the default of {field.name}" for field in old.fields if field.default),
     ]

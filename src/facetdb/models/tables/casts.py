@@ -18,6 +18,7 @@ from uuid import UUID
 
 from facetdb.core import columns
 from facetdb.core.columns import CLOCKS, INTEGER_BITS, MAX_PRECISION, ColumnType
+from facetdb.core.jsoncells import holds_json
 from facetdb.core.scalars import Duration, in_nanoseconds
 from facetdb.errors import QueryError
 from facetdb.models.tables import spelling
@@ -60,7 +61,7 @@ def assigner(kind: ColumnType) -> Cast:
     fit = fitter(kind)
     convert = _CONVERTERS[kind.name](kind)
     read = None if kind.name in ("CHAR", "VARCHAR") else spelling.reader(kind)
-    unread = _holds_json(kind)
+    unread = holds_json(kind)
 
     def assign(value: Any, zone: tzinfo) -> Any:
         if not unread:
@@ -102,10 +103,6 @@ def explicit(kind: ColumnType) -> Cast:
         return value.rstrip(" ") if kind.name == "CHAR" else value
 
     return cast
-
-
-def _holds_json(kind: ColumnType) -> bool:
-    return kind.name in ("JSON", "JSONB") or any(_holds_json(each) for _, each in kind.members)
 
 
 def _plain(value: Any) -> Any:

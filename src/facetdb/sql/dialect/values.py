@@ -41,14 +41,10 @@ def duck_literal(value: Any, kind: ColumnType) -> str:
     if isinstance(value, Decimal):
         return f"({format(value, 'f')}::{decimal_type(value)})"
     plain = kind._replace(name="VARCHAR", size=0) if kind.name == "CHAR" else kind
-    text = interval_text(value) if kind.name == "INTERVAL" else spelling.writer(plain)(value, UTC)
+    text = value.in_words() if kind.name == "INTERVAL" else spelling.writer(plain)(value, UTC)
     if kind.name == "TIMETZ":
         text = value.isoformat()
     return f"CAST({literal(text)} AS {duck_type(kind)})"
-
-
-def interval_text(value: Duration) -> str:
-    return f"{value.months} months {value.days} days {value.nanoseconds // 1000} microseconds"
 
 
 def decimal_type(value: Decimal) -> ColumnType:
@@ -87,7 +83,7 @@ def bindable(value: Any) -> Any:
     elif isinstance(value, Duration):
         import duckdb
 
-        return duckdb.IntervalValue(interval_text(value))
+        return duckdb.IntervalValue(value.in_words())
     elif isinstance(value, time) and value.tzinfo is not None:  # It takes no negative offset.
         import duckdb
 

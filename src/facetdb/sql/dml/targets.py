@@ -60,7 +60,8 @@ def columns_of(context: Context, container: Container) -> Sequence[Column]:
 
 def copy(context: Context, statement: CopyFrom) -> Reply:
     container = _writable(context, statement.table, "COPY", (INSERT,))
-    columns, supply = copied_columns(context, statement), context.params[0]
+    columns = copied_columns(context, statement)
+    supply: Supply = context.params[0]
     if container.model == _COLLECTION:
         from facetdb.sql.dml.documents import statements
 
