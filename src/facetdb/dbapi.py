@@ -179,7 +179,7 @@ class Connection:
             statements, constants = syntax.parse(text)
             if not statements or any(isinstance(each, CopyFrom) for each in statements):
                 raise errors.QueryError("give a statement; COPY needs a PostgreSQL client")
-            sets = list(parameter_sets)
+            sets = list(map(_copied, parameter_sets))
             if not (
                 self.autocommit or session.is_explicit or isinstance(statements[0], Begin | End)
             ):
@@ -282,6 +282,17 @@ class Cursor:
         if self._closed:
             raise InterfaceError("the cursor is closed").coded("24000")
         self.connection._open()
+
+
+def _copied(value: Any) -> Any:
+    """The transaction may be run again at its commit, when its caller has reused a list."""
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Mapping):
+        return {name: _copied(item) for name, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return (tuple if isinstance(value, tuple) else list)(map(_copied, value))
+    return value
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """PostgreSQL's protocol, byte by byte: what drivers rarely send, and what none should."""
 
 import random
+import socket
 import struct
 
 import pytest
@@ -37,7 +38,8 @@ def execute(most=0, portal=""):
 class Client(Wire):
     def talk(self, *messages, until="Z"):
         """The kinds of the replies, with an error's SQLSTATE after its E."""
-        self.socket.sendall(b"".join(messages))
+        if messages:
+            self.socket.sendall(b"".join(messages))
         kinds, self.bodies = "", []
         while head := self.file.read(5):
             self.bodies.append(body := self.file.read(int.from_bytes(head[1:]) - 4))
@@ -177,3 +179,44 @@ def test_damaged_fields_never_end_a_session(pg):
         replies = pg.talk(*sent, SYNC)
         assert replies.endswith("Z")
         assert "XX000" not in replies, pg.bodies
+
+
+def test_a_client_that_idles_in_a_transaction_is_ended_if_it_asked(pg):
+    assert pg.talk(message(b"Q", "SET idle_in_transaction_session_timeout = 20; BEGIN")) == "CCZ"
+    assert pg.talk() == "E25P03"
+
+
+@pytest.mark.parametrize(
+    ("text", "oids"),
+    [
+        ("INSERT INTO t SELECT $1 WHERE NOT EXISTS (FROM t) AND $2", (23, 16)),
+        ("SELECT 1 FROM t WHERE (id, now()) < ($1, $2)", (23, 1184)),
+        ("SELECT unnest($1::numeric[]), round(1.25, $2)", (1231, 23)),
+    ],
+)
+def test_parameters_are_described_by_their_use(pg, text, oids):
+    assert pg.talk(parse(text), message(b"D", b"S", ""), SYNC)[:2] == "1t"
+    assert pg.bodies[1] == struct.pack(">HII", 2, *oids)
+
+
+def test_a_query_stops_when_its_client_leaves_but_a_write_goes_on(db, pg):
+    write = message(b"Q", "INSERT INTO t SELECT 9 FROM range(1) WHERE pg_sleep(0.05) = ''")
+    pg.socket.sendall(write + message(b"Q", "SELECT pg_sleep(600)"))
+    pg.socket.shutdown(socket.SHUT_WR)
+    assert pg.talk() + pg.talk() == "CZE57014Z"
+    assert db.sql("SELECT max(id) FROM t").fetchone() == (9,)
+
+
+def test_a_sum_too_large_for_the_type_that_was_described_is_an_overflow(db, raw):
+    db.sql("CREATE TABLE wide (n BIGINT); INSERT INTO wide VALUES (1), (9223372036854775807)")
+    raw.talk(startup())
+    assert raw.talk(parse("SELECT sum(n) FROM wide"), message(b"D", b"S\0"), SYNC) == "1tTZ"
+    assert raw.talk(bind(), execute(), SYNC) == "2E22003Z"
+
+
+def test_a_binary_parameter_of_no_declared_type_takes_the_one_that_is_called_for(db, raw):
+    db.sql("CREATE TABLE few (n INTEGER); INSERT INTO few VALUES (7), (8)")
+    binary = message(b"B", "", "", struct.pack(">HHHIiH", 1, 1, 1, 4, 7, 0))
+    raw.talk(startup())
+    assert raw.talk(parse("SELECT n FROM few WHERE n = $1"), binary, execute(), SYNC) == "12DCZ"
+    assert raw.bodies[2].endswith(b"7")

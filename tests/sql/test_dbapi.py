@@ -139,3 +139,61 @@ def test_pandas_reads_through_it(target):
     connection = dbapi.connect(target)
     assert pandas.read_sql("SELECT ? AS n", connection, params=[5]).n.tolist() == [5]
     connection.close()
+
+
+def test_a_second_run_has_the_parameters_of_the_first(db, connection):
+    db.sql("CREATE TABLE log (n INT, l INT[])")
+    connection.execute("UPDATE t SET price = price + 1")
+
+    def reused(row):
+        for n in range(3):
+            row[0] = row[1][0] = n
+            yield row
+
+    connection.cursor().executemany("INSERT INTO log VALUES (?, ?)", reused([0, [0]]))
+    db.sql("UPDATE t SET price = 0")
+    connection.commit()
+    assert db.sql("FROM log ORDER BY n").fetchall() == [(n, [n]) for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("failing", "meanwhile"),
+    [
+        ("SET LOCAL statement_timeout = 20; SELECT pg_sleep(600)", "UPDATE t SET price = 0"),
+        ("INSERT INTO u VALUES (1, 1)", "UPDATE t SET price = 0; UPDATE u SET a = 2, b = 1"),
+    ],
+)
+def test_a_loser_that_met_a_timeout_or_another_error_loses(db, connection, failing, meanwhile):
+    db.sql("CREATE TABLE u (a INT UNIQUE, b INT UNIQUE); INSERT INTO u VALUES (1, 2)")
+    connection.execute("UPDATE t SET price = price + 1; SAVEPOINT s")
+    with pytest.raises(dbapi.DatabaseError):
+        connection.execute(failing)
+    connection.execute("ROLLBACK TO s")
+    db.sql(meanwhile)
+    with pytest.raises(dbapi.SerializationFailure):
+        connection.commit()
+
+
+def test_a_cursor_goes_with_what_it_has_read(connection):
+    def is_open(name):
+        try:
+            connection.execute(f"SAVEPOINT probe; FETCH 1 FROM {name}")
+        except dbapi.ProgrammingError:
+            connection.execute("ROLLBACK TO probe")
+            return False
+        return True
+
+    connection.execute("DECLARE kept CURSOR WITH HOLD FOR FROM t")
+    connection.commit()
+    connection.execute("DECLARE a CURSOR WITH HOLD FOR FROM t; SAVEPOINT s")
+    connection.execute("DECLARE b CURSOR FOR FROM t; ROLLBACK TO s")
+    assert list(map(is_open, ["kept", "a", "b"])) == [True, True, False]
+    connection.rollback()
+    assert list(map(is_open, ["kept", "a"])) == [True, False]
+
+
+def test_a_loser_is_not_run_again_on_other_columns(db, connection):
+    connection.execute("INSERT INTO t VALUES (50, 7)")
+    db.sql("DROP TABLE t; CREATE TABLE t (price INT, id INT)")
+    with pytest.raises(dbapi.SerializationFailure):
+        connection.commit()

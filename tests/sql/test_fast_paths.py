@@ -166,7 +166,8 @@ COLUMNS = {
         [Decimal(each).quantize(Decimal("0.01")) for each in VALUES["DECIMAL(6,2)"]],
     ),
     "f": ("DOUBLE", [*VALUES["DOUBLE"], math.nan]),
-    "s": ("VARCHAR", ["", "a", "ÀΣ", "ΟΔΟΣ", "İß", "ǅ", "5"]),
+    "s": ("VARCHAR", ["", "a", "ÀΣ", "ΟΔΟΣ", "İß", "ǅ", "5", "a\n"]),
+    "w": ("TIMESTAMP", VALUES["TIMESTAMP"][:2]),
 }
 
 
@@ -190,6 +191,8 @@ def truth(draw, depth):
             f"{one} {maybe}IN ({other}, {number(draw, 0)})",
             f"{one} {maybe}BETWEEN {other} AND {number(draw, 0)}",
             f"lower(s) {draw.choice(TESTS)} upper(s)",
+            f"s {maybe}LIKE '{draw.choice(['%', '_', 'a%', '%Σ', '__', '.'])}'",
+            f"s {draw.choice(['~', '~*', '!~'])} '{draw.choice(['^.$', 'A', 'ς$', '[0-9]+'])}'",
         ]
     )
 
@@ -199,6 +202,7 @@ def test_a_formula_gives_what_duckdb_gives_or_nothing(db):
     columns = [Column(name, types.named(kind)) for name, (kind, _) in COLUMNS.items()]
     rows = [{n: draw.choice([*pool, None]) for n, (_, pool) in COLUMNS.items()} for _ in range(25)]
     texts = [
+        "w - INTERVAL '1 day 36:00:01'",
         "lower(s)",
         "upper(s) || 'x'",
         *(draw.choice([number, truth])(draw, 2) for _ in range(300)),

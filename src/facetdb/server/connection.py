@@ -73,6 +73,7 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._draining = True
+        self._session.interrupt(gently=True)
         if self._closing:
             self._transport.close()
         elif not (self._has_job or self._stalled):  # One who waits for a key must take no more.

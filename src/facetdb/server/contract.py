@@ -53,8 +53,11 @@ class Session(Protocol):
         While `stalled`, the client is not reading: end a wait that has begun, and begin nothing.
         """
 
-    def interrupt(self) -> None:
-        """Nobody waits for the job that is out. Stop it soon, unless it has a limit of its own."""
+    def interrupt(self, *, gently: bool = False) -> None:
+        """Nobody waits for the job that is out. Stop it soon, unless it has a limit of its own.
+
+        `gently` means only that the client has stopped sending, and may still expect its writes.
+        """
 
     def close(self) -> None:
         """The connection has ended, or is about to. May be repeated."""

@@ -23,7 +23,7 @@ Done = Callable[[bool], None]
 
 _MAX_GROUP = 512
 _GATHERING_TURNS = 4
-_LONG_THREADS = 32
+_LONG_THREADS, _NETWORKED_THREADS = 256, 32
 _UPKEEP_LOOK_SECONDS = 0.1
 
 log = logging.getLogger("facetdb")
@@ -83,7 +83,9 @@ class Lane:
         self._active = False
         """Whether a group is running, or is about to."""
         self._own_thread = ThreadPoolExecutor(1, name)
-        self.threads = ThreadPoolExecutor(_LONG_THREADS, f"{name}-long")
+        self.threads = ThreadPoolExecutor(
+            _LONG_THREADS if self._local else _NETWORKED_THREADS, f"{name}-long"
+        )
 
     def submit(self, job: Job, done: Done) -> None:
         """Run a job, and call `done` on the loop once it is finished or failed."""

@@ -12,6 +12,7 @@ from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import QueryError
 from facetdb.models.tables import sequences
 from facetdb.sql import names
+from facetdb.sql.draws import Draws
 from facetdb.sql.settings import DEFAULTS, Settings
 from facetdb.sql.syntax.common import Parameters
 from facetdb.sql.unit import Unit
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 MAX_UNWRITTEN_BYTES = 1 << 30
 """What a served client's open transaction may hold in memory."""
 
-_MAX_DRAWS = 100_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -63,9 +63,8 @@ class Context:
         client: Client,
         unit: Unit,
         params: Parameters = (),
-        draws: list[tuple[str, Any]] | None = None,
+        draws: Draws | None = None,
     ) -> None:
-        """`draws` outlasts the attempt, so that another gets the same numbers and UUIDs."""
         self.txn, self.client, self.unit, self.params = txn, client, unit, params
         self._draws, self._taken = draws, 0
         self.inferred = False
@@ -115,11 +114,5 @@ class Context:
         return drawn
 
     def _draw(self, source: str, make: Callable[[], tuple[Any, bool]]) -> Any:
-        draws, at = self._draws, self._taken
-        self._taken += 1
-        if draws is not None and at < len(draws) and draws[at][0] == source:
-            return draws[at][1]
-        value, lasts = make()
-        if draws is not None and at == len(draws) < _MAX_DRAWS and lasts:
-            draws.append((source, value))
-        return value
+        at, self._taken = self._taken, self._taken + 1
+        return make()[0] if self._draws is None else self._draws.take(at, source, make)

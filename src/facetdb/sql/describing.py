@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from facetdb.core.columns import VARCHAR, Column, ColumnType, quote
+from facetdb.core.columns import NUMERIC, VARCHAR, Column, ColumnType, list_of, quote
 from facetdb.errors import Error
 from facetdb.models.tables import spelling
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language import lexer, types
 from facetdb.models.tables.language.cursor import Cursor
-from facetdb.sql import names, point, running
+from facetdb.sql import names, point, reports, running
 from facetdb.sql.context import Context
 from facetdb.sql.dml import inserts, returning, selection, targets
+from facetdb.sql.dml.programs import as_excluded
 from facetdb.sql.syntax.changes import Cell, Change, Delete, Insert, Update
-from facetdb.sql.syntax.common import Explain, Statement
+from facetdb.sql.syntax.common import Explain, Statement, expression
 from facetdb.sql.syntax.controls import CopyFrom, Declare, Show
 from facetdb.sql.syntax.definitions import CreateTableAs
 from facetdb.sql.syntax.selects import Describe, Select
 
 Types = tuple[ColumnType | None, ...]
 """Of each parameter. None means that it is not known."""
+_Found = dict[str, ColumnType | None]
+
+_LOOSE_TYPES = {**names.SYSTEM_TYPES, "NUMERIC": NUMERIC, "DECIMAL": NUMERIC}
 
 
 def parameter_types(context: Context, statement: Statement, declared: Types) -> Types:
@@ -83,7 +87,7 @@ def columns(context: Context, statement: Statement, kinds: Types) -> Sequence[Co
 
         return evaluation.columns_of(context, text, _spelled(kinds))
     if isinstance(statement, Explain):
-        return [Column(name, VARCHAR) for name in running.EXPLAINED]
+        return [Column(name, VARCHAR) for name in reports.EXPLAINED]
     if isinstance(statement, CopyFrom):
         return targets.copied_columns(context, statement)
     return (
@@ -91,65 +95,81 @@ def columns(context: Context, statement: Statement, kinds: Types) -> Sequence[Co
     )
 
 
-def _spelled(kinds: Types) -> dict[str, ColumnType | None]:
+def _spelled(kinds: Types) -> _Found:
     return {str(number): kind for number, kind in enumerate(kinds, start=1)}
 
 
-def _read_casts(text: str, found: dict[str, ColumnType | None]) -> None:
+def _read_casts(text: str, found: _Found) -> None:
     cursor = Cursor(text)
     for at, token in enumerate(cursor.tokens):
         if token.kind == lexer.PARAMETER and found.get(token.value[1:], VARCHAR) is None:
             cursor.at = at + 1
             within = [each.word for each in cursor.tokens[max(at - 2, 0) : at]] == ["CAST", "("]
-            try:
-                if cursor.take("::") or (within and cursor.take("AS")):
-                    found[token.value[1:]] = types.parse(cursor)
-            except Error:
-                found[token.value[1:]] = names.SYSTEM_TYPES.get(cursor.tokens[cursor.at - 1].word)
-                if cursor.word == "[" and (element := found[token.value[1:]]):
-                    found[token.value[1:]] = ColumnType("LIST", members=(("", element),))
+            if cursor.take("::") or (within and cursor.take("AS")):
+                found[token.value[1:]] = _cast_type(cursor)
 
 
-def _queries(
-    context: Context, statement: Statement, found: dict[str, ColumnType | None]
-) -> Iterator[str]:
-    """Queries that have all of its expressions. A lone parameter takes its column's type."""
+def _cast_type(cursor: Cursor) -> ColumnType | None:
+    """It may be one that no column can have."""
+    cursor.take("PG_CATALOG", ".")
+    kind, is_list = _LOOSE_TYPES.get(cursor.word), cursor.peek().word == "["
+    try:
+        return types.parse(cursor)
+    except Error:
+        return list_of(kind) if kind and is_list else kind
+
+
+def _queries(context: Context, statement: Statement, found: _Found) -> Iterator[str]:
+    """Queries that have all of its expressions."""
     if isinstance(statement, Explain | Declare):
         inner = statement.statement if isinstance(statement, Explain) else statement.query
         yield from _queries(context, inner, found)
     elif isinstance(statement, Select | CreateTableAs):
         yield statement.text if isinstance(statement, Select) else statement.query
     elif isinstance(statement, Change):
-        container = targets.of(context, statement)
-        known = {c.name.casefold(): c.type for c in targets.columns_of(context, container)}
-
-        def others(cells: Sequence[tuple[str, Cell]]) -> list[str]:
-            for name, cell in cells:
-                if cell and cell.node and cell.node.kind == "parameter":
-                    number = str(cell.node.value + 1)
-                    found[number] = found[number] or known.get(name.casefold())
-            return [cell.text for _, cell in cells if cell and "$" in cell.text]
-
-        yield from _change_queries(statement, list(known), others)
+        listed = targets.columns_of(context, targets.of(context, statement))
+        known = {column.name.casefold(): column.type for column in listed}
+        yield from _change_queries(statement, known, found)
 
 
-def _change_queries(statement: Change, listed: Sequence[str], others: Any) -> Iterator[str]:
+def _change_queries(
+    statement: Change, known: dict[str, ColumnType], found: _Found
+) -> Iterator[str]:
     table, alias = names.spelled(statement.table), quote(statement.alias)
+
+    def assigned(cells: Iterable[tuple[str, Cell]]) -> list[str]:
+        """A lone parameter takes its column's type. Gives the expressions that have any."""
+        texts = []
+        for name, cell in cells:
+            if cell and cell.node and cell.node.kind == "parameter":
+                number = str(cell.node.value + 1)
+                found[number] = found[number] or known.get(name.casefold())
+            texts += [f"({cell.text})"] if cell and "$" in cell.text else []
+        return texts
+
     if isinstance(statement, Insert):
-        targets_ = listed if statement.columns is None else statement.columns
-        if cells := others(
-            [pair for row in statement.rows for pair in zip(targets_, row, strict=False)]
-        ):
-            yield f"{statement.prefix}SELECT {', '.join(f'({cell})' for cell in cells)}"
+        listed = list(known) if statement.columns is None else statement.columns
+        if cells := assigned(p for row in statement.rows for p in zip(listed, row, strict=False)):
+            yield f"{statement.prefix}SELECT {', '.join(cells)}"
         if statement.query:
+            assigned(zip(listed, _selected(statement.query), strict=False))
             yield inserts.source_query(statement)
         if conflict := statement.conflict:
             pairs = [(".".join(path), value) for path, value in conflict.assignments]
-            if cells := others([*pairs, ("", conflict.where)]):
-                proposed = f"(SELECT p AS excluded FROM {table} p)"
-                yield f"SELECT {', '.join(cells)} FROM {table} AS {alias}, {proposed}"
+            if cells := assigned([*pairs, ("", conflict.where)]):
+                yield f"SELECT {', '.join(cells)} FROM {table} AS {alias}, {as_excluded(table)}"
     elif isinstance(statement, Update | Delete):
-        assigned = statement.assignments if isinstance(statement, Update) else ()
-        yield selection.query(statement, others([(".".join(p), v) for p, v in assigned]), table)
+        given = statement.assignments if isinstance(statement, Update) else ()
+        yield selection.query(statement, assigned((".".join(p), v) for p, v in given), table)
     if statement.returning and "$" in statement.returning.text:
         yield returning.query(statement, table)
+
+
+def _selected(query: str) -> Iterator[Cell]:
+    """The first items of a select list, as far as each is sure to be one column."""
+    cursor = Cursor(query)
+    while cursor.take("," if cursor.at else "SELECT"):
+        item = expression(cursor, (",", "FROM", "WHERE"))
+        if item.text.endswith("*") or "COLUMNS" in item.text.upper():
+            return
+        yield item

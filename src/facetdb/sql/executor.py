@@ -14,6 +14,7 @@ from facetdb.models.tables import table as tables
 from facetdb.sql import running
 from facetdb.sql.context import Client, Context
 from facetdb.sql.dml import inserts
+from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
 from facetdb.sql.result import Result
 from facetdb.sql.syntax import parse
@@ -38,7 +39,7 @@ def execute(runner: Runner, text: str, given: Sequence[Any] | Mapping[str, Any] 
             )
     if isinstance(runner, Within):
         return _within(runner, statements, params).result()
-    return alone(runner, Client(), statements, params, []).result()
+    return alone(runner, Client(), statements, params, Draws()).result()
 
 
 def alone(
@@ -46,7 +47,7 @@ def alone(
     client: Client,
     statements: Sequence[Statement],
     params: Parameters,
-    draws: list[Any],
+    draws: Draws,
 ) -> Reply:
     def operation(txn: Transaction) -> Reply:
         return in_one(txn, client, statements, params, draws)
@@ -71,7 +72,7 @@ def in_one(
     client: Client,
     statements: Sequence[Statement],
     params: Parameters,
-    draws: list[Any],
+    draws: Draws,
 ) -> Reply:
     """The operation of statements that are a whole transaction."""
     context = Context(txn, client, Unit(), params, draws)

@@ -8,8 +8,10 @@ commits. A short one of plain statements is committed that way at once, so that 
 
 from __future__ import annotations
 
+import time
+from collections.abc import Generator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from facetdb.core.access import Principal
 from facetdb.core.modes import Mode
@@ -17,16 +19,22 @@ from facetdb.core.runners import Runner
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, Error
-from facetdb.sql import running
+from facetdb.sql import names, running
 from facetdb.sql.context import Client, Context
+from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
 from facetdb.sql.settings import Settings
+from facetdb.sql.syntax.changes import Change
 from facetdb.sql.syntax.common import Parameters, Statement
 from facetdb.sql.syntax.controls import CopyFrom
 from facetdb.sql.unit import Unit
 
-_MAX_STEPS, _MAX_ROWS = 1000, 10_000
+_MAX_STEPS, _MAX_ROWS, _MAX_SECONDS = 1000, 10_000, 10.0
 _MAX_SHORT = 24
+_LOCKED_SECONDS = 0.1
+"""One that took longer is first run again without holding up other writers."""
+_CLASSES_OF_CHANCE = ("40", "53", "54", "57", "58")
+"""Errors that come of the moment, such as a timeout, and not of the data."""
 
 
 class Differs(Exception):
@@ -37,7 +45,7 @@ class _Step(NamedTuple):
     statement: Statement
     params: Parameters
     settings: Settings
-    draws: list[Any]
+    draws: Draws
     answer: object
 
 
@@ -48,11 +56,13 @@ class OpenTransaction:
         self._store, self._principal, self._client = store, principal, client
         self._txn: Transaction | None = None
         self._unit = Unit()
-        self._steps: list[_Step] | None = []
-        """None once they are too many, or too large, to run again."""
-        self._rows, self._drawn = 0, dict(client.drawn)
+        self._steps: list[_Step] = []
+        self._can_replay = True
+        """False after a COPY, an error of chance, or too many statements or rows."""
+        self._was_quick = True
+        """Whether every step succeeded, within an allowance."""
+        self._rows, self._seconds, self._drawn = 0, 0.0, dict(client.drawn)
         self.has_written = False
-        self._is_short = True
 
     @property
     def must_commit(self) -> bool:
@@ -61,11 +71,10 @@ class OpenTransaction:
     @property
     def is_short(self) -> bool:
         """Whether to commit it by `replay`."""
-        return (
-            self._is_short and self.has_written and len(self._steps or ()) in range(1, _MAX_SHORT)
-        )
+        is_small = self._can_replay and len(self._steps) < _MAX_SHORT
+        return is_small and self._was_quick and self.has_written
 
-    def context(self, params: Parameters = (), draws: list[Any] | None = None) -> Context:
+    def context(self, params: Parameters = (), draws: Draws | None = None) -> Context:
         if self._txn is None:
             self._txn = Transaction(self._store, self._principal, Mode.OPTIMISTIC)
             self._store.idle.add(self._txn)
@@ -73,27 +82,31 @@ class OpenTransaction:
         return Context(self._txn, self._client, self._unit, params, draws)
 
     def run(
-        self, statement: Statement, params: Parameters, draws: list[Any], allowance: int | None
+        self, statement: Statement, params: Parameters, draws: Draws, allowance: int | None
     ) -> Reply:
-        """One that fails, or raises `TooLong`, leaves nothing."""
+        """One that fails, or raises `TooLong`, leaves nothing. `params` must never change."""
         context, settings = self.context(params, draws), self._client.settings
-        context.txn.allowance = allowance
+        context.txn.allowance, began = allowance, time.monotonic()
         try:
-            reply = _step(context, statement)
+            reply = _run(context, statement)
         except Error as error:
-            self._note(_Step(statement, params, settings, draws, error.sqlstate), False)
+            self._was_quick = False
+            self._can_replay &= error.sqlstate[:2] not in _CLASSES_OF_CHANCE
+            if self._has_room():
+                self._steps.append(_Step(statement, params, settings, draws, _told(error)))
             raise
         finally:
             context.txn.allowance = None
+            self._seconds += time.monotonic() - began
         self.has_written |= statement.writes
-        self._rows += (reply.rowcount or 0) if reply.rows is not None else 0
-        unbounded = reply.rows is not None and (reply.rowcount is None or self._rows > _MAX_ROWS)
-        if unbounded or isinstance(statement, CopyFrom):
-            self._steps = None
-        else:
-            self._note(
-                _Step(statement, params, settings, draws, _answer(reply)), allowance is not None
-            )
+        self._was_quick &= allowance is not None
+        is_streamed = isinstance(reply.rows, Generator)
+        self._can_replay &= not (is_streamed or isinstance(statement, CopyFrom))
+        if reply.rows is not None:
+            self._rows += reply.rowcount or 0
+        if self._has_room():
+            answer = _answer(context, statement, reply)
+            self._steps.append(_Step(statement, params, settings, draws, answer))
         return reply
 
     def commit(self, runner: Runner) -> None:
@@ -102,10 +115,10 @@ class OpenTransaction:
                 self._unit.finish(self._txn)
                 self._txn.commit()
         except Conflict as conflict:
-            if self._steps is None:
+            if not self._can_replay or self._seconds > _MAX_SECONDS:
                 raise
             try:
-                runner.write(self.replay)
+                runner.write(self.replay, long=self._seconds > _LOCKED_SECONDS)
             except Differs:
                 raise conflict from None
 
@@ -113,14 +126,10 @@ class OpenTransaction:
         """An operation. It raises `Differs`, or leaves what this transaction would have."""
         unit, client = Unit(self._unit.now), replace(self._client, drawn=dict(self._drawn))
         try:
-            for statement, params, client.settings, draws, told in self._steps or ():
-                try:
-                    answer = _answer(_step(Context(txn, client, unit, params, draws), statement))
-                except Error as error:
-                    if error.retryable or not txn.is_open:
-                        raise
-                    answer = error.sqlstate
-                if answer != told:
+            for step in self._steps:
+                client.settings = step.settings
+                context = Context(txn, client, unit, step.params, step.draws)
+                if _answer_again(context, step.statement) != step.answer:
                     raise Differs
             unit.finish(txn)
         finally:
@@ -131,25 +140,41 @@ class OpenTransaction:
             self._txn.rollback()
             self._store.idle.remove(self._txn)
 
-    def _note(self, step: _Step, short: bool) -> None:
-        self._is_short &= short
-        if self._steps is not None and len(self._steps) < _MAX_STEPS:
-            self._steps.append(step)
-        else:
-            self._steps = None
+    def _has_room(self) -> bool:
+        """Whether to keep one more step. If not, none of them is of any use."""
+        self._can_replay &= len(self._steps) < _MAX_STEPS and self._rows <= _MAX_ROWS
+        if not self._can_replay:
+            self._steps.clear()
+        return self._can_replay
 
 
-def _step(context: Context, statement: Statement) -> Reply:
+def _run(context: Context, statement: Statement) -> Reply:
     if statement.writes:
         return context.txn.atomically(lambda _: running.run(context, statement))
     return running.run(context, statement)
 
 
-def _answer(reply: Reply) -> object:
-    rows = reply.rows
-    if rows is None or isinstance(rows, list):
-        return reply.rowcount, reply.columns, rows
-    if reply.rowcount is None:
-        rows.close()  # type: ignore[union-attr]
-        return None
-    return reply.rowcount, rows.columns(), list(rows.batches())  # type: ignore[union-attr]
+def _answer_again(context: Context, statement: Statement) -> object:
+    try:
+        reply = _run(context, statement)
+    except Error as error:
+        if error.retryable or not context.txn.is_open:
+            raise
+        return _told(error)
+    if isinstance(reply.rows, Generator):
+        reply.rows.close()
+        raise Differs  # The first time, there were few enough rows to keep.
+    return _answer(context, statement, reply)
+
+
+def _told(error: Error) -> object:
+    return error.sqlstate, str(error)
+
+
+def _answer(context: Context, statement: Statement, reply: Reply) -> object:
+    """With the columns that it wrote: the same values must not go into others."""
+    target = names.find(context, statement.table) if isinstance(statement, Change) else None
+    written, rows = target and target.definition.get("columns"), reply.rows
+    if rows is None or isinstance(rows, list | Generator):
+        return reply.rowcount, reply.columns, rows, written
+    return reply.rowcount, rows.columns(), list(rows.batches()), written

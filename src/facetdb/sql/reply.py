@@ -12,6 +12,10 @@ from facetdb.sql.result import Result, Row
 if TYPE_CHECKING:
     from facetdb.sql.answers import Answer
 
+BATCH_ROWS = 2048
+ALL = 1 << 62
+"""As a number of rows to take."""
+
 Batches = Generator[list[Row], None, None]
 
 

@@ -6,20 +6,23 @@ It does no I/O. The server drives it from a socket, and `facetdb.dbapi` from Pyt
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from facetdb.core.access import Principal
 from facetdb.core.columns import Column
 from facetdb.core.runners import Runner
 from facetdb.core.store import Store
+from facetdb.core.transaction import Transaction
 from facetdb.errors import AlreadyExists, NotFound, QueryError, Unsupported, UsageError
 from facetdb.models.tables import casts
 from facetdb.sql import describing, executor
 from facetdb.sql.context import Client, Context
 from facetdb.sql.describing import Types
 from facetdb.sql.dml.programs import Cells
-from facetdb.sql.journal import OpenTransaction
-from facetdb.sql.reply import Batches, Portal, Reply
+from facetdb.sql.draws import Draws
+from facetdb.sql.journal import Differs, OpenTransaction
+from facetdb.sql.reply import ALL, BATCH_ROWS, Batches, Portal, Reply
 from facetdb.sql.syntax import controls
 from facetdb.sql.syntax.common import Parameters, Statement
 from facetdb.sql.syntax.controls import Control, End, Savepoint
@@ -30,10 +33,11 @@ T = TypeVar("T")
 MAX_PREPARED, MAX_CURSORS = 10_000, 100
 COMMIT, ROLLBACK = End("COMMIT"), End("ROLLBACK")
 
-_BATCH = 2048
 
+@dataclass(slots=True)
+class Prepared:
+    """A protocol extends it with what it has told its client."""
 
-class Prepared(NamedTuple):
     statement: Statement | None
     """None for an empty text."""
     declared: Types
@@ -50,10 +54,11 @@ class Session:
         self.failed = False
         self.endings = 0
         """How many transactions have ended."""
-        self.prepared: dict[str, Any] = {}
-        """Each is a `Prepared`, or a protocol's own kind of one."""
+        self.prepared: dict[str, Prepared] = {}
         self.cursors: dict[str, Portal] = {}
         self._held: set[str] = set()
+        self._older: dict[str, set[Portal]] = {}
+        """The cursors at each savepoint, and under "" those from before the transaction."""
 
     def admit(self, statement: Statement | None) -> None:
         ends = isinstance(statement, End | Savepoint) and statement.tag in ("COMMIT", "ROLLBACK")
@@ -66,7 +71,7 @@ class Session:
         """Have the next statements commit together, at a `COMMIT`, unless they begin their own."""
         if self.transaction is None:
             self.transaction = OpenTransaction(self._store, self._principal, self.client)
-            self._before = self.client.lasting
+            self._before, self._older = self.client.lasting, {"": set(self.cursors.values())}
 
     def needs_database(self, statement: Statement) -> bool:
         """If not, `execute` neither waits nor uses its runner."""
@@ -82,7 +87,7 @@ class Session:
         runner: Runner,
         statement: Statement,
         params: Parameters,
-        draws: list[Any] | None = None,
+        draws: Draws | None = None,
         allowance: int | None = None,
     ) -> Reply:
         """Call `fail` if it raises an error. An `allowance` is for a statement in a transaction.
@@ -90,7 +95,7 @@ class Session:
         One that overspends is to be run again with the same `draws`.
         """
         self.admit(statement)
-        draws = [] if draws is None else draws
+        draws = draws or Draws()
         if isinstance(statement, Control):
             return _CONTROLS[type(statement)](self, runner, statement, params)
         if self.transaction is None or (isinstance(statement, Savepoint) and not self.is_explicit):
@@ -100,7 +105,38 @@ class Session:
                 self.client.settings = self.client.lasting
         reply = self.transaction.run(statement, params, draws, allowance)
         self.failed = False
+        if isinstance(statement, Savepoint) and statement.tag == "SAVEPOINT":
+            self._older[statement.name] = set(self.cursors.values())
+        elif isinstance(statement, Savepoint) and statement.tag == "ROLLBACK":
+            self._close_cursors(sparing=self._older[statement.name])
         return reply
+
+    def operation(
+        self, statement: Statement, params: Parameters, draws: Draws
+    ) -> Callable[[Transaction], Reply | None] | None:
+        """What does the work of `execute` in a snapshot or a sync that others share, if any does.
+
+        What comes of it goes to `conclude`.
+        """
+        open_one = self.transaction
+        if open_one is None and statement.is_plain and not isinstance(statement, Savepoint):
+            return lambda txn: executor.in_one(txn, self.client, (statement,), params, draws)
+        is_commit = isinstance(statement, End) and not statement.chain
+        return open_one.replay if is_commit and open_one and open_one.is_short else None
+
+    def conclude(self, outcome: Callable[[], Reply | None]) -> Reply | None:
+        """`outcome` returns or raises as the operation did. None means: `execute` it after all."""
+        if self.transaction is None:
+            return outcome()
+        try:
+            outcome()
+        except Differs:
+            return None
+        except BaseException:
+            self.end(committed=False)
+            raise
+        self.end(committed=True)
+        return Reply("COMMIT")
 
     def inspect(self, runner: Runner, look: Callable[[Context], T]) -> T:
         """Read the catalog as the next statement will see it."""
@@ -125,7 +161,7 @@ class Session:
 
         return self.inspect(runner, look)
 
-    def remember(self, name: str, prepared: Any) -> None:
+    def remember(self, name: str, prepared: Prepared) -> None:
         if name and name in self.prepared:
             raise AlreadyExists(f"the prepared statement {name} already exists").coded("42P05")
         if len(self.prepared) >= MAX_PREPARED:
@@ -146,14 +182,20 @@ class Session:
             self.transaction.close()
             client.lasting = client.lasting if committed else self._before
             self.endings += 1
+            if self.cursors:
+                held = {self.cursors[name] for name in self._held}
+                self._close_cursors(sparing=held if committed else held & self._older[""])
         client.settings = client.lasting
         self.transaction, self.is_explicit, self.failed = None, False, False
-        for name in self.cursors.keys() - self._held if self.cursors else ():
-            self.cursors.pop(name).close()
 
     def close(self) -> None:
-        self._held.clear()
         self.end(committed=False)
+        self._close_cursors(sparing=set())
+
+    def _close_cursors(self, sparing: set[Portal]) -> None:
+        for name in [name for name, cursor in self.cursors.items() if cursor not in sparing]:
+            self.cursors.pop(name).close()
+            self._held.discard(name)
 
     def _begin(self, runner: Runner, statement: controls.Begin, params: Parameters) -> Reply:
         self.group()
@@ -240,18 +282,19 @@ class Session:
         if len(self.cursors) >= MAX_CURSORS:
             raise QueryError(f"a session keeps {MAX_CURSORS} cursors open").coded("54000")
         self.cursors[statement.name] = Portal(self.execute(runner, statement.query, params))
-        self._held.update([statement.name] * statement.held)
+        if statement.held:
+            self._held.add(statement.name)
         return Reply(statement.tag)
 
     def _fetch(self, runner: Runner, statement: controls.Fetch, params: Parameters) -> Reply:
         cursor = self._cursor(statement.name)
 
         def batches(left: int) -> Batches:
-            while left and (rows := cursor.take(min(left, _BATCH))):
+            while left and (rows := cursor.take(min(left, BATCH_ROWS))):
                 left -= len(rows)
                 yield rows
 
-        taken = batches(1 << 62 if statement.count is None else statement.count)
+        taken = batches(ALL if statement.count is None else statement.count)
         if statement.tag == "MOVE":
             return Reply("MOVE", sum(map(len, taken)))
         return Reply("FETCH", None, _columns(cursor), taken)
@@ -264,7 +307,7 @@ class Session:
     def _prepared(self, name: str) -> Prepared:
         if name not in self.prepared:
             raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
-        return Prepared(*self.prepared[name][:3])
+        return self.prepared[name]
 
     def _cursor(self, name: str) -> Portal:
         if name not in self.cursors:

@@ -58,6 +58,11 @@ def _isolation(text: str) -> str | None:
     return levels[0] if text.lower() in levels else None
 
 
+def _durability(text: str) -> str | None:
+    """As with isolation, the one level that there is meets all that are lower."""
+    return "on" if _boolean(text) or text.lower() == "local" else None
+
+
 def _zone(text: str) -> str | None:
     if offset := _OFFSET.fullmatch(text):
         east = (offset[2] == "-") == bool(offset[1] or offset[4])  # POSIX counts westwards.
@@ -86,7 +91,7 @@ SETTINGS = {
         Setting("default_transaction_isolation", "serializable", _isolation),
         Setting("default_transaction_read_only", "off", _boolean, True),
         Setting("extra_float_digits", "1", lambda text: text if text in ("1", "2", "3") else None),
-        Setting("idle_in_transaction_session_timeout", "0", lambda t: t if t == "0" else None),
+        Setting("idle_in_transaction_session_timeout", "0", _duration),
         Setting("in_hot_standby", "off", None, True),
         Setting("integer_datetimes", "on", None, True),
         Setting("IntervalStyle", "postgres", _among("postgres"), True),
@@ -104,7 +109,7 @@ SETTINGS = {
         Setting("session_authorization", "owner", None, True),
         Setting("standard_conforming_strings", "on", _among("on"), True),
         Setting("statement_timeout", "0", _duration),
-        Setting("synchronous_commit", "on", _among("on")),
+        Setting("synchronous_commit", "on", _durability),
         Setting("TimeZone", "UTC", _zone, True),
         Setting("transaction_isolation", "serializable", _isolation),
         Setting("transaction_read_only", "off", _boolean),
@@ -115,7 +120,7 @@ SETTINGS = {
 class Settings:
     """Never changed, so that a transaction can go back to an earlier one."""
 
-    __slots__ = ("path", "read_only", "timeout", "values", "zone")
+    __slots__ = ("path", "patience", "read_only", "timeout", "values", "zone")
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = values
@@ -124,9 +129,9 @@ class Settings:
         named = (MAIN if name.lower() == "public" else name for name in listed)
         self.path = tuple(n for n in named if n not in ("", "$user", "pg_catalog", "pg_temp"))
         """The namespaces in which a name is sought."""
-        amount, unit = _DURATION.findall(values["statement_timeout"])[0]
-        self.timeout: float = float(amount) * _MILLISECONDS[unit] / 1000
-        """In seconds, or 0 for none."""
+        self.timeout = _seconds(values["statement_timeout"])
+        self.patience = _seconds(values["idle_in_transaction_session_timeout"])
+        """Each is in seconds, or 0 for no limit."""
         self.read_only = values["transaction_read_only"] == "on"
 
     def __getitem__(self, name: str) -> str:
@@ -148,6 +153,11 @@ class Settings:
         if (value := setting.read(text)) is None:
             raise Unsupported(f"{setting.name} = {text!r} is not supported").coded("22023")
         return self if value == self.values[key] else Settings({**self.values, key: value})
+
+
+def _seconds(text: str) -> float:
+    amount, unit = _DURATION.findall(text)[0]
+    return float(amount) * _MILLISECONDS[unit] / 1000
 
 
 def _tzinfo(name: str) -> tzinfo:

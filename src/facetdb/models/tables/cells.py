@@ -8,7 +8,16 @@ is what checks that text is JSON.
 import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
-from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from decimal import (
+    MAX_EMAX,
+    MAX_PREC,
+    MIN_EMIN,
+    Context,
+    Decimal,
+    DecimalException,
+    Inexact,
+    InvalidOperation,
+)
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -19,6 +28,7 @@ from facetdb.core.scalars import Duration
 Fitter = Callable[[Any], Any]
 
 _FLOAT = struct.Struct("f")
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _PLAIN = {"BOOLEAN": bool, "BLOB": bytes, "DATE": date, "UUID": UUID, "JSON": str, "JSONB": str}
 
 
@@ -105,7 +115,10 @@ def _numeric(value: Any) -> Decimal:
         raise Misfit
     places = -int(value.as_tuple().exponent)
     if max(value.adjusted() + 1, 0) + max(places, 0) > MAX_PRECISION:
-        raise Misfit
+        trimmed = value.normalize(_UNROUNDED)  # It may be only zeros that do not fit.
+        if trimmed.as_tuple() == value.as_tuple():
+            raise Misfit
+        return _numeric(trimmed)
     return Decimal(int(value)) if places < 0 else value if value else value.copy_abs()
 
 

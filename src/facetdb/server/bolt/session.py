@@ -70,8 +70,9 @@ class BoltSession:
         self._peer.wake()
         return None
 
-    def interrupt(self) -> None:
-        self._talk.limit.cancel()
+    def interrupt(self, *, gently: bool = False) -> None:
+        if not gently:
+            self._talk.limit.cancel()
 
     def close(self) -> None:
         self._talk.close()

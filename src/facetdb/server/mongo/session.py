@@ -75,7 +75,7 @@ class MongoSession:
             self._sessions.sweep()
         return _Command(self, message)
 
-    def interrupt(self) -> None:
+    def interrupt(self, *, gently: bool = False) -> None:
         """As in MongoDB, a command runs to its end."""
 
     def close(self) -> None:

@@ -7,12 +7,10 @@ from datetime import tzinfo
 
 from facetdb.server.postgres.codec import Framer, Message
 from facetdb.server.postgres.tasks import PAUSE, WAIT, Task, Tasks
-from facetdb.sql.reply import Portal
+from facetdb.sql.reply import ALL, BATCH_ROWS, Portal
 from facetdb.sql.result import Row
 
-ALL = 1 << 62
-
-_FEW_ROWS, _BATCH_ROWS = 100, 2048
+_FEW_ROWS = 100
 
 Encode = Callable[[Sequence[Row], tzinfo], bytes]
 
@@ -42,7 +40,7 @@ class Channel:
         sent = 0
 
         def batch(_: object = None) -> tuple[int, bytes]:
-            taken = rows.take(min(most - sent, _BATCH_ROWS))
+            taken = rows.take(min(most - sent, BATCH_ROWS))
             return len(taken), encode(taken, zone)
 
         while sent < most and (rows.ready or not rows.is_whole):

@@ -7,19 +7,20 @@ not begun until the message after it has come, which tells whether it stands alo
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from facetdb.core.runners import Autocommit
 from facetdb.errors import AlreadyExists, Error, NotFound, QueryError, Unsupported
 from facetdb.server.postgres import codec, copying, replies
-from facetdb.server.postgres.channel import ALL, Channel
+from facetdb.server.postgres.channel import Channel
 from facetdb.server.postgres.codec import Fields, Framer, Message
 from facetdb.server.postgres.portals import Bound, Prepared
 from facetdb.server.postgres.tasks import Task, Tasks
 from facetdb.server.scheduler import log
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
-from facetdb.sql.reply import Portal
+from facetdb.sql.reply import ALL, Portal
 from facetdb.sql.session import COMMIT, MAX_CURSORS, Session
 from facetdb.sql.settings import SETTINGS, Settings
 from facetdb.sql.syntax.controls import CopyFrom, CopyTo, Fetch
@@ -39,6 +40,11 @@ class Conversation:
         self._endings = 0
         self._skipping = False
         """Whether all up to the next Sync is passed over, after an error."""
+
+    @property
+    def patience(self) -> float:
+        """For how many seconds the client may now say nothing; 0 is for ever."""
+        return self._client.settings.patience if self._session.is_explicit else 0
 
     def answer(self, message: Message) -> Task[None]:
         kind, self.tasks.watch = message.kind, None
@@ -104,7 +110,7 @@ class Conversation:
         for statement in statements:
             if len(statements) > 1:
                 self._session.group()
-            bound = Bound(Prepared(statement, (), None, ()), constants or statement.check(None))
+            bound = Bound(Prepared(statement, ()), constants or statement.check(None))
             bound.describes = True
             try:
                 yield from self._run(bound, ALL)
@@ -136,7 +142,7 @@ class Conversation:
         if 1 in formats and None in prepared.declared:
             given = zip(values, formats, prepared.declared, strict=False)
             if any(value is not None and form and not kind for value, form, kind in given):
-                prepared = (yield from self._described(prepared))._replace(columns=None)
+                prepared = replace((yield from self._described(prepared)), columns=None)
         zone = self._client.settings.zone
         params = yield from self._unhurried(message, lambda: prepared.bind(values, formats, zone))
         if name and name in self._portals:
@@ -195,7 +201,7 @@ class Conversation:
     def _prepared(self, name: str) -> Prepared:
         if (found := self._session.prepared.get(name)) is None:
             raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
-        if type(found) is Prepared:
+        if isinstance(found, Prepared):
             return found
         unknown = Prepared.of(found.statement, None, [0] * len(found.declared))  # Made by PREPARE.
         return unknown.described(found.declared, None)
@@ -205,7 +211,7 @@ class Conversation:
             return self._portals[name]
         if name not in self._session.cursors:
             raise NotFound(f'the portal "{name}" does not exist').coded("34000")
-        return Bound(Prepared(Fetch("FETCH", name, None), (), None, ()), ())
+        return Bound(Prepared(Fetch("FETCH", name, None), ()), ())
 
     def _described(self, prepared: Prepared) -> Task[Prepared]:
         statement, declared = prepared.statement, prepared.declared
@@ -225,7 +231,8 @@ class Conversation:
         self._session.admit(statement)
         zone = self._client.settings.zone
         if isinstance(statement, CopyFrom | CopyTo):
-            unsent += [replies.NO_DATA] * (extended and bound.describes)
+            if extended and bound.describes:
+                unsent.append(replies.NO_DATA)
             if isinstance(statement, CopyFrom):
                 count: int | None = yield from copying.receive(
                     self._channel, self._session, statement
@@ -238,11 +245,13 @@ class Conversation:
             reply = yield from self.tasks.execute(statement, bound.guarded_params())
             bound.rows = Portal(reply)
             if reply.rows is None:
-                unsent += [replies.NO_DATA] * (extended and bound.describes)
+                if extended and bound.describes:
+                    unsent.append(replies.NO_DATA)
                 unsent.append(replies.complete(reply.tag, reply.rowcount))
                 return
             bound.layout = bound.lay_out(bound.expected(bound.rows))
-            unsent += [bound.layout.description] * bound.describes
+            if bound.describes:
+                unsent.append(bound.layout.description)
         if bound.layout is None:
             raise QueryError("this portal has been run already").coded("55000")
         sent = yield from self._channel.send(bound.rows, bound.layout.rows, zone, most)

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from facetdb.core.columns import INTEGER, INTEGER_BITS, JSON, JSONB, VARCHAR, Column, ColumnType
+from facetdb.core.columns import (
+    BIGINT,
+    INTEGER,
+    INTEGER_BITS,
+    JSON,
+    JSONB,
+    VARCHAR,
+    Column,
+    ColumnType,
+)
 from facetdb.core.jsoncells import JsonText
-from facetdb.errors import Unsupported
+from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables import spelling
 from facetdb.server.postgres import binary, codec, replies
-from facetdb.sql import describing, oids
+from facetdb.sql import describing, oids, session
 from facetdb.sql.context import Context
 from facetdb.sql.describing import Types
 from facetdb.sql.reply import Portal
@@ -22,13 +32,9 @@ from facetdb.sql.syntax.common import Parameters, Statement
 _NUMBERS = (*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE")
 
 
-class Prepared(NamedTuple):
-    """It begins as a `session.Prepared` does."""
-
-    statement: Statement | None
-    declared: Types
-    constants: list[Any] | None
-    oids: tuple[int, ...]
+@dataclass(slots=True)
+class Prepared(session.Prepared):
+    oids: tuple[int, ...] = ()
     """Of its parameters, as its client knows them."""
     columns: Sequence[Column] | None = None
     """Those that its client has been told of."""
@@ -45,7 +51,7 @@ class Prepared(NamedTuple):
         settled = tuple(kind or VARCHAR for kind in kinds)
         pairs = zip(self.oids, self.declared, settled, strict=True)
         known = tuple(oid if declared else oids.oid_of(kind) for oid, declared, kind in pairs)
-        return self._replace(declared=settled, oids=known, columns=columns)
+        return Prepared(self.statement, settled, self.constants, known, columns)
 
     def bind(
         self, values: list[bytes | None], formats: tuple[int, ...], zone: tzinfo
@@ -85,12 +91,12 @@ class Bound:
 
     def guarded_params(self) -> Parameters:
         """A statement that writes must find out before it does so that its columns have changed."""
-        statement, declared, _, _, told = self.prepared
+        statement, told = self.prepared.statement, self.prepared.columns
         if told is None or statement is None or not statement.writes or self.describes:
             return self.params
 
         def params(context: Context) -> Parameters:
-            kinds = declared or (None,) * len(statement.parameters)
+            kinds = self.prepared.declared or (None,) * len(statement.parameters)
             _require_fit(describing.columns(context, statement, kinds) or (), told, None)
             return self.params(context) if callable(self.params) else self.params
 
@@ -101,6 +107,7 @@ class Bound:
         told, actual = self.prepared.columns, rows.reply.columns
         if told is None or told is actual or self.describes:
             return actual
+        _refuse_wide_sums(actual, told, rows)
         _require_fit(actual, told, rows)
         return told
 
@@ -113,6 +120,15 @@ def _require_fit(actual: Sequence[Column], told: Sequence[Column], rows: Portal 
     ):
         changed = Unsupported("cached plan must not change result type")
         raise changed.coded("0A000", routine="RevalidateCachedQuery")  # Drivers know these.
+
+
+def _refuse_wide_sums(actual: Sequence[Column], told: Sequence[Column], rows: Portal) -> None:
+    """Before it is run, a sum of integers is taken for a BIGINT. One past that is a NUMERIC."""
+    for at, (mine, theirs) in enumerate(zip(actual, told, strict=False)):
+        if theirs.type == BIGINT != mine.type and any(
+            type(row[at]) is int and row[at].bit_length() > 63 for row in rows.ready
+        ):
+            raise QueryError(f"{mine.name} overflows a BIGINT; cast it to NUMERIC").coded("22003")
 
 
 def _declared(oid: int) -> ColumnType | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 from facetdb.core.access import OWNER
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
-from facetdb.errors import Error, Unsupported
+from facetdb.errors import Error, Unsupported, UsageError
 from facetdb.server.contract import Peer, ProtocolError
 from facetdb.server.postgres import codec, replies, startup
 from facetdb.server.postgres.codec import Fields, Framer
@@ -49,7 +51,9 @@ class PostgresSession:
                 return None
             if self._task is None:
                 if not self._framer.messages:
+                    self._rest()
                     return None
+                self.deadline = None
                 self._begin()
             elif (step := next(self._task, None)) is None:
                 self._task = None
@@ -66,13 +70,23 @@ class PostgresSession:
         if self._talk is not None and (watch := self._talk.tasks.watch) is not None:
             watch.stop()
 
-    interrupt = cancel
+    def interrupt(self, *, gently: bool = False) -> None:
+        if self._talk is not None:
+            self._talk.tasks.abandon(gently=gently)
 
     def close(self) -> None:
         if self._task is not None:
             self._task.close()
         if self._talk is not None:
             self._talk.close()
+
+    def _rest(self) -> None:
+        if self.deadline is None:
+            patience = self._talk.patience if self._talk else 0
+            self.deadline = time.monotonic() + patience if patience else None
+        elif time.monotonic() >= self.deadline:
+            said = "terminating connection due to idle-in-transaction timeout"
+            self._end(UsageError(said).coded("25P03"))
 
     def _begin(self) -> None:
         message = self._framer.take()
@@ -99,7 +113,8 @@ class PostgresSession:
         else:
             client, extensions = startup.introduction(fields)
             client.number = directory.enter(self)
-            self.output += [replies.negotiation(extensions)] * bool(extensions or code & 0xFFFF)
+            if extensions or code & 0xFFFF:
+                self.output.append(replies.negotiation(extensions))
             self.output += replies.AUTHENTICATED, replies.key(client.number, self.secret)
             runner = Autocommit(self._store, OWNER, nested=True)
             self._talk = Conversation(runner, client, self._framer, self.output)

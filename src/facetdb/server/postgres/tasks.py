@@ -11,18 +11,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from facetdb.core.jobs import ALLOWANCE, Job
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.transaction import TooLong, Transaction
-from facetdb.sql import executor
-from facetdb.sql.journal import Differs
+from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
 from facetdb.sql.session import Session
 from facetdb.sql.syntax.common import Parameters, Statement
-from facetdb.sql.syntax.controls import End, Savepoint
+from facetdb.sql.syntax.controls import End, Execute
 from facetdb.sql.watch import Watch
 
 T = TypeVar("T")
@@ -30,8 +30,6 @@ T = TypeVar("T")
 PAUSE, WAIT = "pause", "wait"
 """A task also yields these: to let others go first, and to wait for the client's next message."""
 Task = Generator[Job | str, None, T]
-
-_COMMITTED = Reply("COMMIT")
 
 
 class _Call(Job):
@@ -69,6 +67,13 @@ class Tasks:
         self._local = idle.store.engine.local
         self.watch: Watch | None = None
         """That of the message being answered, from when it first needs a thread."""
+        self._abandoned = self._writing = False
+
+    def abandon(self, *, gently: bool) -> None:
+        """The client has gone. If `gently`, what it has sent may still write, but not only read."""
+        self._abandoned = True
+        if self.watch is not None and not (gently and self._writing):
+            self.watch.stop()
 
     def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
         job = _Call(partial(self._watched, work))
@@ -76,45 +81,26 @@ class Tasks:
         return job.outcome()  # type: ignore[no-any-return]
 
     def execute(self, statement: Statement, params: Parameters) -> Task[Reply]:
-        session, draws = self._session, list[Any]()
-        open_one = session.transaction
+        session, draws = self._session, Draws()
+        self._writing = statement.writes or isinstance(statement, End | Execute)
         if not session.needs_database(statement):
             return session.execute(self._idle, statement, params)
-        if open_one is not None and statement.is_plain and self._local:
-            try:
+        if session.transaction is not None and statement.is_plain and self._local:
+            with suppress(TooLong):
                 return session.execute(self._idle, statement, params, draws, ALLOWANCE)
-            except TooLong:
-                pass
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
-        if open_one is None and statement.is_plain and not isinstance(statement, Savepoint):
-            together = partial(
-                executor.in_one,
-                client=session.client,
-                statements=(statement,),
-                params=params,
-                draws=draws,
-            )
-            job = _Call(partial(self._watched, alone), together, statement.writes)
+        if (together := session.operation(statement, params, draws)) is not None:
+            job = _Call(partial(self._watched, alone), together, self._writing)
             yield job
-            return job.outcome()  # type: ignore[no-any-return]
-        if isinstance(statement, End) and open_one and open_one.is_short and not statement.chain:
-            job = _Call(partial(self._watched, alone), open_one.replay, True)
-            yield job
-            try:
-                job.outcome()
-            except Differs:
-                pass
-            except BaseException:
-                session.end(committed=False)
-                raise
-            else:
-                session.end(committed=True)
-                return _COMMITTED
+            if (reply := session.conclude(job.outcome)) is not None:
+                return reply
         return (yield from self.threaded(alone))
 
     def _watched(self, work: Callable[[Runner], T], runner: Runner) -> T:
         client = self._session.client
         client.watch = self.watch = self.watch or Watch(client.settings.timeout)
+        if self._abandoned and not self._writing:
+            client.watch.stop()
         try:
             with client.watch.timing():
                 return work(runner)

@@ -36,7 +36,7 @@ class RedisSession(Session):
     def backlog(self) -> int:
         return self._parser.unread
 
-    def interrupt(self) -> None:
+    def interrupt(self, *, gently: bool = False) -> None:
         """A script has its own limit, and every other command an end."""
 
     def advance(self, stalled: bool = False) -> Job | None:

@@ -97,10 +97,11 @@ def _hex(_: object, text: str) -> str:
 
 def mend_untyped(tree: Tree) -> None:
     """What needs no types, and so comes before anything asks for them."""
+    cast = set(map(id, _cast_to(tree, "DECIMAL")))
     for node in tree.nodes():
         name, parts = function_name(node), arguments(node)
         if "e" in (text := constant(node, "NUMERIC") or "").lower():
-            _mend_exponent(tree, node, Decimal(text))
+            _mend_exponent(tree, node, Decimal(text), id(node) in cast)
         elif name == "date_part" and len(parts) == 2:
             _mend_field(tree, node)
         elif name == "sign":
@@ -220,9 +221,10 @@ def _mend_substring(tree: Tree, node: Node) -> None:
         become(node, tree.build(_SUBSTRINGS[len(parts)], **named))
 
 
-def _mend_exponent(tree: Tree, node: Node, number: Decimal) -> None:
+def _mend_exponent(tree: Tree, node: Node, number: Decimal, is_cast: bool) -> None:
     places = -min(int(number.as_tuple().exponent), 0)
-    if places <= _MAX_PLACES and number.adjusted() + places < MAX_PRECISION:
+    most = MAX_PRECISION if is_cast else _MAX_PLACES
+    if places <= most and number.adjusted() + places < MAX_PRECISION:
         become(node, tree.build(duck_literal(number, ColumnType("NUMERIC"))))
 
 

@@ -4,6 +4,7 @@
 |---|---|---|
 | `price / 3`, `avg(price)` | use floating point | an exact `quotients` function |
 | `x::numeric` | keep three places | `x` itself, if that is exact |
+| `WITH RECURSIVE` | keep the places of the first row | a first row with enough |
 | `(a / b) * (c / d)` | run out of places | a product that is rounded as a quotient is |
 | `fine % coarse` | use floating point, past 38 digits | casts that overflow instead |
 | `coalesce`, `UNION`, `IN (SELECT` | drop places, past 38 digits | the same |
@@ -14,8 +15,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
-from facetdb.core.columns import INTEGER_BITS, MAX_PRECISION, ColumnType
+from facetdb.core.columns import INTEGER_BITS, MAX_PRECISION, NUMERIC, ColumnType, list_of
+from facetdb.errors import Unsupported
 from facetdb.sql.dialect import neighbours
+from facetdb.sql.dialect.idioms import spell_list
 from facetdb.sql.dialect.trees import (
     HUGEINT,
     UNKNOWN,
@@ -49,6 +52,8 @@ class Exactness:
         while self._mend_quotients():  # One that is mended makes exact what was a float.
             pass
         self._mend_numerics()
+        self._mend_numeric_lists()
+        self._mend_recursions()
         if self.padded:
             self._mend_products()
         while self._mend_mixtures():
@@ -112,6 +117,43 @@ class Exactness:
                 self.padded = self.padded or "float"
             become(node, self._tree.build(template, x=node["child"]))
 
+    def _mend_numeric_lists(self) -> None:
+        casts = [node for node in self._tree.nodes() if _holds_bare_numeric(node.get("type_expr"))]
+        for node in casts:
+            [element, *_] = node["type_expr"]["children"]
+            if node["type_expr"]["type_name"].lower() != "list" or _holds_bare_numeric(element):
+                raise Unsupported("a NUMERIC that is nested so needs its precision and scale")
+            spell_list(self._tree, node["child"], list_of(NUMERIC))
+        for node, kind in zip(casts, self._types([node["child"] for node in casts]), strict=True):
+            of = kind.element if kind.name == "LIST" else UNKNOWN
+            if of.name == "DECIMAL":
+                become(node, node["child"])
+            else:
+                places = 0 if _is_exact(of) else self._places
+                become(
+                    node, self._tree.build(f"CAST(x AS DECIMAL(38,{places})[])", x=node["child"])
+                )
+                self.padded = self.padded or ("float" if places else "")
+
+    def _mend_recursions(self) -> None:
+        """A column whose places grow with each step is rounded as a quotient is."""
+        pairs = [
+            pair
+            for query in self._tree.queries()
+            if query["type"] == "RECURSIVE_CTE_NODE"
+            for firsts in _select_lists(query["left"])
+            for steps in _select_lists(query["right"])
+            for pair in zip(_named(firsts), steps, strict=False)
+        ]
+        for last in (False, True):
+            kinds = iter(self._tree.types_of([node for pair in pairs for node in pair]))
+            for (first, _), had, step in list(zip(pairs, kinds, kinds, strict=True)):
+                narrower = had.size < MAX_PRECISION or had.scale < step.scale
+                if _is_exact(had) and step.name == "DECIMAL" and narrower:
+                    scale = self._places if last else max(had.scale, step.scale)
+                    self._tree.wrap(first, f"CAST(x AS DECIMAL(38,{scale}))")
+                    self.padded = self.padded or "float" * last
+
     def _mend_products(self) -> None:
         """An operand stems from a quotient if its scale follows that of the quotients."""
         sites = self._tree.calls("*")
@@ -151,9 +193,14 @@ class Exactness:
             lists = _select_lists(query) if "setop_type" in query else []
             items = [item for each in lists for item in each]
             if all(item["class"] != "STAR" for item in items):
-                for item in items:
-                    item["alias"] = item["alias"] or item.get("column_names", [""])[-1]
-                yield from map(list, zip(*lists, strict=False))
+                yield from map(list, zip(*map(_named, lists), strict=False))
+
+
+def _named(items: list[Node]) -> list[Node]:
+    """So that a column keeps its name when it is wrapped."""
+    for item in items:
+        item["alias"] = item["alias"] or item.get("column_names", [""])[-1]
+    return items
 
 
 def _select_lists(query: Node) -> list[list[Node]]:
@@ -175,5 +222,13 @@ def _is_rounded(node: Node) -> bool:
 
 
 def _is_bare_numeric(node: Node) -> bool:
-    kind = node.get("type_expr") or {}
+    return _is_bare(node.get("type_expr") or {})
+
+
+def _is_bare(kind: Node) -> bool:
     return kind.get("type_name", "").upper() in ("DECIMAL", "NUMERIC") and not kind.get("children")
+
+
+def _holds_bare_numeric(kind: Node | None) -> bool:
+    members = (kind or {}).get("children") or ()
+    return any(_is_bare(member) or _holds_bare_numeric(member) for member in members)

@@ -65,8 +65,8 @@ def parameter_type(value: Any) -> ColumnType | None:
         return exact._replace(size=18 if exact.size <= 18 else MAX_PRECISION)
     if type(value) is int:
         return columns.INTEGER if value.bit_length() < 32 else columns.BIGINT
-    if isinstance(value, list) and value and (element := parameter_type(value[0])):
-        return columns.list_of(element)
+    if isinstance(value, list) and (kinds := set(map(parameter_type, value)) - {None}):
+        return columns.list_of(max(filter(None, kinds), key=lambda each: (each.scale, each.size)))
     return None if isinstance(value, str) else casts.type_of(value)
 
 

@@ -21,6 +21,12 @@ _NO_COLUMNS = Compiler({})
 _NO_ROW: Record = {}
 
 
+def as_excluded(table: str) -> str:
+    """A source with one column, `excluded`, which holds a whole row of the table."""
+    whole = quote("facetdb row")
+    return f"(SELECT {whole} AS excluded FROM {table} AS {whole})"
+
+
 def formula(compiler: Compiler, expression: Expression, *, condition: bool = False) -> Run | None:
     if expression.node is None:
         return None
@@ -46,12 +52,11 @@ class Program:
         compiler = Compiler({column.name: column for column in columns}, alias, proposal=proposal)
         self.formula = formula(compiler, expression, condition=condition)
         self._columns, self._condition = columns, condition
-        joined = f" JOIN (SELECT p AS excluded FROM {internal('proposed')} p) ON excluded.{ROW_KEY}"
         key = f"{quote(alias or 'row')}.{ROW_KEY}"
-        self.text = (
-            f"{prefix}SELECT ({expression.text}\n), {key} FROM {internal('rows')} AS "
-            f"{quote(alias or 'row')}{f'{joined} = {key}' * proposal} ORDER BY 2"
-        )
+        rows = f"{internal('rows')} AS {quote(alias or 'row')}"
+        if proposal:
+            rows += f" JOIN {as_excluded(internal('proposed'))} ON excluded.{ROW_KEY} = {key}"
+        self.text = f"{prefix}SELECT ({expression.text}\n), {key} FROM {rows} ORDER BY 2"
 
     def run(
         self, context: Context, rows: Sequence[Record], proposed: Sequence[Record] = ()

@@ -19,6 +19,7 @@ from facetdb.models.tables.language import lexer, types
 from facetdb.models.tables.language.cursor import Cursor
 
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+MATCHES = ("~", "~*", "LIKE")
 RESERVED = frozenset(
     """ALL AND ANY ARRAY AS ASC BETWEEN CASE CAST COLLATE CROSS CURRENT_CATALOG CURRENT_ROLE
     CURRENT_SCHEMA CURRENT_TIME CURRENT_USER DEFAULT DESC DISTINCT ELSE END EXCEPT EXISTS FETCH FOR
@@ -37,6 +38,7 @@ _MAX_DEPTH, _MAX_CHAIN = 12, 8
 _SIGNS = (("||",), ("+", "-"), ("*", "/", "%"))
 """The last bind most tightly."""
 _NUMBER = re.compile(r"[0-9]{1,38}(\.[0-9]{1,38})?")
+_TYPED_STRINGS = ("DATE", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL", "UUID")
 _CONSTANTS = {"NULL": None, "TRUE": True, "FALSE": False}
 _CLOCKS = {
     "CURRENT_TIMESTAMP": "timestamptz",
@@ -114,6 +116,10 @@ def _test(cursor: Cursor, depth: int) -> Node:
         low = Node(">=", None, (left, _sum(cursor, depth)))
         cursor.expect("AND")
         node = Node("AND", None, (low, Node("<=", None, (left, _sum(cursor, depth)))))
+    elif (negated := cursor.take("NOT", "LIKE")) or cursor.take("LIKE"):
+        node = Node("LIKE", None, (left, _sum(cursor, depth)))
+    elif sign := cursor.take_any("~", "~*", "!~", "!~*"):  # It binds as || does.
+        node, negated = Node(sign.lstrip("!"), None, (left, _sum(cursor, depth, 1))), "!" in sign
     else:
         return left
     return Node("NOT", None, (node,)) if negated else node
@@ -163,7 +169,7 @@ def _primary(cursor: Cursor, depth: int) -> Node:
         return Node("cast", types.named(_CLOCKS[word]), (Node("now"),))
     if word in RESERVED or token.kind not in (lexer.WORD, lexer.NAME):
         raise Misfit
-    if cursor.token.kind == lexer.STRING and word in ("DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID"):
+    if cursor.token.kind == lexer.STRING and word in _TYPED_STRINGS:
         return Node("cast", types.named(word), (Node("constant", cursor.string()),))
     if cursor.word == "(":
         return _call(cursor, word.lower(), depth)

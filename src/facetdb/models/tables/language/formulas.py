@@ -21,7 +21,8 @@ from facetdb.core.records import Record
 from facetdb.errors import QueryError
 from facetdb.models.tables import casts
 from facetdb.models.tables.cells import Misfit, fitter
-from facetdb.models.tables.language.expressions import Node
+from facetdb.models.tables.language import functions
+from facetdb.models.tables.language.expressions import MATCHES, Node
 
 
 class Surroundings(Protocol):
@@ -80,6 +81,8 @@ class Compiler:
     def compile(self, node: Node) -> Formula:
         if node.kind in _TESTS:
             return self._comparison(node)
+        if node.kind in ("+", "-") and node.parts[1][:2] == ("cast", columns.INTERVAL):
+            return self._shift(node)
         if node.kind in _ARITHMETIC:
             return self._arithmetic(node)
         if node.kind not in _METHODS:
@@ -192,14 +195,22 @@ class Compiler:
 
         return Formula(run, kind)
 
-    def _concatenation(self, node: Node) -> Formula:
+    def _of_two_texts(self, node: Node) -> Formula:
         left, right = (self.as_type(part, columns.VARCHAR) for part in node.parts)
+        if node.kind == "||":
+            return Formula(_of_both(left, right, lambda a, b, _: a + b), columns.VARCHAR)
+        sign = node.kind
+        return Formula(
+            _of_both(left, right, lambda a, b, _: functions.matches(sign, a, b)), columns.BOOLEAN
+        )
 
-        def run(row: Record, at: Surroundings) -> Any:
-            one, other = left(row, at), right(row, at)
-            return None if one is None or other is None else one + other
-
-        return Formula(run, columns.VARCHAR)
+    def _shift(self, node: Node) -> Formula:
+        (moment, kind), sign = self.compile(node.parts[0]), 1 if node.kind == "+" else -1
+        if kind is None or kind.name not in ("TIMESTAMP", "TIMESTAMPTZ"):
+            raise Misfit
+        span = self.compile(node.parts[1]).run
+        run = _of_both(moment, span, lambda a, b, at: functions.shifted(a, b, sign, at.zone))
+        return Formula(run, ColumnType(kind.name))
 
     def _comparison(self, node: Node) -> Formula:
         (_, left, right), test = self._pair(node), _TESTS[node.kind]
@@ -263,7 +274,7 @@ class Compiler:
 
     def _text_function(self, node: Node) -> Formula:
         inner = self.as_type(node.parts[0], columns.VARCHAR)
-        function, kind = _TEXT_FUNCTIONS[node.kind]
+        function, kind = functions.OF_TEXT[node.kind]
         return Formula(_strictly(inner, lambda value, _: function(value)), kind)
 
     def _abs(self, node: Node) -> Formula:
@@ -289,21 +300,6 @@ class Compiler:
         return Formula(lambda _, at: at.next_value(name), columns.BIGINT)
 
 
-def _letter_by_letter(change: Callable[[str], str]) -> Callable[[str], str]:
-    """SQL changes each letter to one other, whatever its neighbours. Python does not always."""
-    special = {"İ": "i"} if change is str.lower else {"ß": "ẞ"}
-
-    def one(letter: str) -> str:
-        return changed if len(changed := change(letter)) == 1 else special.get(letter, letter)
-
-    return lambda text: change(text) if text.isascii() else "".join(map(one, text))
-
-
-_TEXT_FUNCTIONS: dict[str, tuple[Callable[[str], Any], ColumnType]] = {
-    "lower": (_letter_by_letter(str.lower), columns.VARCHAR),
-    "upper": (_letter_by_letter(str.upper), columns.VARCHAR),
-    **dict.fromkeys(("length", "char_length"), (len, columns.BIGINT)),
-}
 _METHODS: dict[str, Callable[[Compiler, Node], Formula]] = {
     "column": Compiler._column,
     "constant": Compiler._constant,
@@ -311,13 +307,13 @@ _METHODS: dict[str, Callable[[Compiler, Node], Formula]] = {
     "cast": Compiler._cast,
     "negative": Compiler._negative,
     **dict.fromkeys(("/", "%"), Compiler._division),
-    "||": Compiler._concatenation,
+    **dict.fromkeys(("||", *MATCHES), Compiler._of_two_texts),
     **dict.fromkeys(("in", "any"), Compiler._membership),
     **dict.fromkeys(("AND", "OR"), Compiler._junction),
     "NOT": Compiler._not,
     "null": Compiler._null,
     "coalesce": Compiler._coalesce,
-    **dict.fromkeys(_TEXT_FUNCTIONS, Compiler._text_function),
+    **dict.fromkeys(functions.OF_TEXT, Compiler._text_function),
     "abs": Compiler._abs,
     **dict.fromkeys(("now", "transaction_timestamp"), Compiler._now),
     "gen_random_uuid": Compiler._random_uuid,
@@ -339,6 +335,14 @@ def _element(kind: ColumnType) -> ColumnType:
 
 def _strictly(inner: Run, function: Callable[[Any, Surroundings], Any]) -> Run:
     return lambda row, at: None if (value := inner(row, at)) is None else function(value, at)
+
+
+def _of_both(left: Run, right: Run, function: Callable[[Any, Any, Surroundings], Any]) -> Run:
+    def run(row: Record, at: Surroundings) -> Any:
+        one, other = left(row, at), right(row, at)
+        return None if one is None or other is None else function(one, other, at)
+
+    return run
 
 
 def _meeting(formula: Formula, kind: ColumnType) -> Run:
