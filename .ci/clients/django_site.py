@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 import django
 from django.conf import settings
 from django.core.management import call_command
-from django.db import IntegrityError, transaction
-from django.db.models import Count, Q
-from django.db.models.functions import TruncMonth
+from django.db import IntegrityError, connection, transaction
+from django.db.models import Count, JSONField, Model, Q
+from django.db.models.functions import JSONObject, TruncMonth
 
 url = urlsplit(sys.argv[1])
 place = {"NAME": url.path[1:], "HOST": url.hostname, "PORT": url.port}
@@ -42,4 +42,21 @@ with transaction.atomic():
 print(User.objects.update_or_create(username="user8", defaults={"last_name": "Eight"})[1])
 print(User.objects.filter(is_staff=True).delete())
 call_command("inspectdb", "auth_user", "auth_user_groups", "auth_permission", "django_session")
+
+
+class Note(Model):
+    body = JSONField()
+
+    class Meta:
+        app_label = "notes"
+
+
+with connection.schema_editor() as editor:
+    editor.create_model(Note)
+Note.objects.bulk_create([Note(body={"n": 10}), Note(body={"n": 2, "f": 1.0, "o": {"y": [1, 2]}})])
+for lookup in ({"body__n__gt": 3}, {"body__f": 1}, {"body__o": {"y": [1, 2]}}, {"body": {"n": 10}}):
+    print(list(Note.objects.filter(**lookup).values_list("id")))
+print(list(Note.objects.order_by("body__n").values_list(JSONObject(n="body__n"))))
+with connection.schema_editor() as editor:
+    editor.delete_model(Note)
 call_command("migrate", "auth", "zero", verbosity=0)

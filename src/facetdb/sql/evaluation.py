@@ -16,7 +16,8 @@ from facetdb.sql import query as queries
 from facetdb.sql.answers import Answer
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.corrections import Corrected
-from facetdb.sql.dialect.values import bindable, duck_type
+from facetdb.sql.dialect.trees import sample
+from facetdb.sql.dialect.values import bindable
 from facetdb.sql.duck import View, Workspace
 from facetdb.sql.mending import Mender, Types
 from facetdb.sql.planner import Access, Given
@@ -109,7 +110,7 @@ def parameter_types(context: Context, text: str, types: Types) -> Types:
     """`types`, with as many of the missing ones as the query tells."""
 
     def work(ready: _Ready) -> Iterator[Types]:
-        yield Mender.of(ready.query).types(ready.workspace, types)
+        yield Mender.of(ready.query).types(ready.workspace, ready.views, types)
 
     [found] = _prepared(context, text, _NOTHING, types, work)
     return found
@@ -215,6 +216,7 @@ def _headed(context: Context, ready: _Ready, found: Answer) -> list[Column]:
         else each
         for each in found.columns()
     ]
+    columns = headings.with_jsonb(columns, ready.corrected.fields)
     return headings.of(columns, ready.query, ready.views, renamed=context.client.served)
 
 
@@ -233,10 +235,9 @@ def _whole(parts: Iterable[Answer]) -> Answer:
 def _described(ready: _Ready, types: Types) -> Answer:
     sql = ready.corrected.sql
     edits = [
-        (token.start, token.end, f"CAST(NULL AS {duck_type(kind)})" if kind else "NULL")
+        (token.start, token.end, sample(types.get(token.value[1:])))
         for token in lexer.tokens(sql)
         if token.kind == lexer.PARAMETER
-        for kind in [types.get(token.value[1:])]
     ]
     return ready.workspace.describe(lexer.edited(sql, edits))
 

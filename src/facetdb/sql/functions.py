@@ -15,7 +15,7 @@ from facetdb.core.records import Record, Rows, Source
 from facetdb.errors import AccessDenied, QueryError
 from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql.context import Context
-from facetdb.sql.dialect import idioms
+from facetdb.sql.dialect import idioms, json_scopes
 from facetdb.sql.dialect.respelling import CYPHER
 from facetdb.sql.duck import View
 from facetdb.sql.mirror import Image
@@ -24,8 +24,8 @@ from facetdb.sql.query import Query
 from facetdb.sql.syntax.common import Parameters
 
 _HARMLESS = {CYPHER, "range", "generate_series", "exploding_generate_series", "unnest", "explode"}
-_HARMLESS |= {"json_each", "json_tree", "generate_subscripts", *idioms.ROWS}
-_HARMLESS |= {"jsonb_each", "json_each_text", "jsonb_each_text", "pg_get_keywords"}
+_HARMLESS |= {"json_tree", "generate_subscripts", *idioms.ROWS}
+_HARMLESS |= {*json_scopes.ROWS, "pg_get_keywords"}
 
 
 class Computed(Source):

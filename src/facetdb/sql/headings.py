@@ -7,9 +7,10 @@ from collections.abc import Container, Mapping, Sequence
 
 from sqlglot import exp
 
-from facetdb.core.columns import BIGINT, NUMERIC, Column, ColumnType, fold, list_of
+from facetdb.core.columns import BIGINT, JSON, JSONB, NUMERIC, Column, ColumnType, fold, list_of
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import system
+from facetdb.sql.dialect.json_scopes import Field
 from facetdb.sql.duck import View
 from facetdb.sql.oids import OID, TYPES, oid_of
 from facetdb.sql.query import Query
@@ -65,6 +66,16 @@ def of(
             column._replace(name=_name(item, column, words)) if item and renamed else column
         )
     return made
+
+
+def with_jsonb(columns: list[Column], fields: Sequence[Field]) -> list[Column]:
+    """Where a `*` leaves their places in doubt, the fields are matched by name."""
+    if len(fields) != len(columns):
+        fields = [(column.name, dict(fields).get(column.name)) for column in columns]
+    return [
+        column._replace(type=JSONB) if (column.type, kind) == (JSON, JSONB) else column
+        for column, (_, kind) in zip(columns, fields, strict=True)
+    ]
 
 
 def _keeps_scale(node: exp.Expr) -> bool:

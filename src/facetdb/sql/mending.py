@@ -8,13 +8,21 @@ from datetime import tzinfo
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from facetdb.core.columns import INTEGER_BITS, ColumnType, fold
+from facetdb.core.columns import INTEGER_BITS, JSON, JSONB, ColumnType, fold
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import hosting
-from facetdb.sql.dialect import corrections, idioms, neighbours
+from facetdb.sql.dialect import (
+    composites,
+    corrections,
+    idioms,
+    json_operators,
+    json_values,
+    neighbours,
+)
 from facetdb.sql.dialect.corrections import Corrected
+from facetdb.sql.dialect.json_scopes import Scopes, Tables
 from facetdb.sql.dialect.trees import Tree, Unbound
 from facetdb.sql.dialect.values import parameter_type
 from facetdb.sql.duck import View, Workspace
@@ -45,6 +53,7 @@ class Mender:
         self._unchanged = Mended(Corrected(query.text), hosting.calls(query.text))
         self._strings = [token.value for token in query.tokens if token.kind == lexer.STRING]
         self._calculates = any(token.word in _ARITHMETIC for token in query.tokens)
+        self._names_json = any(token.word in json_values.WORDS for token in query.tokens)
         self._known: dict[Any, Any] = {}
 
     @classmethod
@@ -70,40 +79,81 @@ class Mender:
         texts = chain(values.values(), self._strings)
         if chars and not any(type(text) is str and text.endswith(" ") for text in texts):
             chars = frozenset()
-        kinds = _kinds(views)
-        if not (chars or any(not name or name in repr(kinds) for name in self._concerns)):
+        kinds, tables = _kinds(views), self._json_tables(views)
+        if tables is None and not (
+            chars or any(not name or name in repr(kinds) for name in self._concerns)
+        ):
             return self._unchanged
         known = _types_of(values) if types is None else types
 
         def mend() -> Mended:
             tree = self._tree(workspace, known)
-            corrected = tree and corrections.corrected(tree, places, chars)
-            return Mended(corrected, hosting.calls(corrected.sql)) if corrected else self._unchanged
+            fields = Scopes(tree, tables).result if tree and tables is not None else ()
+            corrected = tree and corrections.corrected(tree, places, chars, tables)
+            corrected = (corrected or self._unchanged.corrected)._replace(fields=fields)
+            return Mended(corrected, hosting.calls(corrected.sql))
 
-        return self._once((kinds, *known.items(), places, chars, workspace.folds), mend)
+        key = kinds, *known.items(), *(tables or {}).items(), places, chars, workspace.folds
+        return self._once(key, mend)
 
     def read(
         self, workspace: Workspace, views: Mapping[Name, View], values: dict[str, Any], zone: tzinfo
     ) -> dict[str, Any]:
         """The parameters. Text that DuckDB would round or misread becomes the value it spells."""
+        values = self._with_json(workspace, views, values, zone)
         doubtful = [name for name, value in values.items() if self._is_doubtful(value)]
         if not doubtful:
             return values
         known = _types_of(values)
-        wanted = self._once((_kinds(views), *known.items()), lambda: self.types(workspace, known))
+        wanted = self._once(
+            (_kinds(views), *known.items()), lambda: self.types(workspace, views, known)
+        )
         return values | {
             name: spelling.reader(kind)(values[name], zone)
             for name in doubtful
             if (kind := wanted[name]) and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST")
         }
 
-    def types(self, workspace: Workspace, known: Types) -> Types:
+    def types(self, workspace: Workspace, views: Mapping[Name, View], known: Types) -> Types:
         """`known`, with as many of the missing ones as the query tells."""
         tree = self._tree(workspace, known)
         if tree is None:
             return known
+        if (tables := self._json_tables(views)) is not None:
+            json_values.mend(tree, tables)
         idioms.mend(tree)
+        composites.mend_rows(tree)
+        if tables is not None:
+            json_operators.mend(tree)
         return neighbours.parameter_types(tree)
+
+    def _json_tables(self, views: Mapping[Name, View]) -> Tables | None:
+        """None if the query has nothing to do with JSON."""
+        declared = (column for view in views.values() for column in view.source.columns)
+        if not (self._names_json or any(c.type.name in ("JSON", "JSONB") for c in declared)):
+            return None
+        return {
+            (fold(schema), fold(name)): tuple(
+                (c.name, c.type if c.type in (JSON, JSONB) else None) for c in view.source.columns
+            )
+            for (schema, name), view in views.items()
+        }
+
+    def _with_json(
+        self, workspace: Workspace, views: Mapping[Name, View], values: dict[str, Any], zone: tzinfo
+    ) -> dict[str, Any]:
+        """The parameters, with JSON text for each dict or list that stands where JSON does."""
+        nested = [name for name, value in values.items() if isinstance(value, dict | list)]
+        if not nested or self._json_tables(views) is None:
+            return values
+        known = _types_of(values | dict.fromkeys(nested))
+        key = _kinds(views), *known.items()
+        wanted = self._once(key, lambda: self.types(workspace, views, known))
+        return values | {
+            name: spelling.json_text(values[name], zone)
+            for name in nested
+            if wanted[name] in (JSON, JSONB)
+        }
 
     def _is_doubtful(self, value: Any) -> bool:
         return type(value) is str and bool(

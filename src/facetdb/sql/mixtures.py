@@ -34,7 +34,9 @@ def _converted(query: Query) -> list[exp.Column]:
         column
         for column in query.tree.find_all(exp.Column)
         if isinstance(column.parent, _CONVERSIONS)
-        and not (isinstance(column.parent, exp.Cast) and column.parent.is_type("json", "struct"))
+        and not (
+            isinstance(column.parent, exp.Cast) and column.parent.is_type("json", "jsonb", "struct")
+        )
     ]
 
 

@@ -27,8 +27,17 @@ from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.expressions import COMPARISONS
 from facetdb.models.tables.language.lexer import Token
-from facetdb.sql.dialect import capitals, conversions, idioms, json_operators, neighbours
+from facetdb.sql.dialect import (
+    capitals,
+    composites,
+    conversions,
+    idioms,
+    json_operators,
+    json_values,
+    neighbours,
+)
 from facetdb.sql.dialect.decimals import Exactness
+from facetdb.sql.dialect.json_scopes import Field, Tables
 from facetdb.sql.dialect.respelling import JSON_STEP
 from facetdb.sql.dialect.trees import (
     Node,
@@ -57,6 +66,7 @@ _SIGNS = {
     "FLOAT": _JOINERS | _ARITHMETIC | {*COMPARISONS, "!="},
     "INTERVAL": _JOINERS | {"SUM", "GREATEST", "LEAST"},
     "JSON": json_operators.SIGNS,
+    "LIST": {"||"},
     "SMALLINT": _ARITHMETIC,
 }
 """For a type, the words that need mending only if they meet it."""
@@ -66,6 +76,8 @@ class Corrected(NamedTuple):
     sql: str
     padded: str = ""
     """What gave some columns zeros that mean nothing: "quotient", "float" or nothing."""
+    fields: Sequence[Field] = ()
+    """The result's columns, if some may be JSONB."""
 
 
 def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
@@ -76,21 +88,28 @@ def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
             words.add(_SUBQUERY)
     names = tuple(name for name, signs in _SIGNS.items() if not words.isdisjoint(signs))
     always = not words.isdisjoint({*_ALWAYS, *idioms.WORDS, *conversions.WORDS, *names})
+    always |= words >= {"[", "||"} or "RECURSIVE" in words
     if always or any(map(_is_suspect, [tokens[-1], *tokens], tokens, tokens[1:])):
         return ("",)
     return names
 
 
-def corrected(tree: Tree, places: int, chars: frozenset[str]) -> Corrected | None:
+def corrected(
+    tree: Tree, places: int, chars: frozenset[str], tables: Tables | None
+) -> Corrected | None:
     """None if nothing needed it. `places` is the scale of a quotient; `chars` are CHAR columns."""
     _pin_mentioned_names(tree)
     before = json.dumps(tree.root)
     nameless = [(item, json.dumps(item)) for item in _nameless(tree)]
     exactness = Exactness(tree, places)
+    if tables is not None:
+        json_values.mend(tree, tables)
     idioms.mend(tree)
+    composites.mend_rows(tree)
     conversions.mend_untyped(tree)
     _mend_spellings(tree)
     json_operators.mend(tree)
+    composites.mend_lists(tree)
     _mend_padding(tree, chars)
     with suppress(Unbound):
         conversions.mend_intervals(tree)
@@ -109,6 +128,8 @@ def _is_suspect(before: Token, token: Token, after: Token) -> bool:
     if token.kind == lexer.STRING:
         calculated = before.word in _ARITHMETIC or after.word in _ARITHMETIC
         return bool(_MISREAD.match(token.value) or (calculated and _WHOLE.fullmatch(token.value)))
+    if before.word == ")" and after.word in ("(", "ROW", "IN"):
+        return token.word in (*COMPARISONS, "!=", "IN", "NOT")
     if token.kind == lexer.NUMBER:
         return "e" in token.value.lower()
     if token.word in ("LIKE", "ILIKE", *_LIKES):

@@ -19,7 +19,7 @@ from facetdb.core.columns import VARCHAR, ColumnType, fold, list_of
 from facetdb.models.tables import spelling
 from facetdb.sql import system
 from facetdb.sql.dialect import neighbours
-from facetdb.sql.dialect.respelling import QUANTIFIED
+from facetdb.sql.dialect.respelling import QUANTIFIED, XOR
 from facetdb.sql.dialect.trees import (
     Node,
     Tree,
@@ -37,13 +37,7 @@ _SCHEMAS |= {"sequence_schema"}
 _NAMING = {name.lower(): f"{function}_name" for name, function in system.CASTS.items()}
 _TAKE_NAMES = {"||", "concat", "format", "array_agg"}
 _TAKE_NAMES |= {"nextval", "currval", "setval", "pg_get_serial_sequence"}
-_JSON_ROWS = {
-    "array_elements": "json_extract(a0, '$[*]')",
-    "array_elements_text": "json_extract_string(a0, '$[*]')",
-    "object_keys": "json_keys(a0)",
-}
 ROWS = {
-    **{f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON_ROWS.items()},
     "regexp_split_to_table": "regexp_split_to_array(a0, a1)",
     "string_to_table": "string_to_array(a0, a1)",
 }
@@ -62,7 +56,7 @@ def mend(tree: Tree) -> None:
     for query in tree.queries():
         for source in _sources(query):
             if (name := function_name(source.get("function", {}))) in ROWS:
-                _name_column(source, name, nodes, query["select_list"])
+                name_column(source, name, nodes, query["select_list"])
     for node in tree.nodes():
         if node["class"] in ("FUNCTION", "WINDOW") and (mended := _CALLS.get(function_name(node))):
             mended(tree, node)
@@ -181,12 +175,10 @@ def _mend_schemas(tree: Tree, nodes: list[Node]) -> None:
                     _wrap(tree, each, "facetdb_schema(x)")
 
 
-def _name_column(source: Node, function: str, nodes: list[Node], items: list[Node]) -> None:
+def name_column(source: Node, function: str, nodes: list[Node], items: list[Node]) -> None:
     """Name the one column of a call in FROM. The call's alias stands for that column too."""
     alias = source["alias"] = source["alias"] or function
-    [column, *_] = source["column_name_alias"] = source["column_name_alias"] or [
-        "value" if "elements" in function else alias
-    ]
+    [column, *_] = source["column_name_alias"] = source["column_name_alias"] or [alias]
     for node in nodes:
         if list(map(fold, node.get("column_names", ()))) == [fold(alias)]:
             node["column_names"] = [alias, column]
@@ -252,9 +244,10 @@ def _overlap(tree: Tree, node: Node) -> None:
         spell_list(tree, part, list_of(VARCHAR))
 
 
-def _aggregated(tree: Tree, node: Node) -> None:
-    rename(node, "list")
-    _wrap(tree, node, "to_json(x)")
+def _xor(tree: Tree, node: Node) -> None:
+    left, *right = arguments(node)
+    if function_name(left) == "|" and function_name(arguments(left)[-1]) == XOR:
+        become(node, tree.build("xor(a, b)", a=arguments(left)[0], b=right[0]))
 
 
 def _series(tree: Tree, node: Node) -> None:
@@ -264,18 +257,7 @@ def _series(tree: Tree, node: Node) -> None:
             _wrap(tree, node, "unnest(x)")
 
 
-_JSON_CALLS = {
-    "build_object": _renamed("json_object"),
-    "build_array": _renamed("json_array"),
-    "agg": _aggregated,
-    "object_agg": _renamed("json_group_object"),
-}
 _CALLS: dict[str, Mender] = {
-    **{f"{kind}_{name}": its for kind in ("json", "jsonb") for name, its in _JSON_CALLS.items()},
-    "jsonb_extract_path": _templated("json_extract(a0, facetdb_json_path({}))"),
-    "jsonb_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
-    "json_extract_path": _templated("json_extract(a0, facetdb_json_path({}))"),
-    "json_extract_path_text": _templated("json_extract_string(a0, facetdb_json_path({}))"),
     **{name: _templated(f"unnest({its})") for name, its in ROWS.items()},
     "cardinality": _renamed("facetdb_cardinality"),
     "array_length": _renamed("facetdb_array_length"),
@@ -290,6 +272,7 @@ _CALLS: dict[str, Mender] = {
     "to_hex": _templated("lower(hex(a0))"),
     "array_to_string": _array_to_string,
     "&&": _overlap,
+    "|": _xor,
     "every": _renamed("bool_and"),
     "jsonb_set": _json_set,
     "generate_series": _series,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from facetdb.core.columns import JSON, VARCHAR, ColumnType, list_of
+from facetdb.core.columns import JSON, JSONB, VARCHAR, ColumnType, list_of
 from facetdb.sql.dialect.idioms import spell_list
 from facetdb.sql.dialect.trees import (
     UNKNOWN,
@@ -79,5 +79,5 @@ def _is_of_json(operator: str, left: ColumnType, right: ColumnType) -> bool:
     if operator in WORDS:
         return "LIST" not in (left.name, right.name)
     if operator == "-":
-        return left == JSON
-    return JSON in (left, right) and {left, right} <= {JSON, UNKNOWN}
+        return left in (JSON, JSONB)
+    return {UNKNOWN} != {left, right} <= {JSON, JSONB, UNKNOWN}

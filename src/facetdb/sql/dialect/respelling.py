@@ -16,7 +16,7 @@ from facetdb.errors import Error, Unsupported
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer, types
 from facetdb.models.tables.language.cursor import Cursor
-from facetdb.models.tables.language.lexer import NUMBER, PARAMETER, STRING, Edit, Token
+from facetdb.models.tables.language.lexer import STRING, Edit, Token
 from facetdb.sql.dialect.values import duck_literal, duck_type
 from facetdb.sql.syntax.selects import LOCKS
 from facetdb.sql.system import INFORMATION
@@ -25,6 +25,8 @@ CYPHER = "cypher"
 """The table function."""
 JSON_STEP = "facetdb_json_step"
 """Marks a `->` that is spelled `->>` for now, as only that binds as tightly as in PostgreSQL."""
+XOR = "facetdb_xor"
+"""`a | facetdb_xor() | b` stands for `a # b`, and binds as it does."""
 QUANTIFIED = {
     f"facetdb_{operator}_{quantifier}".replace(" ", "_"): (operator, quantifier)
     for operator in ("like", "ilike", "not like", "not ilike")
@@ -45,6 +47,7 @@ _KEYWORDS = {
 _ALIASES = {"OID": "BIGINT", "XID": "BIGINT", "NAME": "VARCHAR", "char": "VARCHAR"}
 _TEXTS = types.named("text[]")
 _BEFORE_VALUES = ("SELECT", "THEN", "ELSE")
+_BEFORE_COLUMNS = (*_BEFORE_VALUES, "BY", "WHERE", "HAVING", "DISTINCT", "WHEN", "AND", "OR", "NOT")
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _CYPHER_NAME = re.compile(r"cypher_[0-9a-f]{16}")
 
@@ -119,10 +122,10 @@ def _cast(cursor: Cursor, within: str) -> Iterator[Edit]:
 
 
 def _spelled(kind: ColumnType) -> str:
-    """`corrections` knows these two by their spelling."""
+    """`corrections` knows these by their spelling."""
     if kind.name in ("CHAR", "VARCHAR") and kind.size:
         return f"VARCHAR({kind.size})"
-    return "NUMERIC" if kind.name == "NUMERIC" else duck_type(kind)
+    return kind.name if kind.name in ("NUMERIC", "JSONB") else duck_type(kind)
 
 
 def _constant(text: str, kind: ColumnType) -> str | None:
@@ -198,10 +201,23 @@ def _keyword(cursor: Cursor) -> Iterator[Edit]:
 
 
 def _json_step(cursor: Cursor) -> Iterator[Edit]:
-    if (step := cursor.peek()).kind in (STRING, NUMBER, PARAMETER):
-        first = cursor.at
-        cursor.at += 2
-        yield _passed(cursor, first, f"->> {JSON_STEP}({cursor.text[step.start : step.end]})")
+    """DuckDB no longer takes `->` for a lambda, so each one is a step."""
+    first, start = cursor.at, cursor.peek().start
+    cursor.advance()
+    cursor.take("-")
+    if cursor.ended or cursor.word in ("[", "CASE", "ARRAY"):
+        return
+    if cursor.word != "(":
+        cursor.advance()
+    while cursor.take("."):
+        cursor.advance()
+    if cursor.take("("):
+        cursor.until()
+        cursor.expect(")")
+    while cursor.take("::"):
+        types.parse(cursor)
+    step = respelled(cursor.text[start : cursor.tokens[cursor.at - 1].end])
+    yield _passed(cursor, first, f"->> {JSON_STEP}({step})")
 
 
 def _json_path(cursor: Cursor) -> Iterator[Edit]:
@@ -219,6 +235,14 @@ def _json_path(cursor: Cursor) -> Iterator[Edit]:
         written = _constant(path.value, _TEXTS) or written
     step = f"facetdb_json_path(CAST({respelled(written)} AS VARCHAR[]))"
     yield _passed(cursor, first, f"->> {step if as_text else f'{JSON_STEP}({step})'}")
+
+
+def _xor(cursor: Cursor) -> Iterator[Edit]:
+    """Where no operand comes before it, `#1` is DuckDB's first column."""
+    before = cursor.tokens[cursor.at - 1]
+    is_operator = before.kind == lexer.SYMBOL and before.word not in (")", "]")
+    if not is_operator and before.word not in _BEFORE_COLUMNS:
+        yield _instead(cursor.token, f" | {XOR}() | ")
 
 
 def _similar(cursor: Cursor) -> Iterator[Edit]:
@@ -282,6 +306,7 @@ _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     "->": _json_step,
     **dict.fromkeys(("#>", "#>>"), _json_path),
     **dict.fromkeys(("NOT", "LIKE", "ILIKE"), _quantified),
+    "#": _xor,
     "SIMILAR": _similar,
     "UNNEST": _unnest,
     "PG_PARTITION_ANCESTORS": _ancestors,

@@ -92,6 +92,10 @@ class Tree:
                 used.add(id(part))
         return made  # type: ignore[no-any-return]
 
+    def query(self, text: str) -> Node:
+        """The node of another query, which is given from after its SELECT."""
+        return json.loads(self._template(text))["statements"][0]["node"]  # type: ignore[no-any-return]
+
     def wrap(self, node: Node, template: str) -> None:
         """Put the expression `template` in the place of a node, which it calls `x`."""
         become(node, self.build(template, x={**node, "alias": ""}))
@@ -183,7 +187,7 @@ class Tree:
             return node
         copy = {name: self._copy(item, tags, stand_in, spare) for name, item in node.items()}
         if node.get("class") == "PARAMETER" and node["identifier"] != spare:
-            become(copy, self.build(_sample(self.parameters.get(node["identifier"]))))
+            become(copy, self.build(sample(self.parameters.get(node["identifier"]))))
         elif not spare and (typed := self._typed_operands(node, stand_in)) is not None:
             become(copy, arguments(copy)[typed[0]] if typed else self.build("NULL"))
         elif "class" in node and (template := stand_in(node)):
@@ -277,7 +281,8 @@ def _may_fold(node: Node) -> bool:
     return not any(part["class"] in varying or function_name(part) in varying for part in parts)
 
 
-def _sample(kind: ColumnType | None) -> str:
+def sample(kind: ColumnType | None) -> str:
+    """What stands for a parameter. A call that is given NULL may lose its type."""
     return f"CAST({_SAMPLES.get(kind.name, 'NULL')} AS {duck_type(kind)})" if kind else "NULL"
 
 

@@ -52,6 +52,7 @@ def load_functions() -> None:
         catalog_functions,
         formatting,
         json_functions,
+        json_macros,
         session_functions,
         value_functions,
     )

@@ -20,16 +20,12 @@ _making = partial(hosted, returns="JSON")
 _OF_BOTH = {
     "typeof": """(a) AS CASE json_type(a) WHEN 'VARCHAR' THEN 'string' WHEN 'BIGINT' THEN 'number'
         WHEN 'UBIGINT' THEN 'number' WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type(a)) END""",
-    "each_text": "(a) AS TABLE SELECT key, value ->> '$' AS value FROM json_each(a)",
 }
 _PATH = "to_json(CAST(b AS VARCHAR[]))"
 
 MACROS.update({f"{of}_{name}": its for of in ("json", "jsonb") for name, its in _OF_BOTH.items()})
 MACROS[JSON_STEP] = "(a) AS a"
 MACROS.update(
-    to_jsonb="(a) AS to_json(a)",
-    jsonb_pretty="(a) AS CAST(json_pretty(a) AS VARCHAR)",
-    jsonb_each="(a) AS TABLE SELECT key, value FROM json_each(a)",
     jsonb_array_length="""(a) AS CASE WHEN json_type(a) <> 'ARRAY'
         THEN error('the JSON value is not an array') ELSE CAST(json_array_length(a) AS INT) END""",
     jsonb_set=f"""(a, b, c) AS facetdb_json_set(a, {_PATH}, c, true),

@@ -39,10 +39,11 @@ class Hosted(NamedTuple):
 
 HOSTED: dict[str, Hosted] = {}
 MACROS: dict[str, str] = {
-    "facetdb_whole": (
-        r"(x VARCHAR) AS CASE WHEN NOT regexp_full_match(x, '\s*[-+]?[0-9]+\s*') THEN "
-        "error(printf('Could not convert string \"%s\" to an integer', x)) ELSE x END, (x) AS x"
-    ),
+    # An overload for VARCHAR would be chosen for any aggregate.
+    "facetdb_whole": r"""(x) AS CASE WHEN typeof(x) = 'VARCHAR'
+        AND NOT regexp_full_match(CAST(x AS VARCHAR), '\s*[-+]?[0-9]+\s*')
+        THEN error(printf('Could not convert string "%s" to an integer', CAST(x AS VARCHAR)))
+        ELSE x END""",
 }
 """For each name, what follows it in CREATE MACRO."""
 
