@@ -22,6 +22,8 @@ Clue = tuple[Node, Node | ColumnType, Guess]
 """An untyped node, its neighbour or else a type, and what follows from the neighbour's type."""
 
 _MOMENTS = ("TIMESTAMP", "TIMESTAMPTZ", "TIME")
+_COUNTS = dict.fromkeys(("round", "trunc", "left", "right", "repeat", "lpad", "rpad"), slice(1, 2))
+"""Which arguments of a function are integers, where DuckDB cannot tell."""
 _MAX_ASKED = 16
 
 
@@ -79,6 +81,9 @@ def _clues(node: Node, is_untyped: Callable[[Node], bool]) -> Iterator[Clue]:
     guess = _GUESSES.get(name, _same)
     if name in _GUESSES:
         group = arguments(node)
+    elif name in _COUNTS:
+        counts = arguments(node)[_COUNTS[name]]
+        yield from ((each, columns.INTEGER, _same) for each in counts if is_untyped(each))
     elif name in ("generate_series", "range"):
         group = arguments(node)[:2]
     elif node["class"] == "SUBQUERY" and node.get("child"):
