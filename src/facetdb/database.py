@@ -182,7 +182,7 @@ class Database(_Models):
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}
         ports["postgres"] = postgres_port
         if sql_memory is not None:
-            from facetdb.sql.planner import Planners
+            from facetdb.sql.reading.planner import Planners
 
             self._store.owned(Planners).limit_memory(sql_memory)
         self._servers.append(Server(self._runner, host, ports))

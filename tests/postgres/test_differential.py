@@ -138,7 +138,9 @@ def test_calculations(new_db, reference_url, long):
     assert met["calculate", "22"]
 
 
-@pytest.mark.parametrize("name", ["altering", "constraints", "json", "numbers", "upserts", "views"])
+@pytest.mark.parametrize(
+    "name", ["altering", "composites", "constraints", "json", "numbers", "upserts", "views"]
+)
 def test_golden_script_is_true_to_postgres(new_db, reference_url, name):
     lines = (SCRIPTS / f"{name}.txt").read_text(encoding="utf-8").splitlines()
     met = Counter()

@@ -3,7 +3,7 @@
 Every model also keeps an index or an edge beside the text, for `check` to verify.
 """
 
-from facetdb.sql import mirror
+from facetdb.sql.reading import mirror
 
 MODELS = ["keys", "documents", "wide", "graph", "table"]
 

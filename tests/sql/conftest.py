@@ -1,6 +1,6 @@
 import pytest
 
-from facetdb.sql import mirror, parts
+from facetdb.sql.reading import mirror, parts
 
 
 @pytest.fixture

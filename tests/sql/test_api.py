@@ -7,6 +7,7 @@ from uuid import UUID
 import pytest
 
 import facetdb
+from facetdb.sql.dialect import keywords
 
 COLUMNS = {
     "BOOLEAN": True,
@@ -153,3 +154,25 @@ def test_a_float_that_overflows_is_not_stored(db):
         db.sql("UPDATE t SET f = f * 10")
     db.sql("UPDATE t SET f = 'Infinity'; UPDATE t SET f = f * 10")
     assert db.sql("FROM t").fetchone() == (float("inf"),)
+
+
+@pytest.mark.parametrize("name", sorted(keywords.WORDS))
+def test_a_word_that_only_duckdb_reserves_names_a_column(db, name):
+    db.sql(f"CREATE TABLE e (id INT PRIMARY KEY, {name} INT); INSERT INTO e VALUES (1, 5), (2, 3)")
+    db.sql(f"UPDATE e SET {name} = abs({name}) + bit_count(id) WHERE {name} IN (SELECT 5)")
+    query = f"SELECT {name}, max({name}) FROM e WHERE {name} > 0 GROUP BY {name} ORDER BY {name}"
+    assert db.sql(query).fetchall() == [(3, 3), (6, 6)]
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT list_reduce([1, 2], lambda x, y: x + y)", [(3,)]),
+        ("SELECT 1 AS a UNION BY NAME SELECT 1 AS a", [(1,)]),
+        ("SELECT MAP {'a': 1}, 'a' GLOB 'a*'", [({"a": 1}, True)]),
+        ("FROM range(2) a SEMI JOIN range(1) b USING (range)", [(0,)]),
+        ("FROM (SELECT 1 AS a) UNPIVOT (v FOR n IN (a))", [("a", 1)]),
+    ],
+)
+def test_such_a_word_is_still_duckdbs_keyword(db, query, rows):
+    assert db.sql(query).fetchall() == rows

@@ -16,8 +16,8 @@ from facetdb.columnar.arrow import to_table
 from facetdb.columnar.census import Census
 from facetdb.columnar.shapes import record_shape
 from facetdb.core import records
-from facetdb.sql import mirror, parts
-from facetdb.sql.planner import Planner
+from facetdb.sql.reading import mirror, parts
+from facetdb.sql.reading.planner import Planner
 
 ODD_VALUES = [
     *(None, True, 2**53 + 1, 0.5, Decimal("1.25"), Decimal("12345678901.001"), "text"),

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 import facetdb
-from facetdb.sql.planner import Planner
+from facetdb.sql.reading.planner import Planner
 from facetdb.sql.system import relations
 
 FUNCTIONS = [

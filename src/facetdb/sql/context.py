@@ -18,7 +18,7 @@ from facetdb.sql.syntax.common import Parameters
 from facetdb.sql.unit import Unit
 
 if TYPE_CHECKING:
-    from facetdb.sql.planner import Planner
+    from facetdb.sql.reading.planner import Planner
     from facetdb.sql.watch import Watch
 
 MAX_UNWRITTEN_BYTES = 1 << 30
@@ -84,7 +84,7 @@ class Context:
     def planner(self) -> Planner:
         """DuckDB is loaded by the first statement that needs it."""
         self.take_time()
-        from facetdb.sql.planner import Planners
+        from facetdb.sql.reading.planner import Planners
 
         return self.txn.store.owned(Planners).here()
 

@@ -11,17 +11,20 @@ from facetdb.core.columns import NUMERIC, Column
 from facetdb.errors import QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import functions, grouping, headings, hosting, mentions, mixtures
+from facetdb.sql import functions, headings
 from facetdb.sql import query as queries
-from facetdb.sql.answers import Answer
 from facetdb.sql.context import Context
+from facetdb.sql.dialect import grouping
 from facetdb.sql.dialect.corrections import Corrected
+from facetdb.sql.dialect.mending import Mender, Types
 from facetdb.sql.dialect.trees import sample
 from facetdb.sql.dialect.values import bindable
-from facetdb.sql.duck import View, Workspace
-from facetdb.sql.mending import Mender, Types
-from facetdb.sql.planner import Access, Given
+from facetdb.sql.duck import hosting
+from facetdb.sql.duck.answers import Answer
+from facetdb.sql.duck.workspace import View, Workspace
 from facetdb.sql.query import Query
+from facetdb.sql.reading import mentions, mixtures
+from facetdb.sql.reading.planner import Access, Given
 from facetdb.sql.reply import Batches, Reply
 
 T = TypeVar("T")

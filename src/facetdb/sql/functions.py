@@ -17,10 +17,10 @@ from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql.context import Context
 from facetdb.sql.dialect import idioms, json_scopes
 from facetdb.sql.dialect.respelling import CYPHER
-from facetdb.sql.duck import View
-from facetdb.sql.mirror import Image
-from facetdb.sql.parts import KEY
+from facetdb.sql.duck.workspace import View
 from facetdb.sql.query import Query
+from facetdb.sql.reading.mirror import Image
+from facetdb.sql.reading.parts import KEY
 from facetdb.sql.syntax.common import Parameters
 
 _HARMLESS = {CYPHER, "range", "generate_series", "exploding_generate_series", "unnest", "explode"}

@@ -10,7 +10,7 @@ from facetdb.core.columns import Column
 from facetdb.sql.result import Result, Row
 
 if TYPE_CHECKING:
-    from facetdb.sql.answers import Answer
+    from facetdb.sql.duck.answers import Answer
 
 BATCH_ROWS = 2048
 ALL = 1 << 62

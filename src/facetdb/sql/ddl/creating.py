@@ -66,7 +66,7 @@ def _is_repeated(rule: Rule, table: Table) -> bool:
 def table_as(context: Context, statement: CreateTableAs) -> int:
     context.take_time()
     from facetdb.sql import evaluation
-    from facetdb.sql.answers import stored_type
+    from facetdb.sql.duck.answers import stored_type
 
     place, existing = site(context, statement)
     if existing is not None and statement.if_missing:

@@ -21,8 +21,9 @@ from facetdb.sql.syntax.definitions import CreateView
 
 def create(context: Context, statement: CreateView) -> None:
     context.take_time()
-    from facetdb.sql import evaluation, mentions
+    from facetdb.sql import evaluation
     from facetdb.sql import query as queries
+    from facetdb.sql.reading import mentions
 
     place, existing = creating.site(context, statement)
     if existing is not None and statement.if_missing:
@@ -105,8 +106,8 @@ def _save(context: Context, container: Container, view: views.View) -> Container
 
 
 def _rewritten(view: views.View, place: Name, instead: Callable[[str], str]) -> views.View:
-    from facetdb.sql import mentions
     from facetdb.sql import query as queries
+    from facetdb.sql.reading import mentions
 
     query, new = queries.of(view.query), instead(names.spelled(place))
     found = (each for each in mentions.of(query) if each.name == place)

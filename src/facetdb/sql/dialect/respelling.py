@@ -17,6 +17,7 @@ from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer, types
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import STRING, Edit, Token
+from facetdb.sql.dialect import keywords
 from facetdb.sql.dialect.values import duck_literal, duck_type
 from facetdb.sql.syntax.selects import LOCKS
 from facetdb.sql.system import INFORMATION
@@ -299,6 +300,7 @@ def _cypher(cursor: Cursor) -> Iterator[Edit]:
 _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     **dict.fromkeys(("PG_CATALOG", "INFORMATION_SCHEMA"), _schema),
     **dict.fromkeys(_KEYWORDS, _keyword),
+    **dict.fromkeys(keywords.WORDS, keywords.quoted),
     "OPERATOR": _operator,
     "COLLATE": _collation,
     "FOR": _lock,

@@ -40,7 +40,7 @@ def matches(
     """
     context.take_time()
     from facetdb.sql import evaluation
-    from facetdb.sql.parts import stored_key
+    from facetdb.sql.reading.parts import stored_key
 
     for value in values:
         _refuse_sets(value)

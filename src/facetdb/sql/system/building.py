@@ -20,10 +20,11 @@ from facetdb.core.columns import fold
 from facetdb.errors import Error
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.language.lexer import parameter_key
-from facetdb.sql import functions, names, pushdown
+from facetdb.sql import functions, names
 from facetdb.sql.context import Context
-from facetdb.sql.duck import View
-from facetdb.sql.mentions import Mention
+from facetdb.sql.duck.workspace import View
+from facetdb.sql.reading import pushdown
+from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.system import relations
 from facetdb.sql.system.inventory import Listing, Relation
 from facetdb.sql.system.relations import SystemRelation

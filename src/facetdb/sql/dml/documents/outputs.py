@@ -22,16 +22,17 @@ from facetdb.errors import QueryError, Unsupported
 from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values import elements
 from facetdb.models.tables.language import lexer
-from facetdb.sql import evaluation, mentions, names
+from facetdb.sql import evaluation, names
 from facetdb.sql import query as queries
 from facetdb.sql.context import Context
 from facetdb.sql.dml.documents import lineage, originals, values
 from facetdb.sql.dml.documents.lineage import Path
 from facetdb.sql.dml.documents.values import Copied
-from facetdb.sql.duck import View
+from facetdb.sql.duck.workspace import View
 from facetdb.sql.names import INTERNAL, ROW_KEY
-from facetdb.sql.parts import stored_key
 from facetdb.sql.query import Query
+from facetdb.sql.reading import mentions
+from facetdb.sql.reading.parts import stored_key
 
 Stored = Sequence[bytes | None]
 """For each row, the BSON of the document that it came from. An outer join may have none."""

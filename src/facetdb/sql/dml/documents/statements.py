@@ -27,7 +27,7 @@ from facetdb.sql.dml.documents.outputs import Output, Outputs, rest_of
 from facetdb.sql.dml.documents.upserts import Upsert
 from facetdb.sql.dml.documents.writer import Writer, refusals
 from facetdb.sql.names import ROW_KEY
-from facetdb.sql.parts import stored_key
+from facetdb.sql.reading.parts import stored_key
 from facetdb.sql.reply import Reply
 from facetdb.sql.syntax.changes import Change, Delete, Insert, Update
 

@@ -24,10 +24,10 @@ from facetdb.models.documents.values import codec
 from facetdb.sql import evaluation, functions
 from facetdb.sql.context import Context
 from facetdb.sql.dml import returning
-from facetdb.sql.duck import View
-from facetdb.sql.mirror import Image
+from facetdb.sql.duck.workspace import View
 from facetdb.sql.names import internal
-from facetdb.sql.parts import KEY
+from facetdb.sql.reading.mirror import Image
+from facetdb.sql.reading.parts import KEY
 from facetdb.sql.reply import Reply
 from facetdb.sql.syntax.changes import Change
 

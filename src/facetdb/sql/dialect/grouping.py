@@ -16,10 +16,10 @@ from sqlglot import exp
 from facetdb.core.columns import fold, quote
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language import lexer
-from facetdb.sql import mentions
 from facetdb.sql import query as queries
 from facetdb.sql.context import Context
 from facetdb.sql.query import Query
+from facetdb.sql.reading import mentions
 
 Reference = tuple[str, str]
 """A column or `*`, after its table's alias if it was written with one."""

@@ -36,8 +36,8 @@ from facetdb.core.keyset import KeySet, Range, merge
 from facetdb.core.records import Rows, Source
 from facetdb.core.transaction import Transaction
 from facetdb.errors import StorageError
-from facetdb.sql import parts as files
-from facetdb.sql.parts import Manifest, Part
+from facetdb.sql.reading import parts as files
+from facetdb.sql.reading.parts import Manifest, Part
 
 MEMORY_ROWS = 10_000
 """A source of up to this many records gets no files."""

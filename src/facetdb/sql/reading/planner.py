@@ -17,15 +17,16 @@ from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import functions, joins, mentions, names, pushdown, system
+from facetdb.sql import functions, names, system
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.respelling import CYPHER
-from facetdb.sql.duck import Duck, View
-from facetdb.sql.mentions import Mention
-from facetdb.sql.mirror import Image, Mirror
+from facetdb.sql.duck.workspace import Duck, View
 from facetdb.sql.names import INTERNAL
-from facetdb.sql.parts import keyed_table
 from facetdb.sql.query import Query
+from facetdb.sql.reading import joins, mentions, pushdown
+from facetdb.sql.reading.mentions import Mention
+from facetdb.sql.reading.mirror import Image, Mirror
+from facetdb.sql.reading.parts import keyed_table
 
 MAX_NARROWED = 5000
 """Past this many records the mirror is quicker than fetching them."""

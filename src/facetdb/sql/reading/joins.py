@@ -16,9 +16,9 @@ from sqlglot import exp
 
 from facetdb.columnar.shapes import Shape
 from facetdb.core.columns import fold
-from facetdb.sql import pushdown
-from facetdb.sql.mentions import Mention
 from facetdb.sql.operands import conjuncts
+from facetdb.sql.reading import pushdown
+from facetdb.sql.reading.mentions import Mention
 
 
 class Side(NamedTuple):

@@ -27,15 +27,15 @@ from facetdb.core.records import Source
 from facetdb.errors import AccessDenied
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.language.lexer import literal
-from facetdb.sql import faults
-from facetdb.sql.answers import Answer
-from facetdb.sql.aside import interruptibly
 from facetdb.sql.dialect.respelling import CYPHER
 from facetdb.sql.dialect.values import duck_type
-from facetdb.sql.hosting import Host, Routines
-from facetdb.sql.mirror import Image
+from facetdb.sql.duck import faults
+from facetdb.sql.duck.answers import Answer
+from facetdb.sql.duck.aside import interruptibly
+from facetdb.sql.duck.hosting import Host, Routines
 from facetdb.sql.names import INTERNAL, ROW_KEY
-from facetdb.sql.parts import KEY, key_column, stored_key
+from facetdb.sql.reading.mirror import Image
+from facetdb.sql.reading.parts import KEY, key_column, stored_key
 
 _SETTINGS: dict[str, Any] = {
     "integer_division": True,

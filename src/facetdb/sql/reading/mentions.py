@@ -14,11 +14,12 @@ from facetdb.errors import QueryError
 from facetdb.models.tables import views
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import names, pushdown, system
+from facetdb.sql import names, system
 from facetdb.sql import query as queries
 from facetdb.sql.context import Context
 from facetdb.sql.names import INTERNAL
 from facetdb.sql.query import Query, table_name
+from facetdb.sql.reading import pushdown
 
 _MAX_VIEW_DEPTH, _MAX_EXPANDED = 16, 1 << 20
 

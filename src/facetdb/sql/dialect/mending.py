@@ -12,7 +12,6 @@ from facetdb.core.columns import INTEGER_BITS, JSON, JSONB, ColumnType, fold
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import hosting
 from facetdb.sql.dialect import (
     composites,
     corrections,
@@ -25,7 +24,8 @@ from facetdb.sql.dialect.corrections import Corrected
 from facetdb.sql.dialect.json_scopes import Scopes, Tables
 from facetdb.sql.dialect.trees import Tree, Unbound
 from facetdb.sql.dialect.values import parameter_type
-from facetdb.sql.duck import View, Workspace
+from facetdb.sql.duck import hosting
+from facetdb.sql.duck.workspace import View, Workspace
 from facetdb.sql.query import Query
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""What touches DuckDB itself: its instance, its answers and errors, and our functions in it."""

@@ -1,0 +1,1 @@
+"""How the tables that a query names are read: by a key or an index, or from the mirror."""
