@@ -72,6 +72,9 @@ def test_many_handles_keep_every_constraint(target):
                     [
                         f"INSERT INTO parents VALUES ({n}, 'p{m}')",
                         f"INSERT INTO children (parent) VALUES ({n}) RETURNING id",
+                        # This one succeeds however the threads take turns.
+                        f"INSERT INTO parents (id) VALUES ({n}) ON CONFLICT DO NOTHING;"
+                        f"INSERT INTO children (parent) VALUES ({n}) RETURNING id",
                         f"DELETE FROM children WHERE parent = {n}",
                         f"DELETE FROM parents WHERE id = {n}",
                         f"UPDATE parents SET id = {m} WHERE id = {n}",
