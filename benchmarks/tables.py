@@ -13,12 +13,17 @@ from tests import clusters, servers
 BALANCES = """SELECT (SELECT sum(abalance) FROM pgbench_accounts),
     (SELECT sum(tbalance) FROM pgbench_tellers), (SELECT sum(bbalance) FROM pgbench_branches),
     (SELECT sum(delta) FROM pgbench_history)"""
+POSTGRES = {
+    "shared_buffers": "1GB",
+    "default_transaction_isolation": "serializable",
+    # While it scans the two small tables, all transactions conflict and it is four times slower.
+    "enable_seqscan": "off",
+}
 
 
 def run(folder, scale):
-    settings = {"shared_buffers": "1GB", "default_transaction_isolation": "serializable"}
     target, branches = folder / "bank.facet", max(1, round(10 * scale))
-    with clusters.Cluster.create(**settings) as server:
+    with clusters.Cluster.create(**POSTGRES) as server:
         with servers.facetdb_server(target) as ours:
             urls = {"FacetDB": ours.postgres_url, "PostgreSQL": server.url}
             for url in urls.values():
