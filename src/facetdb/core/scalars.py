@@ -69,9 +69,9 @@ class Duration:
 
     def __str__(self) -> str:
         """ISO 8601, with a sign on each part."""
-        years, months = _split(self.months, 12)
-        hours, rest = _split(self.nanoseconds, HOUR)
-        minutes, rest = _split(rest, MINUTE)
+        years, months = split_units(self.months, 12)
+        hours, rest = split_units(self.nanoseconds, HOUR)
+        minutes, rest = split_units(rest, MINUTE)
         date = "".join(
             f"{n}{unit}" for n, unit in zip((years, months, self.days), "YMD", strict=True) if n
         )
@@ -95,6 +95,6 @@ class Point:
         return f"point({{{named}, srid: {self.srid}}})"
 
 
-def _split(total: int, unit: int) -> tuple[int, int]:
+def split_units(total: int, unit: int) -> tuple[int, int]:
     whole, rest = divmod(abs(total), unit)
     return (whole, rest) if total >= 0 else (-whole, -rest)

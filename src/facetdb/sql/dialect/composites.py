@@ -9,7 +9,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
 
@@ -18,11 +17,9 @@ from facetdb.sql.dialect.trees import (
     UNKNOWN,
     Node,
     Tree,
-    Unbound,
     arguments,
     become,
     function_name,
-    rename,
 )
 
 _ORDERS = {
@@ -53,15 +50,9 @@ def mend_rows(tree: Tree) -> None:
 
 
 def mend_lists(tree: Tree) -> None:
-    sites = [(node, {**node}) for node in tree.calls("||")]
-    operands = [part for node, _ in sites for part in arguments(node)]
-    kinds = {}
-    for node, _ in sites:
-        rename(node, "facetdb_first")  # Which binds, whatever the types.
-    with suppress(Unbound):
-        kinds = dict(zip(map(id, operands), tree.types_of(operands), strict=True))
-    for node, written in sites:
-        become(node, written)
+    sites = tree.calls("||")
+    kinds = tree.operand_types(sites, {"||": "facetdb_first"})
+    for node in sites:
         left, right = arguments(node)
         one, other = (kinds.get(id(each), UNKNOWN) for each in (left, right))
         if "LIST" not in (one.name, other.name):

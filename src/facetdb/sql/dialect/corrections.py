@@ -51,7 +51,7 @@ from facetdb.sql.dialect.trees import (
 from facetdb.sql.dialect.values import duck_literal
 
 _MISREAD = re.compile(r"\s*(\{|\\x|[-+]?[0-9]*\.[0-9]+\s*$)")
-_WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
+WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
 _FLOAT_DIGITS = 15
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
 _ARITHMETIC = {"+", "-", "*", "/", "//", "%"}
@@ -127,7 +127,7 @@ def corrected(
 def _is_suspect(before: Token, token: Token, after: Token) -> bool:
     if token.kind == lexer.STRING:
         calculated = before.word in _ARITHMETIC or after.word in _ARITHMETIC
-        return bool(_MISREAD.match(token.value) or (calculated and _WHOLE.fullmatch(token.value)))
+        return bool(_MISREAD.match(token.value) or (calculated and WHOLE.fullmatch(token.value)))
     if before.word == ")" and after.word in ("(", "ROW", "IN"):
         return token.word in (*COMPARISONS, "!=", "IN", "NOT")
     if token.kind == lexer.NUMBER:
@@ -190,7 +190,7 @@ def _mend_padding(tree: Tree, chars: frozenset[str]) -> None:
 def _mend_strings(tree: Tree) -> None:
     def is_misread(node: Node) -> bool:
         text = constant(node, "STRING") or ""
-        return bool(_MISREAD.match(text) or _WHOLE.fullmatch(text))
+        return bool(_MISREAD.match(text) or WHOLE.fullmatch(text))
 
     if not any(map(is_misread, tree.nodes())):
         return

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from facetdb.core.columns import JSON, JSONB, VARCHAR, ColumnType, list_of
 from facetdb.sql.dialect.idioms import spell_list
 from facetdb.sql.dialect.trees import (
     UNKNOWN,
     Node,
     Tree,
-    Unbound,
     arguments,
     become,
     constant,
     function_name,
-    rename,
 )
 from facetdb.sql.syntax.common import KEY_TESTS
 
@@ -24,7 +20,7 @@ WORDS = ("@>", "<@")
 SIGNS = {"||", "-"}
 """These need it only if they meet JSON."""
 
-_STAND_INS = {"@>": "facetdb_both", "<@": "facetdb_both", "-": "facetdb_first", "||": "||"}
+_STAND_INS = {"@>": "facetdb_both", "<@": "facetdb_both", "-": "facetdb_first"}
 """What can be bound in an operator's place, whatever the types."""
 _TEMPLATES = {
     "@>": "facetdb_json_holds(CAST(a AS JSON), CAST(b AS JSON))",
@@ -36,16 +32,9 @@ _TEMPLATES = {
 
 def mend(tree: Tree) -> None:
     _mend_key_tests(tree)
-    sites = [(node, {**node}) for node in tree.nodes() if _is_site(node)]
-    operands = [part for node, _ in sites for part in arguments(node)]
-    for node, _ in sites:
-        if (name := function_name(node)) != "||":
-            rename(node, _STAND_INS[name])
-    kinds: dict[int, ColumnType] = {}
-    with suppress(Unbound):
-        kinds = dict(zip(map(id, operands), tree.types_of(operands), strict=True))
-    for node, written in sites:  # Inner ones come first, and may make an operand JSON.
-        become(node, written)
+    sites = [node for node in tree.nodes() if _is_site(node)]
+    kinds = tree.operand_types(sites, _STAND_INS)
+    for node in sites:  # Inner ones come first, and may make an operand JSON.
         name, (left, right) = function_name(node), arguments(node)
         if kinds and _is_of_json(name, kinds[id(left)], kinds[id(right)]):
             become(node, tree.build(_TEMPLATES[name], a=left, b=right))
@@ -68,7 +57,7 @@ def _mend_key_tests(tree: Tree) -> None:
 
 def _is_site(node: Node) -> bool:
     name, parts = function_name(node), arguments(node)
-    if name not in _STAND_INS or len(parts) != 2:
+    if name not in _TEMPLATES or len(parts) != 2:
         return False
     right = parts[1]
     keys = right["class"] in ("PARAMETER", "CAST") or right["type"] == "ARRAY_CONSTRUCTOR"

@@ -34,7 +34,6 @@ Types = Mapping[str, ColumnType | None]
 
 _MAX_KNOWN = 16
 _MISREAD = re.compile(r"\s*(\{.*|[-+]?[0-9]*\.[0-9]+\s*)", re.DOTALL)
-_WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 
 
@@ -104,10 +103,7 @@ class Mender:
         doubtful = [name for name, value in values.items() if self._is_doubtful(value)]
         if not doubtful:
             return values
-        known = _types_of(values)
-        wanted = self._once(
-            (_kinds(views), *known.items()), lambda: self.types(workspace, views, known)
-        )
+        wanted = self._wanted(workspace, views, values)
         return values | {
             name: spelling.reader(kind)(values[name], zone)
             for name in doubtful
@@ -146,18 +142,23 @@ class Mender:
         nested = [name for name, value in values.items() if isinstance(value, dict | list)]
         if not nested or self._json_tables(views) is None:
             return values
-        known = _types_of(values | dict.fromkeys(nested))
-        key = _kinds(views), *known.items()
-        wanted = self._once(key, lambda: self.types(workspace, views, known))
+        wanted = self._wanted(workspace, views, values | dict.fromkeys(nested))
         return values | {
             name: spelling.json_text(values[name], zone)
             for name in nested
             if wanted[name] in (JSON, JSONB)
         }
 
+    def _wanted(
+        self, workspace: Workspace, views: Mapping[Name, View], values: Mapping[str, Any]
+    ) -> Types:
+        known = _types_of(values)
+        key = _kinds(views), *known.items()
+        return self._once(key, lambda: self.types(workspace, views, known))
+
     def _is_doubtful(self, value: Any) -> bool:
         return type(value) is str and bool(
-            _MISREAD.fullmatch(value) or (self._calculates and _WHOLE.fullmatch(value))
+            _MISREAD.fullmatch(value) or (self._calculates and corrections.WHOLE.fullmatch(value))
         )
 
     def _once(self, key: Any, make: Callable[[], T]) -> T:

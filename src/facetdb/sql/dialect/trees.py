@@ -118,6 +118,26 @@ class Tree:
             bound = self._probe(asked, stand_in, qualified=False)
         return [kind or bound[id(node)] for node, kind in zip(nodes, found, strict=True)]
 
+    def operand_types(
+        self, calls: Sequence[Node], stand_ins: Mapping[str, str]
+    ) -> dict[int, ColumnType]:
+        """By `id`, those of calls that may not bind, so that other functions stand in for them.
+
+        It is empty if the query does not bind even so.
+        """
+        written = [{**call} for call in calls]
+        operands = [part for call in calls for part in arguments(call)]
+        for call in calls:
+            if name := stand_ins.get(function_name(call)):
+                rename(call, name)
+        try:
+            return dict(zip(map(id, operands), self.types_of(operands), strict=True))
+        except Unbound:
+            return {}
+        finally:
+            for call, original in zip(calls, written, strict=True):
+                become(call, original)
+
     def complaint(self) -> str:
         """Why DuckDB cannot bind the query as it now is, or nothing."""
         try:

@@ -9,7 +9,7 @@ import re
 from datetime import timedelta, tzinfo
 from typing import Any
 
-from facetdb.core.scalars import DAY, Duration, in_nanoseconds
+from facetdb.core.scalars import DAY, Duration, in_nanoseconds, split_units
 from facetdb.errors import QueryError
 from facetdb.models.tables.spelling.faults import SPACE, malformed, out_of_range
 
@@ -180,23 +180,18 @@ def interval_parts(value: Duration | timedelta) -> tuple[int, int, int]:
     """Months, days and microseconds. The parts of a timedelta all get its sign."""
     if isinstance(value, timedelta):
         return 0, *_split_days(in_nanoseconds(value))
-    return value.months, value.days, _split(value.nanoseconds, 1000)[0]
+    return value.months, value.days, split_units(value.nanoseconds, 1000)[0]
 
 
 def _split_days(nanoseconds: int) -> tuple[int, int]:
-    days, rest = _split(nanoseconds, DAY)
+    days, rest = split_units(nanoseconds, DAY)
     return days, rest // 1000
-
-
-def _split(total: int, unit: int) -> tuple[int, int]:
-    whole, rest = divmod(abs(total), unit)
-    return (whole, rest) if total >= 0 else (-whole, -rest)
 
 
 def write_interval(value: Any, zone: tzinfo) -> str:
     months, days, micros = interval_parts(value)
     words, plus = [], ""
-    for count, unit in zip((*_split(months, 12), days), ("year", "mon", "day"), strict=True):
+    for count, unit in zip((*split_units(months, 12), days), ("year", "mon", "day"), strict=True):
         if count:
             words.append(f"{plus * (count > 0)}{count} {unit}{'s' * (count != 1)}")
             plus = "+" * (count < 0)
