@@ -30,7 +30,7 @@ MAX_NAME = 255
 
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
-_NOUNS = {"documents": "a collection", "wide": "a wide table"}
+_NOUNS = {"documents": "a collection", "wide": "a wide table", "cql": "a CQL table"}
 _NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence")}
 
 

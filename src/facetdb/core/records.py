@@ -4,7 +4,8 @@ A record is a dict. A `Source` is one named stream of them: a collection, a tabl
 one label, `kv.hashes`. Each record belongs to one stored key under the source's prefix, and a key
 may have any number of records.
 
-Invariant: a commit that changes a key's records writes that key. The mirror depends on it.
+Invariant: a commit that changes a key's records writes that key, or one from which `reach` finds
+it. The mirror depends on that.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import Column
+from facetdb.core.keyset import KeySet
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.errors import NotFound
@@ -89,6 +91,11 @@ class Source:
 
     `scan` and `fetch` include expired records that have not been reclaimed; `live` does not.
     """
+    lapses: bool = False
+    """Whether `rows` goes by the transaction's time, so that records change without a write.
+
+    Such a key is in `core.expiry` for the first time at which its records change.
+    """
 
     def __str__(self) -> str:
         namespace = self.container.namespace
@@ -125,6 +132,10 @@ class Source:
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
         """Keys among which are all whose records meet `conditions`, if found without a scan."""
         return None
+
+    def reach(self, txn: Transaction, written: KeySet) -> KeySet:
+        """The keys whose records may change with those of `written`, which are among them."""
+        return written
 
     def differences(self, images: Sequence[Image]) -> Iterator[Difference]:
         """What one commit did to this source, given all that it wrote in the container."""

@@ -1,0 +1,60 @@
+"""What a statement is compiled against, and what it is then run with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from facetdb.core.transaction import Transaction
+from facetdb.models.wide.cql.syntax.tree import Marker, TypeName
+from facetdb.models.wide.cql.types.base import Type
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "UNSET"
+
+
+UNSET: Any = _Unset()
+"""A bound value that leaves its column, or its option, alone."""
+
+
+class Heading(NamedTuple):
+    """A column of a result, or a bind marker."""
+
+    name: str
+    type: Type
+    keyspace: str = ""
+    table: str = ""
+
+
+class Scope:
+    """One statement's compilation. It learns the type of each marker from where that stands."""
+
+    def __init__(
+        self, resolve: Callable[[TypeName], Type], keyspace: str = "", table: str = ""
+    ) -> None:
+        self.resolve = resolve
+        self.keyspace, self.table = keyspace, table
+        self.variables: dict[int, Heading] = {}
+
+    def declare(self, marker: Marker, name: str, type: Type) -> None:
+        """`name` is what the marker is called unless it has a name of its own."""
+        self.variables[marker.at] = Heading(marker.name or name, type, self.keyspace, self.table)
+
+
+class Run:
+    """One execution of a statement."""
+
+    __slots__ = ("literals", "txn", "values")
+
+    def __init__(self, txn: Transaction, values: Sequence[Any], literals: Sequence[str]) -> None:
+        self.txn = txn
+        self.values = values
+        """For each marker a value of its type, None or `UNSET`."""
+        self.literals = literals
+        """The text of each `Lifted` constant."""
+
+
+Term = Callable[[Run], Any]
+"""Gives a value, None or `UNSET`."""

@@ -1,0 +1,1 @@
+"""Keyspaces, tables, user types and indexes: what the catalog holds of each, and their DDL."""

@@ -1,0 +1,121 @@
+"""A table's definition.
+
+    {"id": 16 bytes, "columns": [[name, type, kind, descending], ...], "dropped": [...],
+     "options": {name: value}}
+
+The partition key's columns come first, then the clustering ones, then the others as they were
+added. A column's place in that list is its place in every stored row, so one that is dropped leaves
+None there for ever. A type is what `Type.dump` gives, user types included, so that a table can be
+read without its keyspace. "dropped" is only for system_schema, and "options" has those that were
+given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from facetdb.core import catalog
+from facetdb.core.access import Privilege
+from facetdb.core.catalog import Container, Index
+from facetdb.core.transaction import Transaction
+from facetdb.errors import NotFound
+from facetdb.models.wide.cql import types
+from facetdb.models.wide.cql.errors import Invalid
+from facetdb.models.wide.cql.syntax.tokens import quote
+from facetdb.models.wide.cql.types.base import Type
+
+MODEL = "cql"
+FIRST_SLOT = 2
+"""A stored row begins with two items of its own."""
+GRACE_SECONDS = 864_000
+MAX_TTL = 630_720_000
+
+Kind = Literal["partition_key", "clustering", "static", "regular"]
+
+
+class Column(NamedTuple):
+    name: str
+    type: Type
+    kind: Kind
+    descending: bool
+    slot: int
+    """Where a row has its value."""
+
+    @property
+    def is_key(self) -> bool:
+        return self.kind in ("partition_key", "clustering")
+
+
+class Secondary(NamedTuple):
+    """A secondary index. Its entry's one field is the column's name, and these are its options."""
+
+    entry: Index
+    column: Column
+    part: Literal["", "keys", "values", "entries", "full"]
+    """What it holds of a collection. It is empty for other columns."""
+    using: str
+    """The class as it was written for a storage-attached index, and empty for a legacy one."""
+
+
+class Table:
+    """Get it with `lookup` or `of`. The object stays the same for as long as the definition."""
+
+    def __init__(self, container: Container) -> None:
+        self.container = container
+        self.keyspace, self.name = container.namespace, container.name
+        stored = container.definition["columns"]
+        self.width = FIRST_SLOT + len(stored)
+        """The length of a row that has every slot."""
+        self.has_gaps = None in stored
+        every = [
+            Column(each[0], types.load(each[1]), each[2], each[3], slot)
+            for slot, each in enumerate(stored, FIRST_SLOT)
+            if each is not None
+        ]
+        self.by_name = {column.name: column for column in every}
+        self.partition = tuple(column for column in every if column.kind == "partition_key")
+        self.clustering = tuple(column for column in every if column.kind == "clustering")
+        self.key = self.partition + self.clustering
+        others = sorted(every[len(self.key) :], key=lambda column: column.name.encode())
+        self.statics = tuple(column for column in others if column.kind == "static")
+        self.regulars = tuple(column for column in others if column.kind == "regular")
+        self.columns = self.key + self.statics + self.regulars
+        """In the order of SELECT *."""
+        self.counts = any(column.type.name == "counter" for column in others)
+        self.options: Mapping[str, Any] = container.definition["options"]
+        self.default_ttl: int = self.options.get("default_time_to_live", 0)
+        self.grace: int = self.options.get("gc_grace_seconds", GRACE_SECONDS)
+        """For how many seconds a tombstone is kept."""
+        self.indexes = tuple(
+            Secondary(
+                each, self.by_name[each.fields[0][0]], each.options["part"], each.options["using"]
+            )
+            for each in container.indexes
+        )
+
+    def __str__(self) -> str:
+        return f"{quote(self.keyspace)}.{quote(self.name)}"
+
+    def column(self, name: str) -> Column:
+        found = self.by_name.get(name)
+        if found is None:
+            raise Invalid(f"the table {self} has no column named {quote(name):.80}")
+        return found
+
+
+def of(container: Container) -> Table:
+    return container.derived(Table)
+
+
+def find(txn: Transaction, keyspace: str, name: str, *needs: Privilege) -> Table | None:
+    """None if there is no such container. One of another model is an error."""
+    container = catalog.lookup(txn, keyspace, name, MODEL, *needs)
+    return container and container.derived(Table)
+
+
+def lookup(txn: Transaction, keyspace: str, name: str, *needs: Privilege) -> Table:
+    container = catalog.lookup(txn, keyspace, name, MODEL, *needs)
+    if container is None:
+        raise NotFound(f"the table {quote(keyspace)}.{quote(name)} does not exist")
+    return container.derived(Table)

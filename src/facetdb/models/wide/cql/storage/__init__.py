@@ -1,0 +1,1 @@
+"""Rows, tombstones and index entries, as keys. `layout` has the plan."""
