@@ -23,6 +23,7 @@ from collections.abc import Callable
 from typing import Any
 
 from facetdb.core.columns import ColumnType
+from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.syntax.tree import Kind
 
 Convert = Callable[[Any], Any]
@@ -39,6 +40,10 @@ class Type:
     """The element; the key and the value; or the fields. They are all frozen."""
     multicell: bool = False
     """Whether each element or field is a cell of its own, as it is unless the whole is frozen."""
+    natural: bool = False
+    """Whether Python compares the values just as their terms compare."""
+    depth, size = 0, 1
+    """How many levels of types are within it, and how many types it is made of."""
 
     keyspace = label = ""
     fields: tuple[str, ...] = ()
@@ -54,6 +59,9 @@ class Type:
     def __str__(self) -> str:
         """As DESCRIBE and system_schema spell it."""
         return self.name
+
+    def __repr__(self) -> str:
+        return f"<type {self}>"
 
     def frozen(self) -> Type:
         return self
@@ -95,3 +103,44 @@ class Type:
     def dump(self) -> Any:
         """For the catalog: what MessagePack can hold, and `types.load` reads. It is whole."""
         return self.name
+
+    def misfit(self, given: Any, wanted: str) -> Invalid:
+        """The error for a Python or JSON value of the wrong kind."""
+        return Invalid(f"the type {self} takes {wanted}, not {type(given).__name__}")
+
+    def malformed(self, raw: bytes, wanted: object) -> Invalid:
+        """The error for bytes of the wrong length."""
+        if not raw:
+            return Invalid(f"FacetDB has no zero-length value of the type {self}; send null")
+        return Invalid(f"a value of the type {self} has {wanted} bytes, not {len(raw)}")
+
+    def misspelled(self, text: str, example: str) -> Invalid:
+        return Invalid(f"{text[:60]!r} is not a valid {self}; write it as in {example}")
+
+
+class Spelled(Type):
+    """A scalar whose JSON is a string that holds its spelling."""
+
+    kinds: tuple[Kind, ...]
+    """The constants that it takes."""
+
+    def read(self, text: str) -> Any:
+        raise NotImplementedError
+
+    def spell(self, value: Any) -> str:
+        raise NotImplementedError
+
+    def reader(self, kind: Kind) -> Callable[[str], Any] | None:
+        return self.read if kind in self.kinds else None
+
+    def to_json(self, value: Any) -> str:
+        return f'"{self.spell(value)}"'
+
+    def from_json(self, parsed: Any) -> Any:
+        if not isinstance(parsed, str):
+            raise self.misfit(parsed, "a JSON string")
+        return self.read(parsed)
+
+
+def is_integer(given: Any) -> bool:
+    return isinstance(given, int) and not isinstance(given, bool)
