@@ -27,6 +27,9 @@ MAIN = "main"
 STAGING = ""
 """The namespace of containers that are being filled and are not yet published."""
 MAX_NAME = 255
+SCHEMA = "schema"
+"""The model of a namespace's own entry, which has no name. Any model may keep settings there, under
+a key of its own in the definition."""
 
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
@@ -131,12 +134,19 @@ def within(txn: Transaction, namespace: str | None = None) -> list[Container]:
     return [container for container in found if container.namespace != STAGING]
 
 
-def create_namespace(txn: Transaction, namespace: str, model: str) -> Container:
+def create_namespace(txn: Transaction, namespace: str) -> Container:
     """Make an entry without a name, which keeps a namespace in being while it is empty."""
     _check_namespace(namespace)
     if namespace.casefold() == MAIN or within(txn, namespace):
         raise AlreadyExists(f"the namespace {namespace} already exists").coded("42P06")
-    return save(txn, Container(_new_owner(txn), namespace, "", model))
+    return namespace_entry(txn, namespace)
+
+
+def namespace_entry(txn: Transaction, namespace: str) -> Container:
+    """A namespace's own entry, for changing. It is made if need be, even beside containers."""
+    _check_namespace(namespace)
+    entry = find(txn, namespace, "", DEFINE)
+    return entry or save(txn, Container(_new_owner(txn), namespace, "", SCHEMA))
 
 
 def create(

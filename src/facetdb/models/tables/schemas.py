@@ -6,8 +6,6 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.transaction import Transaction
 
-MODEL = "schema"
-
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
     return []

@@ -9,7 +9,7 @@ from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
 from facetdb.core.columns import Column
 from facetdb.errors import AlreadyExists, InvalidArgument, QueryError
-from facetdb.models.tables import lifecycle, schemas, sequences
+from facetdb.models.tables import lifecycle, sequences
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Reference
 from facetdb.models.tables.language.cursor import Name
@@ -87,7 +87,7 @@ def schema(context: Context, statement: CreateSchema) -> None:
         raise QueryError("the name of a schema has one part")
     name = names.namespaces(context, statement.name[1])[-1]
     try:
-        catalog.create_namespace(context.txn, name, schemas.MODEL)
+        catalog.create_namespace(context.txn, name)
     except AlreadyExists:
         if not statement.if_missing:
             raise

@@ -1,21 +1,24 @@
 """A table's definition.
 
-    {"id": 16 bytes, "columns": [[name, type, kind, descending], ...], "dropped": [...],
-     "options": {name: value}}
+    {"id": 16 bytes, "columns": [[name, type, kind, descending], ...],
+     "dropped": [[name, type, kind, microseconds since 1970], ...], "options": {name: value}}
 
 The partition key's columns come first, then the clustering ones, then the others as they were
 added. A column's place in that list is its place in every stored row, so one that is dropped leaves
 None there for ever. A type is what `Type.dump` gives, user types included, so that a table can be
-read without its keyspace. "dropped" is only for system_schema, and "options" has those that were
-given.
+read without its keyspace. "dropped" has the last column dropped under each name, with tuples in
+place of user types. "options" has those that were given.
+
+An index has one field, its column's name, and the options {"part", "using", "settings"}.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from facetdb.core import catalog
+from facetdb.core import catalog, values
 from facetdb.core.access import Privilege
 from facetdb.core.catalog import Container, Index
 from facetdb.core.transaction import Transaction
@@ -45,6 +48,13 @@ class Column(NamedTuple):
     @property
     def is_key(self) -> bool:
         return self.kind in ("partition_key", "clustering")
+
+
+class Dropped(NamedTuple):
+    name: str
+    type: Type
+    kind: Kind
+    microseconds: int
 
 
 class Secondary(NamedTuple):
@@ -82,7 +92,12 @@ class Table:
         self.regulars = tuple(column for column in others if column.kind == "regular")
         self.columns = self.key + self.statics + self.regulars
         """In the order of SELECT *."""
-        self.counts = any(column.type.name == "counter" for column in others)
+        self.dropped = {
+            name: Dropped(name, types.load(dumped), kind, time)
+            for name, dumped, kind, time in container.definition["dropped"]
+        }
+        ever: list[Column | Dropped] = [*others, *self.dropped.values()]
+        self.counts = any(column.type.name == "counter" for column in ever)
         self.options: Mapping[str, Any] = container.definition["options"]
         self.default_ttl: int = self.options.get("default_time_to_live", 0)
         self.grace: int = self.options.get("gc_grace_seconds", GRACE_SECONDS)
@@ -102,6 +117,21 @@ class Table:
         if found is None:
             raise Invalid(f"the table {self} has no column named {quote(name):.80}")
         return found
+
+
+def within(txn: Transaction, keyspace: str | None) -> list[Table]:
+    """The tables of a keyspace, or of all, whoever may read them."""
+    found = (each for each in catalog.within(txn, keyspace) if each.model == MODEL)
+    return [of(each) for each in found if keyspace in (None, each.namespace)]
+
+
+def redefine(txn: Transaction, table: Table, **parts: Any) -> bool:
+    """Replace parts of the definition, and tell whether that changed it."""
+    changed = {**table.container.definition, **parts}
+    if values.encode(changed) == values.encode(table.container.definition):
+        return False
+    catalog.save(txn, replace(table.container, definition=changed))
+    return True
 
 
 def of(container: Container) -> Table:
