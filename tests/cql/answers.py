@@ -54,8 +54,9 @@ class Client:
 
     def __init__(self, port):
         DefaultConnection.initialize_reactor()
+        options = {"protocol_version": VERSION, "compression": False, "user_type_map": {}}
         self.connection = DefaultConnection.factory(
-            DefaultEndPoint("127.0.0.1", port), 60, protocol_version=VERSION, compression=False
+            DefaultEndPoint("127.0.0.1", port), 60, **options
         )
         self.complaint = None
 
