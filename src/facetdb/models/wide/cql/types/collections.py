@@ -1,4 +1,7 @@
-"""Lists, sets and maps. On the wire a count comes before the parts. None of them is null."""
+"""Lists, sets and maps. On the wire a count comes before the parts.
+
+No collection takes in a null. A list that SELECT makes, such as ttl(tags), may give some out.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from facetdb.core import columns
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.types.base import Convert, Type
 from facetdb.models.wide.cql.types.composites import (
+    NULL,
     Composite,
     hashable,
     nested_sql,
@@ -66,21 +70,24 @@ class List(Collection):
         return _each(tuple, hashable(self.element))
 
     def encode(self, value: tuple[Any, ...]) -> bytes:
-        parts = [pack_length(len(raw)) + raw for raw in map(self.element.encode, value)]
+        encode = self.element.encode
+        parts = [NULL if v is None else pack_length(len(raw := encode(v))) + raw for v in value]
         return pack_length(len(value)) + b"".join(parts)
 
     def decode(self, raw: bytes) -> tuple[Any, ...]:
         return self.of(map(self.element.decode, self._parts(raw)))
 
     def term(self, value: tuple[Any, ...]) -> bytes:
-        return b"\x06%b\x00" % b"".join(map(self.element.term, value))
+        term = self.element.term
+        return b"\x06%b\x00" % b"".join([b"\x01" if v is None else term(v) for v in value])
 
     def from_python(self, given: Any) -> tuple[Any, ...]:
         items = self._present(self._iterable(given, f"a {self.name}"))
         return self.of(map(self.element.from_python, items))
 
     def to_json(self, value: tuple[Any, ...]) -> str:
-        return f"[{', '.join(map(self.element.to_json, value))}]"
+        spelled = ["null" if item is None else self.element.to_json(item) for item in value]
+        return f"[{', '.join(spelled)}]"
 
     def from_json(self, parsed: Any) -> tuple[Any, ...]:
         return self.of(map(self.element.from_json, self._present(self._json(parsed, list))))
@@ -168,7 +175,9 @@ class Map(Collection):
 
 
 def _each(container: Convert, convert: Convert | None) -> Convert:
-    return container if convert is None else lambda value: container(map(convert, value))
+    if convert is None:
+        return container
+    return lambda value: container([None if item is None else convert(item) for item in value])
 
 
 def _pairs(for_key: Convert | None, for_value: Convert | None) -> Convert:

@@ -22,6 +22,7 @@ MAX_DEPTH, MAX_SIZE = 20, 5000
 """User types that each hold the last one twice would otherwise grow without bound."""
 
 pack_length, unpack_length = struct.Struct(">i").pack, struct.Struct(">i").unpack_from
+NULL = pack_length(-1)
 
 
 class Composite(Type):

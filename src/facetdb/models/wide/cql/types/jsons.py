@@ -14,7 +14,6 @@ _ESCAPES = {code: f"\\u{code:04X}" for code in range(32)} | {
     ord(plain): "\\" + letter for plain, letter in zip('"\\\b\t\n\f\r', '"\\btnfr', strict=True)
 }
 _SPECIAL = re.compile(r'["\\\x00-\x1f]')
-_PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 
 
 def _refuse(constant: str) -> None:
@@ -42,7 +41,7 @@ def json_string(value: str) -> str:
 
 def json_key(name: str) -> str:
     """The key for a column or a field. A name that has case keeps it by quotes of its own."""
-    return json_string(name if _PLAIN_NAME.fullmatch(name) else f'"{name}"')
+    return json_string(name if name == name.lower() else f'"{name}"')
 
 
 def json_object(members: Iterable[tuple[str, str]]) -> str:

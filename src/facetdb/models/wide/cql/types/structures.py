@@ -12,10 +12,14 @@ from facetdb.core import columns
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.syntax.tokens import quote
 from facetdb.models.wide.cql.types.base import Convert, Type
-from facetdb.models.wide.cql.types.composites import Composite, hashable, nested_sql, pack_length
+from facetdb.models.wide.cql.types.composites import (
+    NULL,
+    Composite,
+    hashable,
+    nested_sql,
+    pack_length,
+)
 from facetdb.models.wide.cql.types.jsons import by_name, json_key, json_object
-
-_NULL = pack_length(-1)
 
 
 class Structure(Composite):
@@ -39,7 +43,7 @@ class Structure(Composite):
         parts = []
         for member, item in zip(self.members, value, strict=False):
             if item is None:
-                parts.append(_NULL)
+                parts.append(NULL)
             else:
                 raw = member.encode(item)
                 parts += pack_length(len(raw)), raw
