@@ -123,7 +123,7 @@ def _reads(new: Type, old: Type) -> bool:
     if new.name == old.name:
         return len(new.members) >= len(old.members) and all(map(_reads, new.members, old.members))
     if new.name == "blob":
-        return old.name not in _FIXED_LENGTH
+        return old.name not in _FIXED_LENGTH and not shapes.is_collection(old)
     return _SUCCESSORS.get(old.name) == new.name
 
 

@@ -1,7 +1,7 @@
 """Reading the options after WITH. As in Cassandra, '7' is as good as 7.
 
 An option that does not exist, or a value of the wrong shape, is `BadSyntax`. A value that is out of
-range is `BadConfiguration`, and so is every fault within a map.
+range is `BadConfiguration`, and so is a wrong key or value within a map.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def gather(options: tree.Options, known: Collection[str]) -> dict[str, Written]:
         if name in found:
             raise BadSyntax(f"the option {name} is given twice")
         if isinstance(value, tree.Pairs):
-            found[name] = {_constant(name, key): _constant(name, item) for key, item in value.pairs}
+            found[name] = _entries(name, value)
         else:
             found[name] = {} if isinstance(value, tree.Items) else _constant(name, value)
     return found
@@ -108,6 +108,13 @@ def take_class(name: str, entries: dict[str, str], package: str, known: Collecti
         fault = "needs a 'class'" if written is None else f"has no class {written!r:.80}"
         raise BadConfiguration(f"{name} {fault}; choose from {', '.join(known)}")
     return chosen
+
+
+def _entries(name: str, value: tree.Pairs) -> dict[str, str]:
+    entries = {_constant(name, key): _constant(name, item) for key, item in value.pairs}
+    if len(entries) < len(value.pairs):
+        raise BadSyntax(f"the option {name} has a key twice")
+    return entries
 
 
 def _constant(name: str, value: tree.Expression) -> str:

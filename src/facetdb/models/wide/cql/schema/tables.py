@@ -141,7 +141,7 @@ def of(container: Container) -> Table:
 def find(txn: Transaction, keyspace: str, name: str, *needs: Privilege) -> Table | None:
     """None if there is no such container. One of another model is an error."""
     container = catalog.lookup(txn, keyspace, name, MODEL, *needs)
-    return container and container.derived(Table)
+    return None if container is None else container.derived(Table)
 
 
 def lookup(txn: Transaction, keyspace: str, name: str, *needs: Privilege) -> Table:

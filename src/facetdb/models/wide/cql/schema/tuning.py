@@ -25,7 +25,6 @@ _SIZE = like(r"[0-9]+(\.[0-9]+)? ?([KMGT]i)?B")
 _LEVEL = r"\s*(N|[LT][0-9]+|[+-]?[0-9]+)\s*"
 _THRESHOLDS = {"min_threshold": "4", "max_threshold": "32"}
 _ANY_COMPACTION: dict[str, Test] = {
-    **dict.fromkeys(_THRESHOLDS, whole(2)),
     "enabled": BOOLEAN,
     "log_all": BOOLEAN,
     "only_purge_repaired_tombstones": BOOLEAN,
@@ -35,6 +34,7 @@ _ANY_COMPACTION: dict[str, Test] = {
     "unchecked_tombstone_compaction": BOOLEAN,
 }
 _TIERED = _ANY_COMPACTION | {
+    **dict.fromkeys(_THRESHOLDS, whole(2)),
     "bucket_high": number(0),
     "bucket_low": number(0),
     "min_sstable_size": whole(0, _LONG),
@@ -95,12 +95,14 @@ def replication(value: Written, before: Mapping[str, str]) -> dict[str, str]:
     chosen = options.take_class("replication", given, LOCATORS, known)
     given = given or {_FACTOR: before.get(_FACTOR, "1")}
     simple = chosen == "SimpleStrategy"
-    options.check_entries(chosen, given, dict.fromkeys([_FACTOR] if simple else given, whole(0)))
+    options.check_entries(chosen, given, dict.fromkeys([_FACTOR] if simple else given, _is_factor))
     if not simple:
         if (factor := given.pop(_FACTOR, None)) is not None:
             kept = {key: each for key, each in before.items() if key not in ("class", _FACTOR)}
-            given = {DATA_CENTER: str(int(factor))} | kept | given
+            given = {DATA_CENTER: str(int(factor.removesuffix("/0")))} | kept | given
         given = {center: factor for center, factor in given.items() if factor != "0"}
+        if not given:
+            raise BadConfiguration(f"{chosen} needs a data centre whose factor is not 0")
     return {"class": LOCATORS + chosen} | _in_order(given)
 
 
@@ -113,7 +115,7 @@ def compaction(name: str, value: Written) -> dict[str, str]:
         raise BadConfiguration(f"the min_threshold of {name} cannot exceed its max_threshold")
     if float(full["bucket_low"]) >= float(full["bucket_high"]):
         raise BadConfiguration(f"the bucket_low of {name} must be below its bucket_high")
-    implied = {} if chosen == "UnifiedCompactionStrategy" else _THRESHOLDS
+    implied = {key: value for key, value in _THRESHOLDS.items() if key in _STRATEGIES[chosen]}
     return _in_order({"class": _COMPACTIONS + chosen} | implied | given)
 
 
@@ -167,6 +169,11 @@ def memtable(name: str, value: Written) -> str:
     return written
 
 
+def _is_factor(written: str) -> object:
+    """After a slash comes the number of transient copies, which Cassandra refuses by default."""
+    return whole(0)(written.removesuffix("/0"))
+
+
 def _delay(written: str) -> str:
     """Its usual spelling, or nothing if it is no delay."""
     found = _DELAY.fullmatch(written)
@@ -175,7 +182,7 @@ def _delay(written: str) -> str:
     amount = float(found[1])
     if found[2] == "MS":
         return f"{int(amount)}ms"
-    return f"{round(amount, 2):g}p" if 0 < round(amount, 2) < 100 else ""
+    return f"{round(amount, 4):g}p" if 0 < round(amount, 4) < 100 else ""
 
 
 def _in_order(entries: dict[str, str]) -> dict[str, str]:

@@ -30,7 +30,10 @@ def user_type(owner: Keyspace, label: str) -> str:
 
 
 def table(described: Table, internals: bool) -> str:
-    """Its internals are its id, and its dropped columns, which are created and dropped again."""
+    """Its internals are its id, and its dropped columns, which are created and dropped again.
+
+    Cassandra gives each DROP a timestamp, after which values would survive it. Here none ever do.
+    """
     keys = _names(described.key)  # One may have been renamed to what a dropped column was called.
     dropped = {
         name: each for name, each in described.dropped.items() if internals and name not in keys
@@ -40,8 +43,8 @@ def table(described: Table, internals: bool) -> str:
     if described.keyspace == VIRTUAL:
         return _for_reference("table", str(described), f"VIRTUAL {text}")
     lines = [f"CREATE {text}"]
-    for name, _, _, time in dropped.values():
-        lines.append(f"ALTER TABLE {described} DROP {quote(name)} USING TIMESTAMP {time};")
+    for name in dropped:
+        lines.append(f"ALTER TABLE {described} DROP {quote(name)};")
         if name in described.by_name:
             lines.append(f"ALTER TABLE {described} ADD {_column(described.by_name[name])};")
     return "\n".join(lines)
@@ -66,7 +69,7 @@ def _members(described: Table, dropped: dict[str, Dropped]) -> list[str]:
         (each for each in described.statics + described.regulars if each.name not in dropped),
         key=lambda column: (column.kind != "static", column.type.multicell),
     )
-    lines = [_column(column) for column in (*described.key, *others, *dropped.values())]
+    lines = [*map(_column, [*described.key, *others]), *map(_column, dropped.values())]
     if len(described.key) == 1:
         return [f"{lines[0]} PRIMARY KEY", *lines[1:]]
     partition = ", ".join(map(quote, _names(described.partition)))
