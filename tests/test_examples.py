@@ -27,3 +27,16 @@ def test_friends(capsys):
         "Customers who bought tea also bought: {'cups': 3, 'honey': 2, 'lemons': 1}",
         "Products in the median basket, from SQL: 2.0",
     ]
+
+
+def test_webtable(capsys):
+    runpy.run_path(str(EXAMPLES / "webtable.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines() == [
+        "Pages of example.org: ['org.example.blog/', 'org.example.www/', 'org.example.www/tea']",
+        "The home page on days 4, 3 and 2: ['Tea and cups', 'Tea, reopened', 'Closed']",
+        "The home page as of day 2: Closed",
+        "Links to the tea page from example.org: {'org.example.www/': 'our teas'}",
+        "Most linked, from SQL: [('org.example.www/tea', 2, 'good tea, our teas'), "
+        "('org.example.www/', 1, 'home')]",
+        "Pages that changed, from SQL: [('org.example.www/', 3), ('org.example.blog/', 2)]",
+    ]

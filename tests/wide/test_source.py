@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from facetdb.core import records
+from facetdb.core import expiry, records
 from facetdb.core.records import Interval
 from facetdb.core.tuples import descending, pack_int
 from facetdb.models.wide import cells
@@ -99,6 +99,28 @@ def test_check_finds_damage(new_db, damage, fault):
 
     with new_db() as db:
         db.create_wide("t", {"a": {"max_versions": 1}}).put("r", {"a:x": "v"})
+        assert db.check() == []
+        db._runner.write(plant)
+        assert fault in "\n".join(db.check())
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        (lambda txn, key: expiry.cancel(txn, key, 2**62 + 1000), "not scheduled to expire"),
+        (lambda txn, key: expiry.schedule(txn, key, 2**62), "2 cells are scheduled"),
+        (lambda txn, key: txn.put(key[:5] + pack_int(2) + key[7:], b"\x00"), "outlived its family"),
+    ],
+)
+def test_check_holds_cells_against_the_schedule_and_the_families(new_db, damage, fault):
+    def plant(txn):
+        [(key, _)] = txn.scan(*records.named_source(txn, "t").span)
+        damage(txn, key)
+
+    with new_db() as db:
+        table = db.create_wide("t", {"a": {"time_to_live": 1}, "b": {}})
+        table.put("r", {"a:x": "v"}, timestamp=2**62)
+        table.drop_family("b")
         assert db.check() == []
         db._runner.write(plant)
         assert fault in "\n".join(db.check())

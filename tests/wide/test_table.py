@@ -31,7 +31,12 @@ def test_families_are_described_as_happybase_describes_them(table):
         ({}, ValueError, "1 to 255 families"),
         (["a"], TypeError, "families is a dict"),
         ({"a": 3}, TypeError, "options of the family a"),
-        ({"a": {"time_to_live": 5}}, facetdb.Unsupported, "time_to_live"),
+        ({"a": {"compression": "GZ"}}, facetdb.Unsupported, "compression of a"),
+        ({"a": {"in_memory": True}}, facetdb.Unsupported, "in_memory"),
+        ({"a": {"ttl": None}}, facetdb.Unsupported, "option ttl"),
+        ({"a": {"name": "b"}}, facetdb.Unsupported, "option name"),
+        ({"a": {"time_to_live": 0}}, ValueError, "time_to_live of a must be from 1"),
+        ({"a": {"time_to_live": 1.5}}, TypeError, "time_to_live of a is an integer"),
         ({"a": {"max_versions": 0}}, ValueError, "max_versions"),
         ({"a:b": {}}, ValueError, "without a colon"),
         ({b"\xff": {}}, ValueError, "UTF-8"),
@@ -168,7 +173,25 @@ def test_a_scan_is_lazy_and_reads_only_its_families(db, table):
         (lambda t: t.scan(limit=0), ValueError, "limit"),
         (lambda t: t.scan(batch_size=0), ValueError, "batch_size"),
         (lambda t: t.scan("a", row_prefix="a"), TypeError, "cannot be combined"),
-        (lambda t: t.scan(filter="KeyOnlyFilter()"), facetdb.Unsupported, "filter"),
+        (lambda t: t.put("r", {"a:x": 10**5000}), TypeError, "column a:x, .* a huge int"),
+        (lambda t: t.row("r", time_range=5), TypeError, "time_range is a pair"),
+        (lambda t: t.scan(time_range=(5, 4)), ValueError, "end must be from 5"),
+        (lambda t: t.rows(["r"], versions=0), ValueError, "versions"),
+        (lambda t: t.row_pages("r", page_size=0), ValueError, "page_size"),
+        (lambda t: list(t.row_pages("r", after="a")), ValueError, "a family, not a column"),
+        (lambda t: t.delete_version("r", "a"), ValueError, "a family, not a column"),
+        (lambda t: t.delete_version("r", "a:x", "5"), TypeError, "timestamp is an integer"),
+        (lambda t: t.mutate_row("r", delete="a:x"), TypeError, "delete is a list"),
+        (lambda t: t.append("r", {"a:x": 1}), TypeError, "column a:x"),
+        (lambda t: t.check_and_put("r", "c:x", None, {}), facetdb.NotFound, "named 'c'"),
+        (lambda t: t.check_and_put("r", "a:x", "no", {"c:": ""}), facetdb.NotFound, "named 'c'"),
+        (lambda t: t.check_and_delete("r", "a:x", 1), TypeError, "check's value"),
+        (lambda t: t.check_and_mutate("r", "a:x", "~", ""), ValueError, "operator is one of"),
+        (lambda t: t.check_and_mutate("r", "a:x", "<", None), ValueError, "absent column"),
+        (lambda t: t.add_family("a"), facetdb.AlreadyExists, "family named a"),
+        (lambda t: t.alter_family("c", {}), facetdb.NotFound, "no family named 'c'"),
+        (lambda t: t.alter_family("a", {"compression": "GZ"}), facetdb.Unsupported, "compression"),
+        (lambda t: t.drop_family("c"), facetdb.NotFound, "no family named 'c'"),
         (lambda t: t.regions(), facetdb.Unsupported, "regions"),
         (lambda t: t.batch(batch_size=5, transaction=True), TypeError, "batch_size"),
     ],
@@ -235,6 +258,35 @@ def test_counters_lose_no_increment(table):
     with ThreadPoolExecutor(4) as pool:
         counts = sorted(pool.map(lambda _: table.counter_inc("r", "b:n"), range(100)))
     assert counts == list(range(1, 101))
+
+
+def test_check_and_put_loses_no_update_and_has_one_winner(table):
+    def increment(_):
+        while True:
+            seen = table.row("r").get(b"b:n")
+            if table.check_and_put("r", "b:n", seen, {"b:n": str(int(seen or 0) + 1)}):
+                return table.check_and_put("lock", "b:owner", None, {"b:owner": "mine"})
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(increment, range(40))) == 1
+        list(pool.map(lambda _: table.append("r", {"b:log": "."}), range(20)))
+    assert table.row("r") == {b"b:n": b"40", b"b:log": b"." * 20}
+
+
+def test_a_check_tells_an_empty_value_from_an_absent_column(table):
+    table.put("r", {"a:x": "", "a:y": "5"})
+    assert not table.check_and_delete("r", "a:x", None)
+    assert not table.check_and_mutate("r", "a:z", "!=", "5", delete=True)
+    assert table.check_and_mutate("r", "a:y", "<", "6", put={"a:z": "1"}, delete=["a:y"])
+    assert table.check_and_delete("r", "a:x", "", ["a:x"])
+    assert table.row("r") == {b"a:z": b"1"}
+
+
+def test_a_row_mutation_with_a_bad_part_leaves_nothing(table):
+    table.put("r", {"a:x": "1"})
+    with pytest.raises(facetdb.NotFound):
+        table.mutate_row("r", put={"c:x": "1"}, delete=True)
+    assert table.row("r") == {b"a:x": b"1"}
 
 
 def test_a_transaction_sees_its_own_writes_and_can_roll_them_back(db, table):

@@ -1,7 +1,11 @@
 """A wide table's definition, and the column names that refer to it.
 
-The definition is {"families": {name: {"number": 1, "max_versions": 3}}}. Keys hold a family's
-number and not its name, which is shorter, and lets a name be dropped and used again.
+    {"families": {name: {"number": 1, "max_versions": 3, "time_to_live": seconds}},
+     "dropped": [[number, name], ...]}
+
+"time_to_live" and "dropped" may be missing. Keys hold a family's number and not its name, which
+is shorter, and lets a name be dropped and used again. A dropped family has no keys. It is listed,
+the earliest first, so that the change feed can still name the cells that it had.
 """
 
 from __future__ import annotations
@@ -15,11 +19,23 @@ from facetdb.core.catalog import Container
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, NotFound, Unsupported
 from facetdb.models.wide import cells
-from facetdb.models.wide.arguments import WrongType, as_bytes, as_integer, shown
+from facetdb.models.wide.arguments import WrongType, as_bytes, as_integer, brief, shown
 from facetdb.models.wide.cells import ALL_VERSIONS, MAX_FAMILIES, Family
 
 MODEL = "wide"
 DEFAULT_VERSIONS = 3
+FOR_EVER = (1 << 31) - 1
+"""HBase's `time_to_live` for cells that never expire."""
+
+_FIXED_OPTIONS = {
+    "compression": b"NONE",
+    "in_memory": False,
+    "bloom_filter_type": b"NONE",
+    "bloom_filter_vector_size": 0,
+    "bloom_filter_nb_hashes": 0,
+    "block_cache_enabled": False,
+}
+"""happybase's other options, each with the one value that is true here."""
 
 Selection = list[tuple[Family, set[bytes] | None]]
 """Families in order of name, each with the qualifiers wanted, or None for all."""
@@ -31,20 +47,29 @@ class Families:
     def __init__(self, container: Container) -> None:
         self.container = container
         self.by_name: dict[bytes, Family] = {}
-        for name, options in sorted(container.definition["families"].items()):
-            prefix = cells.family_prefix(container, options["number"])
-            self.by_name[name.encode()] = Family(name.encode(), prefix, options["max_versions"])
+        for name, entry in sorted(container.definition["families"].items()):
+            seconds = entry.get("time_to_live")
+            self.by_name[name.encode()] = Family(
+                name.encode(),
+                cells.family_prefix(container, entry["number"]),
+                entry["max_versions"],
+                None if seconds is None else seconds * 1000,
+            )
+        self.by_prefix = {family.prefix: family for family in self.by_name.values()}
 
-    def column(self, column: bytes) -> tuple[Family, bytes | None]:
-        """The family and qualifier of "family:qualifier". Without a colon there is no qualifier."""
-        name, colon, qualifier = column.partition(b":")
+    def family(self, name: bytes) -> Family:
         family = self.by_name.get(name)
         if family is None:
             raise NotFound(
                 f"the wide table {self.container} has no family named {shown(name)!r:.80}, only "
                 f"{', '.join(map(shown, self.by_name))}. Nothing was changed."
             )
-        return family, qualifier if colon else None
+        return family
+
+    def column(self, column: bytes) -> tuple[Family, bytes | None]:
+        """The family and qualifier of "family:qualifier". Without a colon there is no qualifier."""
+        name, colon, qualifier = column.partition(b":")
+        return self.by_name.get(name) or self.family(name), qualifier if colon else None
 
     def one_column(self, column: bytes) -> tuple[Family, bytes]:
         family, qualifier = self.column(column)
@@ -76,16 +101,43 @@ def lookup(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Fa
 def define(families: Mapping[Any, Mapping[str, Any] | None]) -> dict[str, Any]:
     """The definition for families given as to happybase's `create_table`."""
     if not isinstance(families, Mapping):
-        raise WrongType(f"families is a dict such as {{'content': {{}}}}, not {families!r:.80}")
+        raise WrongType(f"families is a dict such as {{'content': {{}}}}, not {brief(families)}")
     if not 0 < len(families) <= MAX_FAMILIES:
         raise InvalidArgument(f"a wide table has 1 to {MAX_FAMILIES} families, not {len(families)}")
     defined: dict[str, Any] = {}
     for number, (given, options) in enumerate(families.items(), start=1):
-        name = _family_name(given)
+        name = family_name(given)
         if name in defined:
             raise InvalidArgument(f"the family {name} is given twice")
-        defined[name] = {"number": number, **_options(name, {} if options is None else options)}
+        defined[name] = new_entry(name, number, options)
     return {"families": defined}
+
+
+def new_entry(name: str, number: int, options: Mapping[str, Any] | None) -> dict[str, Any]:
+    return changed_entry(name, {"number": number, "max_versions": DEFAULT_VERSIONS}, options)
+
+
+def changed_entry(
+    name: str, entry: Mapping[str, Any], options: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """A family's entry in the definition, with the options that are given."""
+    if not isinstance(options, Mapping | None):
+        raise WrongType(f"the options of the family {name} are a dict, not {brief(options)}")
+    changed = dict(entry)
+    for option, value in (options or {}).items():
+        what = f"the option {option if isinstance(option, str) else brief(option)} of {name}"
+        if option == "max_versions":
+            changed[option] = as_integer(value, what, 1, ALL_VERSIONS)
+        elif option == "time_to_live":
+            changed[option] = FOR_EVER if value is None else as_integer(value, what, 1, FOR_EVER)
+        elif not _changes_nothing(name, option, value):
+            raise Unsupported(
+                f"{what} is not supported; a family has max_versions and time_to_live. Nothing "
+                "was changed."
+            )
+    if changed.get("time_to_live") == FOR_EVER:
+        del changed["time_to_live"]
+    return changed
 
 
 def describe(family: Family) -> dict[str, Any]:
@@ -93,33 +145,24 @@ def describe(family: Family) -> dict[str, Any]:
     return {
         "name": family.name + b":",
         "max_versions": family.max_versions,
-        "compression": b"NONE",
-        "in_memory": False,
-        "bloom_filter_type": b"NONE",
-        "bloom_filter_vector_size": 0,
-        "bloom_filter_nb_hashes": 0,
-        "block_cache_enabled": False,
-        "time_to_live": (1 << 31) - 1,  # HBase's "for ever".
+        **_FIXED_OPTIONS,
+        "time_to_live": FOR_EVER if family.lifetime is None else family.lifetime // 1000,
     }
 
 
-def _family_name(given: Any) -> str:
+def family_name(given: Any) -> str:
     raw = as_bytes(given, "a family name").removesuffix(b":")
     name = shown(raw)
     catalog.check_name(name, "family name")
     if name.encode() != raw or ":" in name:
-        raise InvalidArgument(f"a family name is UTF-8 text without a colon, unlike {given!r}")
+        raise InvalidArgument(f"a family name is UTF-8 text without a colon, unlike {brief(given)}")
     return name
 
 
-def _options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(options, Mapping):
-        raise WrongType(f"the options of the family {name} are a dict, not {options!r:.80}")
-    for option in options:
-        if option != "max_versions":
-            raise Unsupported(
-                f"the option {option} of the family {name} is not supported; only max_versions "
-                "is. The table was not created."
-            )
-    versions = options.get("max_versions", DEFAULT_VERSIONS)
-    return {"max_versions": as_integer(versions, "max_versions", 1, ALL_VERSIONS)}
+def _changes_nothing(name: str, option: str, value: Any) -> bool:
+    """Whether an option only repeats what `describe` says."""
+    if option == "name":
+        return family_name(value) == name
+    if isinstance(value, str):
+        value = as_bytes(value, "a family's option")
+    return isinstance(value, bytes | int) and _FIXED_OPTIONS.get(option) == value

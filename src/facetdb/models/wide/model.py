@@ -17,4 +17,5 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
-    """Cells do not expire."""
+    if container.derived(CellSource).has_expired(txn, key):
+        txn.delete(key)

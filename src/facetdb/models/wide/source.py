@@ -9,18 +9,19 @@ because a backslash is less than any byte that it replaces.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from facetdb.core import expiry
 from facetdb.core.catalog import Container
 from facetdb.core.columns import BIGINT, VARCHAR, Column
 from facetdb.core.keyset import Range, merge
-from facetdb.core.records import Conditions, Interval, Narrowing, Record, Source
-from facetdb.core.transaction import Transaction
+from facetdb.core.records import Conditions, Interval, Narrowing, Record, Rows, Source
+from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import open_bytes, pack_bytes, prefix_end
 from facetdb.errors import Corrupt
 from facetdb.models.wide import cells
 from facetdb.models.wide.arguments import shown
-from facetdb.models.wide.cells import ALL_ROWS, FAMILY_BYTES
+from facetdb.models.wide.cells import EVERY, FAMILY_BYTES
 from facetdb.models.wide.families import Families
 
 _ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")
@@ -44,15 +45,20 @@ class CellSource(Source):
         self.container = container
         self.name = container.name
         self.prefix = cells.table_prefix(container)
-        families = container.derived(Families).by_name.values()
-        self._families = {family.prefix: family for family in families}
-        self._names = {family.prefix: family.name.decode() for family in families}
+        self._families = container.derived(Families).by_prefix
+        self._names = {prefix: family.name.decode() for prefix, family in self._families.items()}
+        for number, name in container.definition.get("dropped", ()):
+            self._names[cells.family_prefix(container, number)] = name
+        self.lapses = any(family.lifetime for family in self._families.values())
+        self.version = repr(
+            [(f.prefix, f.name, f.lifetime) for f in self._families.values()]
+        ).encode()
 
     def decode(self, key: bytes, value: bytes) -> Record:
         family = self._names.get(key[:FAMILY_BYTES])
         if family is None:
             raise Corrupt(f"the cell {key.hex()} of {self} belongs to no family")
-        row, qualifier, timestamp, content = cells.decode(key, value)
+        _, row, qualifier, timestamp, content = cells.decode(key, value)
         return {
             "row": shown(row),
             "family": family,
@@ -61,17 +67,26 @@ class CellSource(Source):
             "value": shown(content),
         }
 
+    def rows(self, txn: Transaction, pairs: Sequence[Pair]) -> Iterator[Rows]:
+        if self.lapses:
+            pairs = [pair for pair in pairs if not self.has_expired(txn, pair[0])]
+        return super().rows(txn, pairs)
+
+    def has_expired(self, txn: Transaction, key: bytes) -> bool:
+        family = self._families.get(key[:FAMILY_BYTES])
+        return family is not None and cells.timestamp_of(key) < family.oldest(txn)
+
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
         """Use conditions on the row, on the family, or on both."""
         rows, named = conditions.get(("row",)), conditions.get(("family",))
         families = [
             prefix
-            for prefix, name in self._names.items()
-            if named is None or any(_contains(interval, name) for interval in named)
+            for prefix in self._families
+            if named is None or any(_contains(interval, self._names[prefix]) for interval in named)
         ]
-        if rows is None and len(families) == len(self._names):
+        if rows is None and len(families) == len(self._families):
             return None
-        spans = [ALL_ROWS] if rows is None else merge(s for one in rows for s in _row_spans(one))
+        spans = [EVERY] if rows is None else merge(s for one in rows for s in _row_spans(one))
         keys = (
             key
             for prefix in families
@@ -81,18 +96,30 @@ class CellSource(Source):
         return Narrowing("key", keys)
 
     def check(self, txn: Transaction) -> Iterator[str]:
-        """Decode every cell, and describe each column that has more versions than it may."""
-        column, count = b"\xff", 0
+        """Decode every cell, and hold it against its family and the schedule of expiry."""
+        column, count, mortal = b"\xff", 0, 0
         for key, value in txn.scan(*self.span):
             record = self.decode(key, value)
+            family = self._families.get(key[:FAMILY_BYTES])
+            if family is None:
+                yield f"{_column_in(record)} outlived its family"
+                continue
             if not key.startswith(column):
                 column, count = cells.column_of(key), 0
             count += 1
-            if count - 1 == (most := self._families[key[:FAMILY_BYTES]].max_versions):
-                yield (
-                    f"{record['family']}:{record['qualifier']:.80} of the row {record['row']:.80} "
-                    f"has more than its {most} versions"
-                )
+            if count - 1 == family.max_versions:
+                yield f"{_column_in(record)} has more than its {family.max_versions} versions"
+            if family.lifetime is not None:
+                mortal += 1
+                if not expiry.is_scheduled(txn, key, record["timestamp"] + family.lifetime):
+                    yield f"{_column_in(record)} has a version that is not scheduled to expire"
+        scheduled = sum(key.startswith(self.prefix) for key in expiry.keys_due(txn))
+        if scheduled > mortal:
+            yield f"{scheduled:,} cells are scheduled to expire, but only {mortal:,} can"
+
+
+def _column_in(record: Record) -> str:
+    return f"{record['family']}:{record['qualifier']:.80} of the row {record['row']:.80}"
 
 
 def _contains(interval: Interval, text: str) -> bool:
@@ -104,7 +131,7 @@ def _row_spans(interval: Interval) -> list[Range]:
     """Ranges of packed rows that hold every row whose text lies in the interval."""
     low = b"" if interval.low is None else interval.low.encode()
     if interval.high is None:
-        return [(pack_bytes(low), ALL_ROWS[1])]
+        return [(pack_bytes(low), EVERY[1])]
     high = interval.high.encode()
     return _spelled(high) if low == high else _sorted_between(low, high)
 

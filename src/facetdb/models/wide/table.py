@@ -1,9 +1,9 @@
-"""`db.wide(name)`: a wide table, with the methods of happybase's `Table`."""
+"""`db.wide(name)`: a wide table, with the methods of happybase's `Table`, and HBase's others."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -12,8 +12,9 @@ from facetdb.core.access import DEFINE, INSERT, SELECT, UPDATE, Privilege
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import open_bytes
-from facetdb.errors import ConstraintViolation, Unsupported
-from facetdb.models.wide import batch, cells
+from facetdb.errors import Unsupported
+from facetdb.models.wide import altering, cells, mutations
+from facetdb.models.wide.altering import Options
 from facetdb.models.wide.arguments import (
     Text,
     WrongType,
@@ -22,15 +23,22 @@ from facetdb.models.wide.arguments import (
     as_count,
     as_integer,
     as_row,
+    as_time_range,
     as_timestamp,
-    shown,
+    brief,
 )
-from facetdb.models.wide.batch import Batch, Delete, Put
-from facetdb.models.wide.families import MODEL, Families, define, describe, lookup
-from facetdb.models.wide.rows import Row, View, between
+from facetdb.models.wide.batch import Batch
+from facetdb.models.wide.cells import ALL_VERSIONS
+from facetdb.models.wide.families import MODEL, Families, define, describe, family_name, lookup
+from facetdb.models.wide.filters.syntax import compile_filter
+from facetdb.models.wide.mutations import COUNTS, Delete, DeleteVersion, Mutation, Put
+from facetdb.models.wide.rows import Request, Row, View, between
+from facetdb.models.wide.walks import Walk, Window
 
-_COUNTER_BYTES = 8
-_COUNTS = range(-(1 << 63), 1 << 63)
+TimeRange = tuple[int | None, int | None] | None
+Deletes = Sequence[Text | tuple[Text, int | None]] | bool | None
+
+_READ_AND_PUT = SELECT, INSERT, UPDATE
 
 
 class WideTable:
@@ -38,6 +46,11 @@ class WideTable:
 
     As in HBase, a read's `timestamp` admits only older versions, and a delete's also includes
     that one. `wal` has no effect, since every write is durable.
+
+    Reads also take these, by keyword:
+    - `time_range=(start, end)` admits the versions from `start` up to but not including `end`.
+    - `versions=n` makes each value a list of up to n versions, newest first.
+    - `filter` is in HBase's filter language, and each ? in it takes one of `filter_params`.
     """
 
     __slots__ = ("_runner", "name", "namespace")
@@ -62,11 +75,25 @@ class WideTable:
 
     def drop(self) -> None:
         """Remove the table and all of its cells."""
-        self._runner.write(lambda txn: catalog.drop(txn, self._open(txn, DEFINE).container))
+        self._define(lambda txn, table: catalog.drop(txn, table.container))
 
     def families(self) -> dict[bytes, dict[str, Any]]:
         table = self._runner.read(lambda txn: self._open(txn, SELECT))
         return {name: describe(family) for name, family in table.by_name.items()}
+
+    def add_family(self, name: Text, options: Options = None) -> None:
+        family = family_name(name)
+        self._define(lambda txn, table: altering.add(txn, table, family, options))
+
+    def alter_family(self, name: Text, options: Options) -> None:
+        """Change the options that are given. Cells that either setting hides are removed."""
+        family = family_name(name)
+        self._define(lambda txn, table: altering.alter(txn, table, family, options))
+
+    def drop_family(self, name: Text) -> None:
+        """Remove a family and all of its cells."""
+        family = family_name(name)
+        self._define(lambda txn, table: altering.drop(txn, table, family))
 
     def regions(self) -> NoReturn:
         raise Unsupported("regions is not supported: a wide table is not divided into regions")
@@ -79,11 +106,45 @@ class WideTable:
         columns: Sequence[Text] | None = None,
         timestamp: int | None = None,
         include_timestamp: bool = False,
+        *,
+        time_range: TimeRange = None,
+        versions: int | None = None,
+        filter: Text | None = None,
+        filter_params: Sequence[Any] | None = None,
     ) -> Row:
         """The newest value of each column. A missing row gives an empty dict."""
-        key, wanted, before = as_row(row), as_columns(columns), as_timestamp(timestamp)
-        return self._runner.read(
-            lambda txn: self._view(txn, wanted, before, include_timestamp).row(txn, key)
+        key = as_row(row)
+        request = _request(
+            columns, timestamp, include_timestamp, time_range, versions, filter, filter_params
+        )
+        return self._runner.read(lambda txn: self._view(txn, request).row(key))
+
+    def row_pages(
+        self,
+        row: Text,
+        columns: Sequence[Text] | None = None,
+        timestamp: int | None = None,
+        include_timestamp: bool = False,
+        *,
+        page_size: int = 1000,
+        after: Text | None = None,
+        reverse: bool = False,
+        time_range: TimeRange = None,
+        versions: int | None = None,
+        filter: Text | None = None,
+        filter_params: Sequence[Any] | None = None,
+    ) -> Iterator[Row]:
+        """`row` for a very wide one: lazily, in dicts of `page_size` columns.
+
+        To resume, give the last column of a page as `after`. With `reverse`, columns descend.
+        """
+        key, size = as_row(row), as_integer(page_size, "page_size", 1)
+        mark = None if after is None else as_bytes(after, "after")
+        request = _request(
+            columns, timestamp, include_timestamp, time_range, versions, filter, filter_params
+        )
+        return self._runner.stream(
+            lambda txn: self._view(txn, request).pages(key, size, mark, bool(reverse))
         )
 
     def rows(
@@ -92,17 +153,20 @@ class WideTable:
         columns: Sequence[Text] | None = None,
         timestamp: int | None = None,
         include_timestamp: bool = False,
+        *,
+        time_range: TimeRange = None,
+        versions: int | None = None,
+        filter: Text | None = None,
+        filter_params: Sequence[Any] | None = None,
     ) -> list[tuple[bytes, Row]]:
         """Those of the rows that have anything to show, in the order given, from one snapshot."""
         if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
-            raise WrongType(f"rows is a list of row keys, not {rows!r:.80}")
-        keys, wanted, before = list(map(as_row, rows)), as_columns(columns), as_timestamp(timestamp)
-
-        def read(txn: Transaction) -> list[tuple[bytes, Row]]:
-            view = self._view(txn, wanted, before, include_timestamp)
-            return [(key, found) for key in keys if (found := view.row(txn, key))]
-
-        return self._runner.read(read)
+            raise WrongType(f"rows is a list of row keys, not {brief(rows)}")
+        keys = list(map(as_row, rows))
+        request = _request(
+            columns, timestamp, include_timestamp, time_range, versions, filter, filter_params
+        )
+        return self._runner.read(lambda txn: list(self._view(txn, request).rows(keys)))
 
     def cells(
         self,
@@ -111,15 +175,18 @@ class WideTable:
         versions: int | None = None,
         timestamp: int | None = None,
         include_timestamp: bool = False,
+        *,
+        time_range: TimeRange = None,
     ) -> list[Any]:
         """The versions of one column, newest first."""
-        key, name, before = as_row(row), as_bytes(column, "a column"), as_timestamp(timestamp)
-        most = as_count(versions, "versions")
+        key, name = as_row(row), as_bytes(column, "a column")
+        most = as_count(versions, "versions") or ALL_VERSIONS
+        window = Window(*as_time_range(time_range, timestamp), most)
 
         def read(txn: Transaction) -> list[Any]:
             family, qualifier = self._open(txn, SELECT).one_column(name)
-            found = cells.versions(txn, family, key, qualifier, before, most or family.max_versions)
-            return [(value, at) if include_timestamp else value for _, _, at, value in found]
+            found = Walk(txn, family, window).column(key, qualifier)
+            return [(value, at) if include_timestamp else value for _, _, _, at, value in found]
 
         return self._runner.read(read)
 
@@ -137,6 +204,10 @@ class WideTable:
         limit: int | None = None,
         sorted_columns: bool = False,
         reverse: bool = False,
+        *,
+        time_range: TimeRange = None,
+        versions: int | None = None,
+        filter_params: Sequence[Any] | None = None,
     ) -> Iterator[tuple[bytes, Row]]:
         """The rows from `row_start` up to but not including `row_stop`, lazily.
 
@@ -144,11 +215,6 @@ class WideTable:
         of that many columns, and `limit` then counts parts. Reads size themselves, whatever
         `batch_size` says.
         """
-        if filter is not None:
-            raise Unsupported(
-                "scan's filter is not supported; use columns or a row range, or query the table "
-                "with SQL"
-            )
         reverse = bool(reverse)
         if row_prefix is None:
             start = b"" if row_start is None else as_bytes(row_start, "row_start")
@@ -158,13 +224,22 @@ class WideTable:
             span = open_bytes(as_bytes(row_prefix, "row_prefix"))
         else:
             raise WrongType("row_prefix cannot be combined with row_start or row_stop")
-        wanted, before = as_columns(columns), as_timestamp(timestamp)
+        request = _request(
+            columns,
+            timestamp,
+            include_timestamp,
+            time_range,
+            versions,
+            filter,
+            filter_params,
+            reverse,
+        )
         part_size, most = as_count(scan_batching, "scan_batching"), as_count(limit, "limit")
         as_integer(batch_size, "batch_size", 1)
 
         def read(txn: Transaction) -> Iterator[tuple[bytes, Row]]:
-            view = self._view(txn, wanted, before, include_timestamp)
-            found = islice(view.scan(txn, span, reverse, part_size), most)
+            view = self._view(txn, request)
+            found = islice(view.scan(span, reverse, part_size), most)
             return ((key, OrderedDict(row)) for key, row in found) if sorted_columns else found
 
         return self._runner.stream(read)
@@ -176,7 +251,11 @@ class WideTable:
     ) -> None:
         """Add a version of each column in `data`. Without a timestamp it is always the newest."""
         puts, at = [Put(row, data)], as_timestamp(timestamp)
-        self._runner.write(lambda txn: batch.put(txn, self.namespace, self.name, puts, at))
+
+        def write(txn: Transaction) -> None:
+            cells.put(txn, mutations.new_cells(self._open(txn, INSERT, UPDATE), puts), at)
+
+        self._runner.write(write)
 
     def delete(
         self,
@@ -186,8 +265,30 @@ class WideTable:
         wal: bool = True,
     ) -> None:
         """Delete a row, or some of its families ("family") and columns ("family:qualifier")."""
-        deletes, until = [Delete(row, columns)], as_timestamp(timestamp)
-        self._runner.write(lambda txn: batch.delete(txn, self.namespace, self.name, deletes, until))
+        self._apply([Delete(row, columns)], as_timestamp(timestamp))
+
+    def delete_version(self, row: Text, column: Text, timestamp: int | None = None) -> None:
+        """Delete the one version of a column at `timestamp`, or else its newest."""
+        self._apply([DeleteVersion(row, column, timestamp)], None)
+
+    def mutate_row(
+        self,
+        row: Text,
+        put: Mapping[Any, Text] | None = None,
+        delete: Deletes = None,
+        timestamp: int | None = None,
+    ) -> None:
+        """Delete and then put, atomically.
+
+        `delete` is True for the row, or lists families, columns and (column, timestamp) pairs.
+        """
+        self._apply(mutations.of_row(as_row(row), put, delete), as_timestamp(timestamp))
+
+    def append(self, row: Text, data: Mapping[Any, Text]) -> dict[bytes, bytes]:
+        """Add to the end of each column's newest value atomically, and return the new values."""
+        return self._runner.write(
+            lambda txn: mutations.append(txn, self._open(txn, *_READ_AND_PUT), Put(row, data))
+        )
 
     def batch(
         self,
@@ -197,18 +298,57 @@ class WideTable:
         wal: bool = True,
     ) -> Batch:
         """`batch_size` sends whenever that many columns have been collected."""
-        return Batch(self._runner, self.namespace, self.name, timestamp, batch_size, transaction)
+        return Batch(self._apply, timestamp, batch_size, transaction)
+
+    # Conditional writes say whether they were made. A `value` of None means an absent column.
+
+    def check_and_put(
+        self,
+        row: Text,
+        column: Text,
+        value: Text | None,
+        data: Mapping[Any, Text],
+        timestamp: int | None = None,
+    ) -> bool:
+        """`put`, if the newest value of `column` is `value`."""
+        return self._apply_if(row, column, "=", value, [Put(row, data)], timestamp)
+
+    def check_and_delete(
+        self,
+        row: Text,
+        column: Text,
+        value: Text | None,
+        columns: Sequence[Text] | None = None,
+        timestamp: int | None = None,
+    ) -> bool:
+        """`delete`, if the newest value of `column` is `value`."""
+        return self._apply_if(row, column, "=", value, [Delete(row, columns)], timestamp)
+
+    def check_and_mutate(
+        self,
+        row: Text,
+        column: Text,
+        op: str,
+        value: Text | None,
+        put: Mapping[Any, Text] | None = None,
+        delete: Deletes = None,
+        timestamp: int | None = None,
+    ) -> bool:
+        """`mutate_row`, if the newest value of `column` is `op` `value`, such as "<" b"5"."""
+        return self._apply_if(row, column, op, value, mutations.of_row(row, put, delete), timestamp)
 
     # Counters are columns that hold a signed big-endian integer of 8 bytes.
 
     def counter_get(self, row: Text, column: Text) -> int:
         """The counter's value. A missing counter is created, as 0."""
         found = self.cells(row, column, versions=1)
-        return _count(found[0], column) if found else self.counter_inc(row, column, 0)
+        if not found:
+            return self.counter_inc(row, column, 0)
+        return mutations.count_in(found[0], as_bytes(column, "a column"))
 
     def counter_set(self, row: Text, column: Text, value: int = 0) -> None:
-        count = as_integer(value, "a counter's value", _COUNTS[0], _COUNTS[-1])
-        self.put(row, {as_bytes(column, "a column"): count.to_bytes(_COUNTER_BYTES, signed=True)})
+        count = as_integer(value, "a counter's value", COUNTS[0], COUNTS[-1])
+        self.put(row, {as_bytes(column, "a column"): mutations.counter(count)})
 
     def counter_inc(self, row: Text, column: Text, value: int = 1) -> int:
         """Add to a counter atomically, and return its new value. A missing one starts at 0."""
@@ -219,38 +359,64 @@ class WideTable:
 
     def _add(self, row: Text, column: Text, step: int) -> int:
         key, name = as_row(row), as_bytes(column, "a column")
+        return self._runner.write(
+            lambda txn: mutations.add(txn, self._open(txn, *_READ_AND_PUT), key, name, step)
+        )
 
-        def add(txn: Transaction) -> int:
-            family, qualifier = self._open(txn, SELECT, INSERT, UPDATE).one_column(name)
-            found = cells.versions(txn, family, key, qualifier, None, 1)
-            count = step + (_count(found[0][3], name) if found else 0)
-            if count not in _COUNTS:
-                raise ConstraintViolation(
-                    f"the counter {shown(name)} would not fit in 64 bits, so it was not changed"
-                )
-            stored = count.to_bytes(_COUNTER_BYTES, signed=True)
-            cells.put(txn, [(family, key, qualifier, stored)], None)
-            return count
+    def _apply(self, changes: Sequence[Mutation], timestamp: int | None) -> None:
+        def write(txn: Transaction) -> None:
+            table = self._open(txn, *mutations.needs(changes))
+            for step in mutations.plan(txn, table, changes, timestamp):
+                step()
 
-        return self._runner.write(add)
+        self._runner.write(write)
+
+    def _apply_if(
+        self, row: Text, column: Text, op: str, value: Any, changes: list[Mutation], timestamp: Any
+    ) -> bool:
+        key, name, at = as_row(row), as_bytes(column, "a column"), as_timestamp(timestamp)
+        holds = mutations.condition(op, value)
+
+        def write(txn: Transaction) -> bool:
+            table = self._open(txn, SELECT, *mutations.needs(changes))
+            steps = list(mutations.plan(txn, table, changes, at))  # A bad one fails either way.
+            family, qualifier = table.one_column(name)
+            if not holds(mutations.newest(txn, family, key, qualifier)):
+                return False
+            for step in steps:
+                step()
+            return True
+
+        return self._runner.write(write)
+
+    def _define(self, change: Callable[[Transaction, Families], None]) -> None:
+        self._runner.write(lambda txn: change(txn, self._open(txn, DEFINE)))
 
     def _open(self, txn: Transaction, *needs: Privilege) -> Families:
         return lookup(txn, self.namespace, self.name, *needs)
 
-    def _view(
-        self, txn: Transaction, columns: list[bytes] | None, before: int | None, timestamps: bool
-    ) -> View:
-        return View(self._open(txn, SELECT).select(columns), before, timestamps)
+    def _view(self, txn: Transaction, request: Request) -> View:
+        return View(txn, self._open(txn, SELECT), request)
+
+
+def _request(
+    columns: Any,
+    timestamp: Any,
+    with_timestamps: bool,
+    time_range: Any,
+    versions: Any,
+    filter: Any,
+    params: Any,
+    reverse: bool = False,
+) -> Request:
+    return Request(
+        as_columns(columns),
+        *as_time_range(time_range, timestamp),
+        as_count(versions, "versions"),
+        with_timestamps,
+        None if filter is None and params is None else compile_filter(filter, params, reverse),
+    )
 
 
 def _step(value: int) -> int:
-    return as_integer(value, "a counter's step", _COUNTS[0], _COUNTS[-1])
-
-
-def _count(stored: bytes, column: Text) -> int:
-    if len(stored) != _COUNTER_BYTES:
-        raise ConstraintViolation(
-            f"{shown(as_bytes(column, 'a column'))} holds {len(stored)} bytes, so it is not a "
-            "counter. It was not changed; counter_set makes it one."
-        )
-    return int.from_bytes(stored, signed=True)
+    return as_integer(value, "a counter's step", COUNTS[0], COUNTS[-1])

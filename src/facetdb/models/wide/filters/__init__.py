@@ -1,0 +1,1 @@
+"""HBase's filter language: `syntax` reads it, `vocabulary` has each filter, `sieves` joins them."""
