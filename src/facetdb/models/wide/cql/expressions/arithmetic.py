@@ -28,7 +28,14 @@ from facetdb.models.wide.cql.types import (
 )
 from facetdb.models.wide.cql.types.base import Convert
 from facetdb.models.wide.cql.types.composites import same
-from facetdb.models.wide.cql.types.numbers import EXACT, MAX_DIGITS, Floating, Integer, scale_of
+from facetdb.models.wide.cql.types.numbers import (
+    EXACT,
+    MAX_DIGITS,
+    Floating,
+    Integer,
+    scale_of,
+    scaled_as_double,
+)
 
 NUMBERS: tuple[Type, ...] = (
     *(TINYINT, SMALLINT, INT, BIGINT, COUNTER, VARINT),
@@ -72,7 +79,7 @@ def divide_at(dividend: Decimal, divisor: Decimal, scale: int, rounding: str) ->
         raise OverflowError
     # Rounded this way, with digits to spare, it rounds again as the exact quotient would.
     close = Context(max(digits, 1), ROUND_05UP, MIN_EMIN, MAX_EMAX).divide(dividend, divisor)
-    return close.quantize(Decimal((0, (1,), -scale)), rounding, EXACT)
+    return _at_scale(close, scale, rounding)
 
 
 def fitted(type: Type) -> Convert:
@@ -80,6 +87,10 @@ def fitted(type: Type) -> Convert:
     if isinstance(type, Integer):
         return type.wrapped
     return type.nearest if isinstance(type, Floating) else partial(_within_limits, type)
+
+
+def _at_scale(value: Decimal, scale: int, rounding: str) -> Decimal:
+    return value.quantize(Decimal((0, (1,), -scale)), rounding, EXACT)
 
 
 def _within_limits(type: Any, value: Any) -> Any:
@@ -114,9 +125,12 @@ def _divide_decimals(dividend: Decimal, divisor: Decimal) -> Decimal:
 
 
 def _remainder_of_decimals(dividend: Decimal, divisor: Decimal) -> Decimal:
+    """Java's scale for it follows from that of the whole quotient."""
     if not divisor:
         raise ZeroDivisionError
-    return ROUNDED.remainder(dividend, divisor)
+    whole, wanted = ROUNDED.divide_int(dividend, divisor), scale_of(dividend) - scale_of(divisor)
+    scale = max(scale_of(whole.normalize(EXACT)), wanted) if whole else wanted
+    return ROUNDED.subtract(dividend, EXACT.multiply(_at_scale(whole, scale, ROUND_05UP), divisor))
 
 
 _OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
@@ -146,10 +160,16 @@ def _common_type(left: Type, right: Type) -> Type:
     return BIGINT if wide is COUNTER else wide
 
 
+def _promotion(source: Type, target: Type) -> Convert:
+    if target is DECIMAL and isinstance(source, Integer):
+        return scaled_as_double
+    return converter(source, target) if _family(target) else same
+
+
 def _operation(sign: str, left: Type, right: Type) -> Function:
     result = _common_type(left, right)
     calculate, fit = _OPERATORS[sign][_family(result)], fitted(result)
-    first, second = (converter(each, result) if _family(result) else same for each in (left, right))
+    first, second = _promotion(left, result), _promotion(right, result)
     return Function((left, right), result, lambda a, b: fit(calculate(first(a), second(b))))
 
 

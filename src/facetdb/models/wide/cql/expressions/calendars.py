@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from facetdb.core.scalars import DAY
+from facetdb.core.scalars import DAY, split_units
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.expressions.functions import Function, define
@@ -78,7 +78,8 @@ def _moment_of_timeuuid(value: bytes) -> int:
 
 
 def _date_of(moment: int) -> int:
-    return DATE.checked(moment // DAY_MS)
+    """Cassandra rounds towards 1970, so an earlier moment has the date of the next midnight."""
+    return DATE.checked(split_units(moment, DAY_MS)[0])
 
 
 _MOMENTS: dict[Type, Convert] = {

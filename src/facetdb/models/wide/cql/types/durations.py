@@ -51,17 +51,18 @@ class Duration(Spelled):
     code = 0x15
     """Before version 5 of the protocol it is a custom type, named by its Java class."""
 
-    def to_python(self, value: Parts) -> scalars.Duration:  # type: ignore[override]
+    def to_python(self, value: Parts) -> scalars.Duration:
         return scalars.Duration(*value)
 
-    def to_sql(self, value: Parts) -> scalars.Duration:  # type: ignore[override]
+    def to_sql(self, value: Parts) -> scalars.Duration:
         return scalars.Duration(value[0], value[1], split_units(value[2], 1000)[0] * 1000)
 
     def encode(self, value: Parts) -> bytes:
         return b"".join(map(_vint, value))
 
     def decode(self, raw: bytes) -> Parts:
-        parts, at = [], 0
+        parts: list[int] = []
+        at = 0
         while at < len(raw) and len(parts) < 3:
             extra = 8 - (raw[at] ^ 0xFF).bit_length()
             folded = int.from_bytes(raw[at : at + extra + 1]) & (1 << _vint_bits(extra)) - 1

@@ -177,8 +177,8 @@ class Floating(Number):
 
     def _shortest(self, value: float) -> str:
         """In scientific notation, with at least one digit after the point."""
-        digits = len(repr(abs(value)).partition("e")[0].replace(".", "").strip("0"))
-        return format(Decimal(repr(value)), "e") if digits > 2 else f"{value:.1e}"
+        text = format(Decimal(repr(value)).normalize(EXACT), "e")
+        return text if "." in text else f"{value:.1e}"
 
 
 class Single(Floating):
@@ -241,11 +241,13 @@ class Decimals(Number):
         if isinstance(parsed, str):
             return self.read(parsed)
         exact = self.from_python(parsed)
-        if is_integer(parsed):
-            return exact
-        # Cassandra reads a fraction as a double. We take that scale, unless digits would be lost.
-        as_double = Decimal(DOUBLE.spell(float(exact)))
-        return as_double if as_double == exact else exact
+        return exact if is_integer(parsed) else scaled_as_double(exact)
+
+
+def scaled_as_double(exact: int | Decimal) -> Decimal:
+    """Where Cassandra passes a number through a double, we take that scale but lose no digits."""
+    passed = Decimal(DOUBLE.spell(float(exact)))
+    return passed if passed == exact else Decimal(exact)
 
 
 def read_integer(text: str) -> int:

@@ -117,7 +117,7 @@ def _datetime(value: int) -> datetime | int:
 class Timestamp(_Counted):
     name, code, column_type = "timestamp", 0x0B, columns.TIMESTAMPTZ
     to_python = staticmethod(_datetime)
-    to_sql = _Counted._for_sql  # type: ignore[assignment]
+    to_sql = _Counted._for_sql
 
     def read(self, text: str) -> int:
         if _NUMBER.fullmatch(text):
@@ -161,9 +161,9 @@ class Date(_Counted):
     name, code, column_type = "date", 0x11, columns.DATE
     low, high = -_DATE_ZERO, _DATE_ZERO
     to_python = staticmethod(_date)
-    to_sql = _Counted._for_sql  # type: ignore[assignment]
+    to_sql = _Counted._for_sql
 
-    def encode(self, value: int) -> bytes:  # type: ignore[override]
+    def encode(self, value: int) -> bytes:
         return _UNSIGNED.pack(value + _DATE_ZERO)
 
     def decode(self, raw: bytes) -> int:
