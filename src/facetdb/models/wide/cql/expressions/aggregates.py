@@ -105,7 +105,7 @@ class _FloatMean(_FloatSum):
     def result(self) -> Any:
         count, total = self.count or 1, self.sum()
         if self.huge and math.isfinite(total):
-            return fitted(self.type)((self.huge + Fraction(total)) / count)
+            return fitted(self.type)(float((self.huge + Fraction(total)) / count))
         return fitted(self.type)(total / count)
 
 

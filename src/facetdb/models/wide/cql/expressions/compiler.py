@@ -64,6 +64,10 @@ def compile_term(expression: Expression, type: Type, name: str, scope: Scope) ->
 
 
 class Compiler(Inference):
+    selecting = False
+    _markers = 0
+    """How many it has compiled."""
+
     def compile(self, node: Expression, type: Type, name: str) -> Compiled:
         """What gives its value as a `type`. `name` is for a marker that has none."""
         node = unwrapped(node, type)
@@ -80,6 +84,7 @@ class Compiler(Inference):
                 return Compiled(lambda run, row=None: read(run.literals[at]))
             case tree.Marker(at, _):
                 self.scope.declare(node, name, type)
+                self._markers += 1
                 return Compiled(lambda run, row=None: run.values[at])
             case tree.Items() | tree.Pairs():
                 return self._literal(node, type, name)
@@ -100,40 +105,34 @@ class Compiler(Inference):
         whole = f"system.{_OPERATOR_NAMES.get(called, called).replace(' ', '_')}"
         arguments = []
         for at, (operand, type) in enumerate(zip(operands, function.parameters, strict=True)):
-            arguments.append(self.compile(operand, type, self.inner(f"arg{at}({whole})", name)))
+            arguments.append(self.compile(operand, type, self._inner(f"arg{at}({whole})", name)))
         return function.result, _call(called, function, arguments)
 
     def aggregate(self, name: str, function: Function, operand: Expression) -> Compiled:
         raise Invalid(f"the aggregate {name} can be used only in what a SELECT selects")
 
-    def inner(self, part: str, whole: str) -> str:
+    def _inner(self, part: str, whole: str) -> str:
         """What to call a marker that is part of something."""
-        return part
-
-    def present(self, items: list[Any], type: Type) -> None:
-        """Refuse nulls among the parts of a collection."""
-        if None in items:
-            raise Invalid(f"a {type.name} cannot hold null")
+        return whole if self.selecting else part
 
     def _literal(self, node: tree.Items | tree.Pairs, type: Type, name: str) -> Compiled:
         inner = parts(node, type)
         if inner is None:
             shape = "{...: ...}" if isinstance(node, tree.Pairs) else "...".join(node.brackets)
             raise Invalid(f"this {shape} is not a value of the type {type}")
-        compiled = []
+        compiled, markers = [], self._markers
         for at, (part, member) in enumerate(inner):
-            compiled.append(self.compile(part, member, self.inner(_part(type, name, at), name)))
-        evaluators, present = [each.evaluate for each in compiled], self.present
+            compiled.append(self.compile(part, member, self._inner(_part(type, name, at), name)))
+        if self._markers > markers and isinstance(type, Collection) and not self.selecting:
+            raise Invalid(f"a {type.name} cannot hold a bind marker; bind the whole {type.name}")
+        evaluators = [each.evaluate for each in compiled]
+        nullable = not isinstance(type, Collection) or (self.selecting and type.name == "list")
 
         def evaluate(run: Run, row: Any = None) -> Any:
             items = [each(run, row) for each in evaluators]
-            if UNSET in items:
-                raise Invalid(f"a part of a value of the type {type} cannot be unset")
-            if not isinstance(type, Collection):
-                return tuple(items)
-            present(items, type)
-            pairs = type.name == "map"
-            return type.of(zip(items[::2], items[1::2], strict=True) if pairs else items)
+            if not nullable and None in items:
+                raise Invalid(f"a {type.name} cannot hold null")
+            return _assembled(type, items)
 
         if all(each.constant for each in compiled):
             return fixed(evaluate(_NO_RUN))
@@ -155,6 +154,16 @@ def failure(name: str, function: Function, error: ArithmeticError) -> FunctionFa
         cause = "the result has too many digits"
     types = tuple(map(str, function.parameters))
     return FunctionFailed(f"{label(name)} failed: {cause}", _OPERATOR_NAMES.get(name, name), types)
+
+
+def _assembled(type: Type, items: list[Any]) -> tuple[Any, ...]:
+    if UNSET in items:
+        if not (type.name == "udt" and type.multicell):
+            raise Invalid(f"a part of a value of the type {type} cannot be unset")
+        items = [None if item is UNSET else item for item in items]
+    if not isinstance(type, Collection):
+        return tuple(items)
+    return type.of(zip(items[::2], items[1::2], strict=True) if type.name == "map" else items)
 
 
 def _call(name: str, function: Function, arguments: Sequence[Compiled]) -> Compiled:
@@ -219,9 +228,7 @@ def _lifted(read: Convert, at: int, name: str) -> Term:
 def _part(type: Type, name: str, at: int) -> str:
     if type.name == "udt":
         return f"{name}.{type.fields[at]}"
-    if type.name == "tuple":
-        return f"{name}[{at}]"
-    return f"key({name})" if type.name == "map" and at % 2 == 0 else f"value({name})"
+    return f"{name}[{at}]" if type.name == "tuple" else name
 
 
 def _about(name: str, error: Invalid) -> Invalid:

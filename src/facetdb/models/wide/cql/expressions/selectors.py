@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid
@@ -41,6 +40,8 @@ class Aggregate(NamedTuple):
 class Selectors(Compiler):
     """The selectors of one statement. It notes the columns and the aggregates that they use."""
 
+    selecting = True
+
     def __init__(self, table: Table, scope: Scope) -> None:
         super().__init__(scope)
         self.table = table
@@ -61,7 +62,7 @@ class Selectors(Compiler):
                 return self._part_type(node)
             case tree.Call((None, name), _) if name in STAMPS:
                 unit = INT if name == "ttl" else BIGINT
-                several = name != "maxwritetime" and self._has_cells(self._stamped(node))
+                several = self._type(self._stamped(node)).multicell and name != "maxwritetime"
                 return list_of(unit, True) if several else unit
             case tree.Cast(value, _):
                 self._type(value)
@@ -93,13 +94,6 @@ class Selectors(Compiler):
         if len(self.aggregates) > before:
             raise Invalid(f"the argument of {name} cannot be another aggregate")
         return self._slot_for(Aggregate(name, function, compiled.evaluate))
-
-    def inner(self, part: str, whole: str) -> str:
-        return whole
-
-    def present(self, items: list[Any], type: Type) -> None:
-        if type.name != "list":
-            super().present(items, type)
 
     def _type(self, node: Expression) -> Type:
         type = self.known(node)
@@ -147,8 +141,8 @@ class Selectors(Compiler):
             return lambda run, value: at if at < len(value) and value[at] is not None else None
         ends = (node.key, node.key) if isinstance(node, tree.Element) else (node.low, node.high)
         low, high = (end and self._bound(end, type, name_of(node.of, self)) for end in ends)
-        term, key_of = type.members[0].term, itemgetter(0)
-        key = (lambda pair: term(key_of(pair))) if type.name == "map" else term
+        term = type.members[0].term
+        key = (lambda pair: term(pair[0])) if type.name == "map" else term
 
         def locate(run: Run, value: Any) -> int | slice | None:
             start = bisect_left(value, low(run), key=key) if low else 0
@@ -184,9 +178,6 @@ class Selectors(Compiler):
         if self.table.column(root.name).is_key:
             raise Invalid(f"{root.name} is in the primary key, and so has no {call.function}")
         return argument
-
-    def _has_cells(self, node: Expression) -> bool:
-        return self._type(node).multicell
 
     def _stamps(self, node: Expression) -> Selector:
         """What gives a stamp, None, or for several cells a tuple that is parallel to the value."""
