@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 import facetdb
-from tests import clusters, servers
+from tests import clusters, rings, servers
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +32,16 @@ def ours(target):
 def real_redis(tmp_path):
     with servers.redis_server(tmp_path) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def cassandra_port():
+    """Of a real node. Tests that use it share `xdist_group("cassandra")`, so that one is started.
+
+    CASSANDRA_PORT names a node that is already running on loopback.
+    """
+    if port := os.environ.get("CASSANDRA_PORT"):
+        yield int(port)
+        return
+    with rings.Ring() as ring:
+        yield ring.port

@@ -8,6 +8,7 @@ asked for: the server's own never run backwards, even between plain and conditio
 
 import io
 import struct
+import time
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -33,6 +34,7 @@ CODES = {
     0x2500: "Unprepared",
 }
 MAX_PAGES = 500
+INDEX_SECONDS = 10
 
 
 class Raw(bytes):
@@ -100,7 +102,7 @@ class Client:
         return True, prepared.query_id, [_bytes(next(kinds, None), value) for value in values]
 
     def _fetch(self, message, lines):
-        result = self._send(message)
+        result = self._send_patiently(message)
         if result.kind != protocol.RESULT_KIND_ROWS:
             lines.append(_outcome(result))
             return
@@ -114,17 +116,29 @@ class Client:
             message.paging_state = result.paging_state
             result = self._send(message)
 
+    def _send_patiently(self, message):
+        """Cassandra builds an index in the background, and fails its reads until that is done."""
+        give_up = time.monotonic() + INDEX_SECONDS
+        while True:
+            try:
+                return self._send(message)
+            except Refused:
+                if "INDEX_NOT_AVAILABLE" not in self.complaint or time.monotonic() > give_up:
+                    raise
+            time.sleep(0.02)
+
     def _send(self, message):
         reply = Future()
         with self.connection.lock:
             stream = self.connection.get_request_id()
-        self.connection.send_msg(message, stream, reply.set_result, decoder=_Raw.decode_message)
+        self.connection.send_msg(message, stream, reply.set_result, decoder=_decode)
         result = reply.result(timeout=120)
+        if isinstance(result, Exception):
+            raise result
+        [result] = result
         if isinstance(result, protocol.ErrorMessage):
             self.complaint = result.message
             raise Refused(CODES.get(result.code, result.code))
-        if isinstance(result, Exception):
-            raise result
         return result
 
 
@@ -139,6 +153,11 @@ class _Raw(protocol._ProtocolHandler):
     message_types_by_opcode = protocol._ProtocolHandler.message_types_by_opcode | {
         _RawResult.opcode: _RawResult
     }
+
+
+def _decode(*frame):
+    """In a list, or the driver would drop the connection at the sight of a protocol error."""
+    return [_Raw.decode_message(*frame)]
 
 
 def _message(prepared, statement, values, **options):
@@ -182,7 +201,7 @@ def _type(kind):
 
 def _cell(column, data):
     name, kind = column
-    return _value(kind, data, _TICKING if name.startswith("ttl(") else _SCALARS)
+    return _value(kind, data, _BLURRED.get(name.partition("(")[0], _SCALARS))
 
 
 def _value(kind, data, scalars):
@@ -219,6 +238,10 @@ def _timestamp(data):
     return moment.isoformat(timespec="milliseconds")
 
 
+def _write_time(data):
+    return "now" if 10**15 < _integer(data) < 10**16 else str(_integer(data))
+
+
 def _float(data):
     [number] = struct.unpack(">f", data)
     shorter = (float(f"{number:.{digits}g}") for digits in range(1, 10))
@@ -233,5 +256,10 @@ _SCALARS = {
     "float": _float,
     "timestamp": _timestamp,
 }
-# A time to live runs down while a test runs, so it is rounded up to hundreds of seconds.
-_TICKING = {"int": lambda data: f"~{-(-_integer(data) // 100) * 100}"}
+# A time to live runs down, so it is rounded up to hundreds of seconds. Nor can two servers' clocks
+# agree on the microsecond of a write.
+_BLURRED = {
+    "ttl": {"int": lambda data: f"~{-(-_integer(data) // 100) * 100}"},
+    "writetime": {"bigint": _write_time},
+    "maxwritetime": {"bigint": _write_time},
+}

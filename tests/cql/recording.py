@@ -117,6 +117,12 @@ def _lines(script):
 
 
 @contextmanager
+def facetdb_port():
+    with facetdb.open(":memory:") as db, db.serve(cql_port=0) as server:
+        yield server.ports["cql"]
+
+
+@contextmanager
 def _server(options):
     if options.port:
         yield options.port
@@ -124,8 +130,8 @@ def _server(options):
         with rings.Ring() as ring:
             yield ring.port
     else:
-        with facetdb.open(":memory:") as db, db.serve(cql_port=0) as server:
-            yield server.ports["cql"]
+        with facetdb_port() as port:
+            yield port
 
 
 def main():
