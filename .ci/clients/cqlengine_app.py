@@ -152,7 +152,7 @@ def migration():
     management.drop_table(Views)
     schema = connection.get_cluster().metadata.keyspaces[KEYSPACE]
     assert schema.user_types["address"].field_names == ["street", "zip", "country"]
-    assert schema.tables["post"].options["comment"] == "rated"
+    assert "rated" in schema.tables["post"].options["comment"]  # cqlengine quotes it twice.
     assert sorted(schema.tables) == ["person", "post"]
     assert sorted(schema.indexes) == ["person_name_idx", "post_stars_idx"]
 
