@@ -41,12 +41,7 @@ _SHARED_BYTES = {
     "uuid": ("timeuuid",),
 }
 """The types whose bytes are also values of another, which therefore takes them."""
-_PREFERRED = {
-    "boolean": types.BOOLEAN,
-    "uuid": types.UUID,
-    "blob": types.BLOB,
-    "duration": types.DURATION,
-}
+_PREFERRED = {"boolean": types.BOOLEAN, "blob": types.BLOB, "duration": types.DURATION}
 
 
 class Fit(IntEnum):
@@ -256,4 +251,6 @@ def _preferred(constant: tree.Constant) -> Type:
     if kind == "float":
         exact = text[-1] in "nNyY" or read_decimal(text) == Decimal(repr(float(text)))
         return types.DOUBLE if exact else types.DECIMAL
+    if kind == "uuid":
+        return types.TIMEUUID if text[14] == "1" else types.UUID
     return _PREFERRED[kind]
