@@ -201,7 +201,8 @@ def _type(kind):
 
 def _cell(column, data):
     name, kind = column
-    return _value(kind, data, _BLURRED.get(name.partition("(")[0], _SCALARS))
+    function, called, _ = name.partition("(")
+    return _value(kind, data, _BLURRED.get(function, _SCALARS) if called else _SCALARS)
 
 
 def _value(kind, data, scalars):
