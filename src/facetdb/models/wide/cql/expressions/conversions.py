@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.expressions.arithmetic import NUMBERS, converter, fitted
 from facetdb.models.wide.cql.expressions.functions import Function, define, generic
+from facetdb.models.wide.cql.schema.tables import Column
+from facetdb.models.wide.cql.storage import layout
 from facetdb.models.wide.cql.types import ASCII, BLOB, COUNTER, DECIMAL, FLOAT, TEXT, Type
 from facetdb.models.wide.cql.types.base import Convert, Spelled
 
-if TYPE_CHECKING:
-    from facetdb.models.wide.cql.schema.tables import Column
-
 
 def token(partition: Sequence[Column]) -> Function:
-    from facetdb.models.wide.cql.storage import layout
-
     def apply(*values: Any) -> int:
-        return layout.token(layout.partition_bytes(tuple(partition), values))
+        return layout.token(layout.partition_bytes(partition, values))
 
     return Function(tuple(column.type for column in partition), types.BIGINT, apply)
 

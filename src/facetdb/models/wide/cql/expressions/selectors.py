@@ -17,6 +17,7 @@ from facetdb.models.wide.cql.expressions.names import counts_rows, name_of
 from facetdb.models.wide.cql.expressions.overloads import STAMPS, Applied
 from facetdb.models.wide.cql.run import UNSET, Run, Scope
 from facetdb.models.wide.cql.schema.tables import Column, Table
+from facetdb.models.wide.cql.storage.rows import Stamp, stamps_of
 from facetdb.models.wide.cql.syntax import tree
 from facetdb.models.wide.cql.syntax.tree import Expression
 from facetdb.models.wide.cql.types import BIGINT, INT, Type, list_of
@@ -181,8 +182,6 @@ class Selectors(Compiler):
 
     def _stamps(self, node: Expression) -> Selector:
         """What gives a stamp, None, or for several cells a tuple that is parallel to the value."""
-        from facetdb.models.wide.cql.storage.rows import stamps_of
-
         if not isinstance(node, Within):
             column = self._read(tree.Name(str(node[0])))
             return lambda run, row: None if row[column.slot] is None else stamps_of(row, column)
@@ -216,9 +215,9 @@ class Selectors(Compiler):
 _COUNT: Any = GENERICS["count"](BIGINT)
 
 
-def _time_written(run: Run, stamp: Any) -> int | None:
+def _time_written(run: Run, stamp: Stamp | None) -> int | None:
     return None if stamp is None else stamp.timestamp
 
 
-def _time_left(run: Run, stamp: Any) -> int | None:
+def _time_left(run: Run, stamp: Stamp | None) -> int | None:
     return None if stamp is None or not stamp.until else stamp.until - run.txn.now // 1000
