@@ -34,6 +34,10 @@ class Running(NamedTuple):
         return f"bolt://127.0.0.1:{self.ports['bolt']}"
 
     @property
+    def cql_port(self):
+        return self.ports["cassandra"]
+
+    @property
     def postgres_url(self):
         return f"postgresql://owner@127.0.0.1:{self.ports['postgresql']}/facetdb"
 
@@ -53,7 +57,7 @@ def _started(command, **options):
 
 @contextmanager
 def facetdb_server(target, *options):
-    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "postgres")]
+    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "cql", "postgres")]
     command = [sys.executable, "-m", "facetdb", "serve", target, *ports, *options]
     with _started(command, stdout=subprocess.PIPE) as process:
         urls = filter(None, (re.search(r"(\w+)://.*:(\d+)", line) for line in process.stdout))

@@ -38,6 +38,7 @@ T = TypeVar("T")
 
 _MODEL_MODULES = {
     **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
+    "cql": "wide.cql.model",
     "table": "tables.model",
     **dict.fromkeys(("schema", "sequence", "view"), "tables.schemas"),
 }
@@ -101,6 +102,16 @@ class _Models:
     ) -> Result:
         """Run one Cypher statement on the graph. It is stopped after `timeout` seconds."""
         return _cypher()(self._runner, text, params, timeout)
+
+    def cql(
+        self,
+        text: str,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        keyspace: str = "main",
+    ) -> Result:
+        """Run CQL. `params` is a sequence for `?`, or a mapping for `:name`."""
+        return _cql()(self._runner, text, params, keyspace)
 
 
 class Transaction(_Models):
@@ -169,6 +180,7 @@ class Database(_Models):
         redis_port: int | None = None,
         mongo_port: int | None = None,
         bolt_port: int | None = None,
+        cql_port: int | None = None,
         postgres_port: int | None = None,
         sql_memory: int | None = None,
     ) -> Server:
@@ -180,7 +192,7 @@ class Database(_Models):
         from facetdb.server.server import Server
 
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}
-        ports["postgres"] = postgres_port
+        ports |= {"cql": cql_port, "postgres": postgres_port}
         if sql_memory is not None:
             from facetdb.sql.reading.planner import Planners
 
@@ -310,6 +322,13 @@ def _cypher() -> Callable[..., Result]:
     from facetdb.sql.bridge import cypher
 
     return cypher
+
+
+@cache
+def _cql() -> Callable[..., Result]:
+    from facetdb.sql.cql import execute
+
+    return execute
 
 
 @cache

@@ -16,7 +16,7 @@ from typing import Annotated
 import typer
 
 from facetdb.cli import operations
-from facetdb.cli.commands import cypher_command, demo_command, sql_command
+from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
 from facetdb.cli.output import printable
 from facetdb.cli.serve import serve_command
 from facetdb.cli.transfer import export_command, import_command
@@ -35,6 +35,7 @@ app.command("import")(import_command)
 app.command("export")(export_command)
 app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
+app.command("cql")(cql_command)
 app.command("serve")(serve_command)
 app.command("info")(operations.info_command)
 app.command("check")(operations.check_command)

@@ -77,6 +77,28 @@ def cypher_command(
         print("OK", *said or ["nothing changed"], sep=", ", file=sys.stderr)
 
 
+def cql_command(
+    database: Target,
+    text: Annotated[str, typer.Argument(help="The CQL, or - to read it from standard input.")],
+    format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.table,
+    keyspace: Annotated[str, typer.Option(metavar="NAME", help="Until a USE.")] = "main",
+) -> None:
+    """Run CQL on its tables.
+
+    Several statements commit together, and the last one's rows are printed.
+    """
+    from facetdb.models.wide.cql.syntax.tokens import statements, tokenize
+
+    text = sys.stdin.read() if text == "-" else text
+    creates = any(next(tokenize(each)).key == "CREATE" for each in statements(text))
+    with facetdb.open(database, create=creates) as db:
+        result = db.cql(text, keyspace=keyspace)
+    if result.columns:
+        _print_rows(result.columns, result.exact_rows(), format, result.types)
+    else:
+        print("OK", file=sys.stderr)
+
+
 def _print_rows(
     columns: Sequence[str],
     rows: Iterable[Sequence[Any]],

@@ -17,7 +17,8 @@ from facetdb.cli.output import printable, table_lines
 _SWITCH_SECONDS = 0.0005
 """How long a busy thread may keep the interpreter from the loop. Python's default is 5 ms."""
 _OPEN_FILES = 10_240
-_USUAL_PORTS = {"redis_port": 6379, "mongo_port": 27017, "bolt_port": 7687, "postgres_port": 5432}
+_USUAL_PORTS = {"redis_port": 6379, "mongo_port": 27017, "bolt_port": 7687}
+_USUAL_PORTS |= {"cql_port": 9042, "postgres_port": 5432}
 
 
 def _port(title: str, name: str) -> Any:
@@ -30,6 +31,7 @@ def serve_command(
     redis_port: Annotated[int | None, _port("Redis", "redis_port")] = None,
     mongo_port: Annotated[int | None, _port("MongoDB", "mongo_port")] = None,
     bolt_port: Annotated[int | None, _port("Neo4j", "bolt_port")] = None,
+    cql_port: Annotated[int | None, _port("Cassandra", "cql_port")] = None,
     postgres_port: Annotated[int | None, _port("PostgreSQL", "postgres_port")] = None,
     sql_memory: Annotated[
         int | None,
@@ -48,7 +50,7 @@ def serve_command(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     named = {"redis_port": redis_port, "mongo_port": mongo_port, "bolt_port": bolt_port}
-    named["postgres_port"] = postgres_port
+    named |= {"cql_port": cql_port, "postgres_port": postgres_port}
     ports = named if any(port is not None for port in named.values()) else _USUAL_PORTS
     with (
         facetdb.open(database) as db,

@@ -94,7 +94,7 @@ class Source:
     lapses: bool = False
     """Whether `rows` goes by the transaction's time, so that records change without a write.
 
-    Such a key is in `core.expiry` for the first time at which its records change.
+    Such a key is in `core.expiry` for each time at which its records change.
     """
 
     def __str__(self) -> str:

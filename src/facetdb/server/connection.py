@@ -1,7 +1,7 @@
 """One client's socket: bytes to its session, its jobs to the scheduler, and replies back.
 
-A connection has one job out at a time, which keeps its requests in order. Its memory is bounded: no
-request is begun while too much is unsent, and the socket is not read while too much is unanswered.
+A connection has one job out at a time, which keeps its requests in order, unless its session launches
+more. Its memory is bounded: no request is begun while too much is unsent, and the socket is not read while too much is unanswered.
 Both at once would stall a client that sends a whole pipeline before it reads, as redis-py does. So
 what such a client goes on sending is kept in a temporary file.
 """
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
+from facetdb.core.jobs import Job
 from facetdb.server.contract import Peer, Session
 from facetdb.server.scheduler import Scheduler, log
 from facetdb.server.spool import Spool
@@ -41,6 +42,8 @@ class Connection(asyncio.Protocol):
         self._everyone = everyone
         self._timer: asyncio.TimerHandle | None = None
         self._has_job = self._stalled = self._deaf = self._woken = False
+        self._launches, self._launched = False, 0
+        """Whether its session ever launches jobs, and how many of them are out."""
         self._draining = False
         """No more requests will come. Those that have come are answered."""
         self._stopping = False
@@ -76,7 +79,7 @@ class Connection(asyncio.Protocol):
         self._session.interrupt(gently=True)
         if self._closing:
             self._transport.close()
-        elif not (self._has_job or self._stalled):  # One who waits for a key must take no more.
+        elif not (self.has_job or self._stalled):  # One who waits for a key must take no more.
             self._stopping = True
             self._advance()
         return True
@@ -91,7 +94,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._lost, self.descriptor = True, -1
-        if self._has_job:
+        if self.has_job:
             self._session.interrupt()
         else:
             self._end()
@@ -104,6 +107,11 @@ class Connection(asyncio.Protocol):
             self._woken = True
             self._soon(self._on_wake)
 
+    def launch(self, job: Job) -> None:
+        self._launches = True
+        self._launched += 1
+        self._lanes[job.writes].submit(job, self._landed)
+
     def drop(self) -> None:
         self._stopping = True
         self._soon(self._transport.abort)
@@ -115,7 +123,7 @@ class Connection(asyncio.Protocol):
 
     @property
     def has_job(self) -> bool:
-        return self._has_job
+        return self._has_job or self._launched > 0
 
     def _soon(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The server has stopped.
@@ -130,10 +138,23 @@ class Connection(asyncio.Protocol):
         self._has_job = False
         if not sound:
             self._stopping = True
-        if self._lost:
-            self._end()
-        else:
+        if not self._lost:
             self._advance()
+        elif not self._launched:
+            self._end()
+
+    def _landed(self, sound: bool) -> None:
+        """The jobs of one group are answered together, in one write to the socket."""
+        self._launched -= 1
+        self._stopping |= not sound
+        if self._lost:
+            if not self.has_job:
+                self._end()
+        elif not self._launched:
+            self._on_wake()
+        elif not self._woken:
+            self._woken = True
+            self._loop.call_soon(self._on_wake)
 
     def _advance(self) -> None:
         session, transport, job = self._session, self._transport, None
@@ -144,6 +165,8 @@ class Connection(asyncio.Protocol):
                 self._regulate()
             if not self._stopping:
                 job = session.advance(self._stalled)
+            elif self._launches:
+                session.advance(True)  # For the answers to those.
         except Exception:
             log.exception("closing the connection from %s after an error", self.address)
             self._stopping = True
@@ -153,6 +176,8 @@ class Connection(asyncio.Protocol):
         if job is not None:
             self._has_job = True
             self._lanes[job.writes].submit(job, self._job_done)
+        elif self._launched:
+            return
         elif self._stopping or session.finished:
             self._close()
         elif not self._stalled and (self._deaf or self._spool is not None) and not session.backlog:

@@ -3,7 +3,8 @@
 The server does the rest: sockets, threads, transactions, group commit, back-pressure and stopping.
 A session never waits. Whatever needs the database is a `Job`, but for a bounded read of a local
 engine in a transaction of the session's own. While a job is out, the server calls nothing of its
-session but `receive` and `interrupt`, and the job may run on another thread.
+session but `receive` and `interrupt`, and the job may run on another thread. A protocol whose
+requests may overtake each other has its peer `launch` them instead.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,9 @@ class Peer(Protocol):
 
     def wake(self) -> None:
         """Have the session's `advance` called soon."""
+
+    def launch(self, job: Job) -> None:
+        """Only within `advance`: run a job beside any others, and advance again once it is done."""
 
     def drop(self) -> None:
         """Close at once, discarding what is unsent."""

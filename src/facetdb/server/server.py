@@ -14,7 +14,7 @@ from typing import Self
 
 from facetdb.core.runners import Autocommit
 from facetdb.errors import CannotListen, InvalidArgument, UsageError
-from facetdb.server import bolt, mongo, postgres, redis
+from facetdb.server import bolt, cql, mongo, postgres, redis
 from facetdb.server.connection import Connection, spell_address
 from facetdb.server.contract import Service
 from facetdb.server.scheduler import Scheduler
@@ -28,6 +28,7 @@ SERVICES: dict[str, Service] = {
     "redis": redis.SERVICE,
     "mongo": mongo.SERVICE,
     "bolt": bolt.SERVICE,
+    "cql": cql.SERVICE,
     "postgres": postgres.SERVICE,
 }
 
@@ -82,6 +83,12 @@ class Server:
     @property
     def bolt_url(self) -> str:
         return self._url("bolt")
+
+    @property
+    def cql_address(self) -> tuple[str, int]:
+        """The contact point and the port, since Cassandra's drivers take no URL."""
+        host, _, port = self._url("cql").partition("://")[2].rpartition(":")
+        return host.strip("[]"), int(port)
 
     @property
     def postgres_url(self) -> str:

@@ -3,7 +3,8 @@
     the source = Parquet parts, less the keys changed since, plus those keys' records now
 
 The change log says which keys those are, and the transaction adds its own writes, so the mirror
-is never stale. When the changed records grow too many, or no longer fit the parts' types, the
+is never stale. Where cells expire, the schedule of `core.expiry` says which keys time has changed.
+When the changed records grow too many, or no longer fit the parts' types, the
 parts that they touch are written again. A small source has no parts, and is all in memory.
 
 Everything here is derived. Parts are tied to a log position by its random stamp, so those of
@@ -31,6 +32,7 @@ from facetdb.columnar.shapes import (
     spellings_settled,
     take_census,
 )
+from facetdb.core import expiry
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet, Range, merge
 from facetdb.core.records import Rows, Source
@@ -77,6 +79,8 @@ class Mirror:
         self._folder, self._alone = folder, alone
         self._lock = threading.Lock()
         self._latest: tuple[Position, Image] | None = None
+        self._time = 0
+        """That of the transaction for which `_latest` was made."""
         self._save_due = 0.0
 
     def image(self, txn: Transaction, source: Source) -> Image:
@@ -87,6 +91,7 @@ class Mirror:
             own = txn.buffered(*source.span)
             if not own:
                 return image
+            own = source.reach(txn, own)
             return _extend(txn, source, image, own) or self._rebuild(
                 txn, source, image.parts, _union(image.changed, own)
             )
@@ -99,11 +104,13 @@ class Mirror:
         if image is None:
             saved = files.load_manifest(self._folder)
             image = self._rebuild(txn, source, *_salvage(txn, source, saved))
-            self._latest = here, image
+            self._latest, self._time = (here, image), txn.now
             if image.parts or saved:
                 self._save(here, image)
-        elif self._latest is not None and here.follows(self._latest[0]):
-            self._latest = here, image
+        elif self._latest is not None and (
+            here.follows(self._latest[0]) or (here == self._latest[0] and txn.now > self._time)
+        ):
+            self._latest, self._time = (here, image), txn.now
             if image.parts and time.monotonic() >= self._save_due:  # Before the log is trimmed.
                 self._save(here, image)
         return image
@@ -124,7 +131,8 @@ class Mirror:
         changed = KeySet() if position == here else txn.changed_since(position, *source.span)
         if changed is None:
             return None
-        return _extend(txn, source, image, changed) if changed else image
+        changed.update(_lapsed(txn, source, *sorted((self._time, txn.now))))
+        return _extend(txn, source, image, source.reach(txn, changed)) if changed else image
 
     def _rebuild(
         self, txn: Transaction, source: Source, parts: Sequence[Part], changed: KeySet
@@ -172,9 +180,19 @@ def _salvage(
     changed = None if saved is None else txn.changed_since(saved.position, *source.span)
     if saved is None or changed is None or not any(part.intact() for part in saved.parts):
         return (), KeySet((), [source.span])
+    changed.update(_lapsed(txn, source, -1, max(txn.now, txn.store.now())))
+    changed = source.reach(txn, changed)
     changed.update(saved.changed)
     changed.ranges += [span for part, span in _ranges(source, saved.parts) if not part.intact()]
     return [part for part in saved.parts if part.intact()], changed
+
+
+def _lapsed(txn: Transaction, source: Source, after: int, until: int) -> KeySet:
+    """The keys whose records may differ between two times, although nothing wrote them."""
+    if not source.lapses or after == until:
+        return KeySet()
+    due = expiry.keys_due(txn, until, after=after)
+    return KeySet(key for key in due if key.startswith(source.prefix))
 
 
 def _of_parts(source: Source, parts: Sequence[Part]) -> Image:

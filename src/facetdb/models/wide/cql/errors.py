@@ -15,6 +15,10 @@ class BadConfiguration(InvalidArgument):
     """An option of a keyspace, table or index has a value that it cannot have."""
 
 
+class BadRequest(InvalidArgument):
+    """What a driver sent beside the statement breaks the protocol."""
+
+
 class Exists(AlreadyExists):
     def __init__(self, message: str, keyspace: str = "", table: str = "") -> None:
         super().__init__(message)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.syntax.tree import Marker, TypeName
 from facetdb.models.wide.cql.types.base import Type
+
+if TYPE_CHECKING:
+    from facetdb.models.wide.cql.schema.tables import Table
 
 
 class _Unset:
@@ -31,12 +34,20 @@ class Heading(NamedTuple):
 class Scope:
     """One statement's compilation. It learns the type of each marker from where that stands."""
 
-    def __init__(
-        self, resolve: Callable[[TypeName], Type], keyspace: str = "", table: str = ""
-    ) -> None:
-        self.resolve = resolve
-        self.keyspace, self.table = keyspace, table
+    def __init__(self, resolve: Callable[[TypeName], Type], table: Table) -> None:
+        self._resolve, self._table = resolve, table
+        self.names_user_type = False
+        self.keyspace, self.table, self.partition = table.keyspace, table.name, table.partition
         self.variables: dict[int, Heading] = {}
+
+    def resolve(self, name: TypeName) -> Type:
+        type = self._resolve(name)
+        self.names_user_type |= type.contains(lambda part: part.name == "udt")
+        return type
+
+    def aside(self) -> Scope:
+        """For markers that are not the statement's own."""
+        return Scope(self._resolve, self._table)
 
     def declare(self, marker: Marker, name: str, type: Type) -> None:
         """`name` is what the marker is called unless it has a name of its own."""
@@ -58,3 +69,14 @@ class Run:
 
 Term = Callable[[Run], Any]
 """Gives a value, None or `UNSET`."""
+
+
+class Options(NamedTuple):
+    """What a driver sends beside a statement."""
+
+    timestamp: int | None = None
+    """For the writes that name none."""
+    page_size: int | None = None
+    paging_state: bytes | None = None
+    address: tuple[str, int] = ("127.0.0.1", 9042)
+    """Where the client connected, which system.local tells it."""

@@ -88,6 +88,7 @@ class Table:
         self.clustering = tuple(column for column in every if column.kind == "clustering")
         self.key = self.partition + self.clustering
         others = sorted(every[len(self.key) :], key=lambda column: column.name.encode())
+        self.others = tuple(others)
         self.statics = tuple(column for column in others if column.kind == "static")
         self.regulars = tuple(column for column in others if column.kind == "regular")
         self.columns = self.key + self.statics + self.regulars

@@ -1,0 +1,201 @@
+"""The way in: a text is prepared once, planned for each version of its tables, and run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.transaction import Transaction
+from facetdb.errors import AccessDenied, Error
+from facetdb.models.wide.cql import system
+from facetdb.models.wide.cql.errors import Invalid
+from facetdb.models.wide.cql.results import KeyspaceSet, Outcome
+from facetdb.models.wide.cql.run import Heading, Options, Run, Scope, Term
+from facetdb.models.wide.cql.running import batches
+from facetdb.models.wide.cql.running.changes import ChangePlan, Write, compile_timestamp
+from facetdb.models.wide.cql.running.selects import SelectPlan
+from facetdb.models.wide.cql.schema import keyspaces, tables
+from facetdb.models.wide.cql.schema.tables import Table
+from facetdb.models.wide.cql.storage.reader import Listed, Reader
+from facetdb.models.wide.cql.syntax import tokens, tree
+from facetdb.models.wide.cql.syntax.parser import Parsed, parse
+
+MAX_TEXT = 16 << 20
+NO_OPTIONS = Options()
+
+Bind = Callable[[Sequence[Heading]], Sequence[Any]]
+"""Makes the bound values, given the markers' names and types."""
+
+_CACHED_TEXT, _CACHED_SHAPES = 20_000, 2000
+_NEEDS = {tree.Select: (SELECT,), tree.Delete: (DELETE,)}
+_UPSERT = INSERT, UPDATE
+_LIFTED = tree.Select, tree.Insert, tree.Update, tree.Delete, tree.Batch
+
+
+class Plan(NamedTuple):
+    tables: list[Table]
+    variables: list[Heading]
+    select: SelectPlan | None = None
+    changes: Sequence[ChangePlan] = ()
+    timestamp: Term | None = None
+    """That of a batch."""
+
+    @property
+    def routing(self) -> list[int]:
+        """The markers from which a driver can compute the token."""
+        plans = [self.select] if self.select else self.changes
+        single = len(set(self.tables)) == 1
+        return next((routing for each in plans if single and (routing := each.where.routing)), [])
+
+
+class Statement:
+    """A tree, in a keyspace. It may be shared by threads, and by databases."""
+
+    def __init__(self, parsed: Parsed, keyspace: str) -> None:
+        self.tree, self.markers, self.keyspace = *parsed, keyspace
+        self.writes = not isinstance(self.tree, tree.Select | tree.Describe | tree.Use)
+        self.defines = isinstance(self.tree, tree.Definition)
+        self._parts: Sequence[tree.Select | tree.Change] = ()
+        if isinstance(self.tree, _LIFTED):
+            self._parts = self.tree.changes if isinstance(self.tree, tree.Batch) else [self.tree]
+        self._subjects = [self._subject(part) for part in self._parts]
+        self.is_qualified = bool(self._parts) and all(part.table.keyspace for part in self._parts)
+        """Whether it means the same in any keyspace."""
+        self._virtual = None
+        if isinstance(self.tree, tree.Select):
+            self._virtual = system.find(*self._subjects[0][:2])
+        self._plan: Plan | None = None
+
+    @property
+    def likely_plan(self) -> Plan | None:
+        """The last one that was made, which may be out of date."""
+        return self._plan
+
+    def plan(self, txn: Transaction) -> Plan:
+        """This is where the catalog, and so the principal, is asked."""
+        if self._virtual is not None:
+            found = [self._virtual.table]
+        else:
+            found = [tables.lookup(txn, *subject) for subject in self._subjects]
+        plan = self._plan
+        if plan is None or plan.tables != found:
+            txn.spend(100 * len(found))
+            plan, resolved = self._compile(txn, found)
+            self._plan = None if resolved else plan
+        return plan
+
+    def execute(self, plan: Plan, run: Run, options: Options) -> Outcome:
+        txn, statement = run.txn, self.tree
+        if plan.select is not None:
+            if self._virtual is None:
+                return plan.select.run(Reader(txn, plan.tables[0]), run, options)
+            records = self._virtual.records(txn, options.address)
+            return plan.select.run(Listed(txn, plan.tables[0], records), run, options)
+        if isinstance(statement, _LIFTED):
+            writes = [change.bind(run) for change in plan.changes]
+            timestamp = plan.timestamp and plan.timestamp(run)
+            timestamp = options.timestamp if timestamp is None else timestamp
+            return batches.apply(txn, writes, timestamp, batch=isinstance(statement, tree.Batch))
+        if isinstance(statement, tree.Use):
+            keyspaces.require(txn, statement.keyspace)
+            return KeyspaceSet(statement.keyspace)
+        if isinstance(statement, tree.Describe):
+            return system.describe(txn, statement, self.keyspace)
+        from facetdb.models.wide.cql.schema.definitions import define
+
+        return define(txn, statement, self.keyspace)
+
+    def _subject(self, part: tree.Select | tree.Change) -> tuple[Any, ...]:
+        needs: tuple[Privilege, ...] = _NEEDS.get(type(part), _UPSERT)
+        keyspace = part.table.keyspace or self.keyspace
+        if not isinstance(part, tree.Select):
+            if keyspace in system.KEYSPACES:
+                raise AccessDenied(f"{keyspace} is a system keyspace, so it cannot be changed")
+            needs += (SELECT,) * bool(part.conditions)
+        return keyspace, part.table.name, *needs
+
+    def _compile(self, txn: Transaction, found: list[Table]) -> tuple[Plan, bool]:
+        """A plan that named a user type must not be kept, as its tables do not show a change."""
+        select, changes, timestamp = None, [], None
+        scopes = [Scope(keyspaces.resolver(txn, table.keyspace), table) for table in found]
+        for part, table, scope in zip(self._parts, found, scopes, strict=True):
+            if isinstance(part, tree.Select):
+                select = SelectPlan(table, part, scope)
+            else:
+                changes.append(ChangePlan(table, part, scope))
+        if isinstance(self.tree, tree.Batch):
+            kind, using, _ = self.tree
+            if using.ttl is not None:
+                raise Invalid("a batch takes no TTL; give one to each of its statements")
+            batches.check(kind, changes, using.timestamp is not None)
+            timestamp = compile_timestamp(using, scopes[0]) if scopes else None
+        declared = {at: each for scope in scopes for at, each in scope.variables.items()}
+        if len(declared) != self.markers:
+            raise Invalid("this statement has a bind marker where none can stand")
+        variables = [declared[at] for at in range(self.markers)]
+        named = any(scope.names_user_type for scope in scopes)
+        return Plan(found, variables, select, changes, timestamp), named
+
+
+class Prepared(NamedTuple):
+    """A text: a statement, and the constants that were lifted out of it."""
+
+    statement: Statement
+    literals: Sequence[str]
+
+    def bind(self, txn: Transaction, bind: Bind) -> tuple[Plan, Run]:
+        plan = self.statement.plan(txn)
+        return plan, Run(txn, bind(plan.variables), self.literals)
+
+    def run(self, txn: Transaction, bind: Bind, options: Options = NO_OPTIONS) -> Outcome:
+        plan = self.statement.plan(txn)
+        return self.statement.execute(plan, Run(txn, bind(plan.variables), self.literals), options)
+
+
+def prepare(text: str, keyspace: str, *, lifting: bool = True) -> Prepared:
+    """With `lifting`, a value of the wrong form is found only when the statement is run."""
+    if len(text) > MAX_TEXT:
+        raise Invalid(f"a statement may have {MAX_TEXT:,} characters at most; bind large values")
+    return (_remembered if len(text) <= _CACHED_TEXT else _prepare)(text, keyspace, lifting)
+
+
+def run_batch(
+    txn: Transaction, kind: tree.BatchKind, parts: Sequence[tuple[Prepared, Bind]], options: Options
+) -> Outcome:
+    """A batch that a driver has put together from separate statements."""
+    writes: list[Write] = []
+    for prepared, bind in parts:
+        if not isinstance(prepared.statement.tree, tree.Change):
+            raise Invalid("a batch can hold only INSERT, UPDATE and DELETE")
+        plan, run = prepared.bind(txn, bind)
+        writes.append(plan.changes[0].bind(run))
+    batches.check(kind, [write.plan for write in writes], False)
+    return batches.apply(txn, writes, options.timestamp, batch=True)
+
+
+def _prepare(text: str, keyspace: str, lifting: bool) -> Prepared:
+    """Drivers write their values into the text, so texts that differ only in those share a plan."""
+    shape, literals = tokens.lift(text) if lifting else ((), [])
+    if literals and sum(len(part or "") for part in shape) <= _CACHED_TEXT:
+        if (shape, keyspace) not in _shapes:
+            if len(_shapes) >= _CACHED_SHAPES:
+                _shapes.clear()
+            _shapes[shape, keyspace] = _lifted(text, keyspace)
+        if (shared := _shapes.get((shape, keyspace))) is not None:
+            return Prepared(shared, literals)
+    return Prepared(Statement(parse(text), keyspace), ())
+
+
+def _lifted(text: str, keyspace: str) -> Statement | None:
+    """None if what the statement means depends on the text of a constant."""
+    try:
+        parsed = parse(text, lifting=True)
+        return Statement(parsed, keyspace) if isinstance(parsed.statement, _LIFTED) else None
+    except Error:
+        return None
+
+
+_remembered = lru_cache(maxsize=2000)(_prepare)
+_shapes: dict[tuple[tuple[str | None, ...], str], Statement | None] = {}
