@@ -85,6 +85,7 @@ def test_terms(type, text, expected):
         ("int", "1 + 1.5"),
         ("int", "? + 1"),
         ("int", "max(1)"),
+        ("text", "cast(1 as varchar)"),
         ("int", "nothing(1)"),
         ("text", "to_json(?)"),
         ("list<int>", "{1}"),
@@ -117,6 +118,11 @@ def test_a_function_fails_only_when_it_is_run(type, text, error):
     term, _ = compiled(type, text)
     with pytest.raises(error):
         term(None)
+
+
+def test_a_constant_does_not_become_infinite_unasked():
+    with pytest.raises(BadSyntax):
+        compiled("double", "1e400")
 
 
 def test_masking_is_refused_by_name():

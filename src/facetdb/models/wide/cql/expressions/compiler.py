@@ -99,7 +99,7 @@ class Compiler(Inference):
         if not isinstance(node, Applied):
             raise Invalid(f"a value of the type {receiver} cannot name fields or columns")
         function = self.function(node, receiver)
-        called, operands = operation(node, self.scope)
+        called, operands = operation(node)
         if function.kind == "aggregate":
             return function.result, self.aggregate(called, function, operands[0])
         whole = f"system.{_OPERATOR_NAMES.get(called, called).replace(' ', '_')}"

@@ -59,7 +59,7 @@ def type_fit(source: Type, receiver: Type) -> Fit:
     return Fit.NONE
 
 
-def operation(node: Applied, scope: Scope) -> tuple[str, Sequence[Expression]]:
+def operation(node: Applied) -> tuple[str, Sequence[Expression]]:
     """Its name in the table of functions, and its arguments."""
     match node:
         case tree.Arithmetic(sign, left, right):
@@ -69,7 +69,7 @@ def operation(node: Applied, scope: Scope) -> tuple[str, Sequence[Expression]]:
         case tree.Cast(value, target):
             if target.parameters or target.quoted or str(target.place) not in types.SCALARS:
                 raise BadSyntax("CAST takes only a native type, such as text or int")
-            return f"cast as {scope.resolve(target)}", (value,)
+            return f"cast as {target.place}", (value,)
     keyspace, name = node.function
     if keyspace not in (None, "system"):
         raise Invalid(f"there is no function named {node.function!s:.80}")
@@ -167,7 +167,7 @@ class Inference:
         """The function, or why there is none."""
         key = id(node), BIGINT if receiver is COUNTER else receiver
         if key not in self._choices:
-            name, arguments = operation(node, self.scope)
+            name, arguments = operation(node)
             candidates = [
                 each
                 for each in self._candidates(name, arguments, key[1])
@@ -212,7 +212,10 @@ class Inference:
             target = types.SCALARS[name.removeprefix("cast as ")]
             if self.fit(arguments[0], target) is Fit.EXACT and self._is(arguments[0], target):
                 return [Function((target,), target, lambda value: value)]
-            return OVERLOADS.get(name, [])
+            if name not in OVERLOADS:
+                remedy = "; write text" if target is types.TEXT else ""
+                raise Invalid(f"no other type can be {name}{remedy}")
+            return OVERLOADS[name]
         if name == "token":
             return [conversions.token(self.scope.partition)]
         if name in ("from_json", "fromjson"):

@@ -20,8 +20,9 @@ from typing import Any
 from facetdb.core import columns
 from facetdb.core.columns import ColumnType
 from facetdb.core.tuples import descending, pack_bytes, pack_int, pack_number
-from facetdb.models.wide.cql.errors import Invalid
-from facetdb.models.wide.cql.types.base import Spelled, is_integer
+from facetdb.models.wide.cql.errors import BadSyntax, Invalid
+from facetdb.models.wide.cql.syntax.tree import Kind
+from facetdb.models.wide.cql.types.base import Convert, Spelled, is_integer
 
 MAX_DIGITS = 10_000
 """Of a varint or a decimal. Changing the base of a number takes quadratic time."""
@@ -153,6 +154,15 @@ class Floating(Number):
         if not _FLOATING.fullmatch(text):
             raise self.misspelled(text, "-1.5e3")
         return math.nan if text[-1] in "nN" else self.nearest(text)
+
+    def reader(self, kind: Kind) -> Convert | None:
+        return self._read_constant if kind == "float" else super().reader(kind)
+
+    def _read_constant(self, text: str) -> float:
+        value = self.read(text)
+        if math.isinf(value) and text[-1] not in "yY" and math.isinf(float(text)):
+            raise BadSyntax(f"{text:.60} is too great for a double; write Infinity if it is meant")
+        return value
 
     def from_python(self, given: Any) -> float:
         if isinstance(given, float) or is_integer(given):

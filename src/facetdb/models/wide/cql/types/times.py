@@ -147,6 +147,8 @@ class Timestamp(_Counted):
         return self._counted(given, "a datetime, or milliseconds since 1970")
 
     def from_json(self, parsed: Any) -> int:
+        if is_integer(parsed) and -(1 << 31) <= parsed < 1 << 31:  # Cassandra refuses these too.
+            raise Invalid(f"{parsed} looks like seconds; if it is milliseconds, put it in quotes")
         return self._counted(parsed, "a JSON string or integer")
 
 
