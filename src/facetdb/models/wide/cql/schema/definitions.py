@@ -12,6 +12,7 @@ from facetdb.errors import AccessDenied
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.results import SchemaChange
 from facetdb.models.wide.cql.schema import altering, creating, indexes, keyspaces, tables, usertypes
+from facetdb.models.wide.cql.storage import layout
 from facetdb.models.wide.cql.syntax import tree
 
 Definer = Callable[[Transaction, Any, str], SchemaChange | None]
@@ -51,8 +52,6 @@ def _drop_table(txn: Transaction, statement: tree.Drop, keyspace: str) -> Schema
 
 
 def _truncate(txn: Transaction, statement: tree.Truncate, keyspace: str) -> None:
-    from facetdb.models.wide.cql.storage import layout
-
     layout.truncate(txn, tables.lookup(txn, keyspace, statement.table.name, DELETE))
 
 

@@ -14,6 +14,7 @@ from facetdb.models.wide.cql.errors import BadConfiguration, Invalid, missing, u
 from facetdb.models.wide.cql.results import SchemaChange
 from facetdb.models.wide.cql.schema import creating, options, shapes, tables
 from facetdb.models.wide.cql.schema.tables import Column, Table
+from facetdb.models.wide.cql.storage import indexing
 from facetdb.models.wide.cql.syntax import tree
 from facetdb.models.wide.cql.syntax.tokens import quote
 from facetdb.models.wide.cql.types.base import Type
@@ -47,8 +48,6 @@ def create(txn: Transaction, statement: tree.CreateIndex, keyspace: str) -> Sche
                 f"{quote(other.entry.name)} already indexes {quote(column.name)} that way"
             )
     container = catalog.add_index(txn, table.container, name, ((column.name, 1),), options=chosen)
-    from facetdb.models.wide.cql.storage import indexing
-
     indexing.build(txn, tables.of(container), name)
     return SchemaChange("UPDATED", "TABLE", keyspace, table.name)
 

@@ -14,6 +14,8 @@ An index has one field, its column's name, and the options {"part", "using", "se
 
 from __future__ import annotations
 
+import heapq
+from array import array
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -87,7 +89,7 @@ class Table:
         self.partition = tuple(column for column in every if column.kind == "partition_key")
         self.clustering = tuple(column for column in every if column.kind == "clustering")
         self.key = self.partition + self.clustering
-        others = sorted(every[len(self.key) :], key=lambda column: column.name.encode())
+        others = _in_order(every[len(self.key) :])
         self.others = tuple(others)
         self.statics = tuple(column for column in others if column.kind == "static")
         self.regulars = tuple(column for column in others if column.kind == "regular")
@@ -150,3 +152,21 @@ def lookup(txn: Transaction, keyspace: str, name: str, *needs: Privilege) -> Tab
     if container is None:
         raise NotFound(f"the table {quote(keyspace)}.{quote(name)} does not exist")
     return container.derived(Table)
+
+
+def _in_order(columns: list[Column]) -> list[Column]:
+    """By name, as in Cassandra, which sorts multicell columns apart from the rest, taking only a
+    name's first byte as signed, and merges the two lists taking every byte so."""
+
+    def signed(column: Column) -> array[int]:
+        return array("b", column.name.encode())
+
+    ordered = sorted(columns, key=lambda column: (signed(column)[:1], column.name.encode()))
+    lists = ([c for c in ordered if c.type.multicell == multicell] for multicell in (False, True))
+    return list(heapq.merge(*lists, key=signed))
+
+
+def _place_among_others(column: Column) -> tuple[int, bytes]:
+    """Cassandra takes the first byte of a name as signed."""
+    name = column.name.encode()
+    return name[0] ^ 0x80, name
