@@ -46,8 +46,7 @@ class Plan(NamedTuple):
     def routing(self) -> list[int]:
         """The markers from which a driver can compute the token."""
         plans = [self.select] if self.select else self.changes
-        single = len(set(self.tables)) == 1
-        return next((routing for each in plans if single and (routing := each.where.routing)), [])
+        return plans[0].where.routing if len(plans) == 1 else []
 
 
 class Statement:

@@ -6,7 +6,7 @@ Every batch is atomic and isolated, whether or not it is LOGGED.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from facetdb.core.transaction import Transaction
@@ -15,6 +15,7 @@ from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.results import Page
 from facetdb.models.wide.cql.run import UNSET, Heading, Run
 from facetdb.models.wide.cql.running.changes import ChangePlan, Write
+from facetdb.models.wide.cql.running.conditions import Condition
 from facetdb.models.wide.cql.running.operations import Moment, Operation
 from facetdb.models.wide.cql.schema.tables import Column, Table
 from facetdb.models.wide.cql.storage import layout
@@ -53,7 +54,7 @@ def apply(
             raise Invalid("a batch with conditions can change only one partition")
         _refuse_contradictions(conditional)
         if not all([_holds(writer, write) for write in conditional]):  # noqa: C419
-            return _refusal(writer, conditional, batch)
+            return _refusal(writer, writes, batch)
     chosen = timestamp is not None and not (conditional or (writes and writes[0].plan.table.counts))
     if timestamp is None or not chosen:
         timestamp = txn.store.now() * 1000
@@ -101,7 +102,8 @@ def _apply(writer: Writer, write: Write, timestamp: int, chosen: bool) -> None:
             elif plan.deletes:
                 cells.delete(moment.dead)
             _operate(cells, plan.regular, write.run, moment)
-        if plan.static and (write.rows or plan.only_static):
+        # As in Cassandra, a static counter or list is changed once for each row that IN names.
+        for _ in range(len(write.rows) + plan.only_static if plan.static else 0):
             _operate(writer.rows[partition, b""], plan.static, write.run, moment)
 
 
@@ -143,34 +145,51 @@ def _refuse_contradictions(writes: Sequence[Write]) -> None:
 
 
 def _refusal(writer: Writer, writes: Sequence[Write], batch: bool) -> Page:
-    """False, beside the present values of what the conditions were about."""
-    table = writer.table
+    """False, beside the present values of what the conditions were about.
+
+    As in Cassandra, static or regular columns show as null unless the writes are about that kind.
+    """
+    table, asking = writer.table, [write for write in writes if write.plan.conditional]
+    named = [each.column for write in asking for each in _regular_first(write.plan)]
+    read = {*table.key, *named}
+    for write in writes:
+        read.update(
+            table.statics if write.plan.static else (), table.regulars if write.rows else ()
+        )
     columns: Sequence[Column] = table.columns
-    if not any(write.plan.exists for write in writes):
-        named = [each.column for write in writes for each in _regular_first(write.plan)]
+    if not any(write.plan.exists for write in asking):
         columns = list(dict.fromkeys([*(table.key if batch else ()), *named]))
-    found = list(_present(writer, writes))
-    rows = [(False, *[row[column.slot] for column in columns]) for row in found]
+    rows = [
+        (False, *[row[column.slot] if column in read else None for column in columns])
+        for row in _present(writer, asking, read)
+    ]
     return Page(_headings(table, columns if rows else ()), rows or [(False,)])
 
 
-def _regular_first(plan: ChangePlan) -> list[Any]:
+def _regular_first(plan: ChangePlan) -> list[Condition]:
     return sorted(plan.conditions, key=lambda each: each.column.kind == "static")
 
 
-def _present(writer: Writer, writes: Sequence[Write]) -> Iterator[Row]:
+def _present(writer: Writer, writes: Sequence[Write], read: set[Column]) -> list[Row]:
+    """The rows that the conditions were about; for static ones, the first of the partition."""
     table, partition = writer.table, writes[0].partitions[0][0]
-    static = writer.rows[partition, b""].before if table.statics else None
-    rests = sorted({write.rows[0][0] for write in writes if write.rows})
+    rests = sorted({write.rows[0][0] for write in writes if _asks_of_row(write)})
     rows = [row for rest in rests if (row := writer.rows[partition, rest].before)]
     if not rests:
         reader = Reader(writer.txn, table)
         start, end = (reader.prefix + partition + bound for bound in layout.EVERY_ROW)
         rows = next((list(some[:1]) for _, some in reader.scan(start, end, False, 1) if some), [])
-    for row in rows:
-        yield row if static is None else with_static(row, static, table.statics)
-    if static is not None and not rows and not rests:
-        yield static
+    static = writer.rows[partition, b""].before if table.statics else None
+    if static is None or all(static[c.slot] is None for c in table.statics if c in read):
+        return rows
+    return [with_static(row, static, table.statics) for row in rows] or [static]
+
+
+def _asks_of_row(write: Write) -> bool:
+    conditions = write.plan.conditions
+    return any(each.column.kind == "regular" for each in conditions) or bool(
+        write.rows and not conditions
+    )
 
 
 def _headings(table: Table, columns: Sequence[Column]) -> list[Heading]:

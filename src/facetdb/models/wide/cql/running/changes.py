@@ -61,12 +61,11 @@ class ChangePlan:
         self.static = [each for each in operations if each.column.kind == "static"]
         self.regular = [each for each in operations if each.column.kind == "regular"]
         kinds = {each.column.kind for each in (*operations, *self.conditions)}
-        self.only_static = kinds == {"static"} and not (
-            self.verb == "INSERT" and self.where.clustering
-        )
-        self.marks = self.verb == "INSERT" and not self.only_static
         self.deletes = self.verb == "DELETE" and not operations
         """Whether it deletes whole rows."""
+        makes_row = self.verb == "INSERT" and bool(self.where.clustering)
+        self.only_static = kinds == {"static"} and not (makes_row or self.deletes)
+        self.marks = self.verb == "INSERT" and not self.only_static
         self._check_key()
         self._check_settings()
 
@@ -138,8 +137,8 @@ class ChangePlan:
             raise Invalid(f"a conditional {self.verb} is about one row, so it cannot use IN")
         if self.conditional and self.timestamp:
             raise Invalid(f"a conditional {self.verb} cannot be given a TIMESTAMP")
-        if self.table.counts and (self.timestamp or self._ttl):
-            raise Invalid(f"{self.table} has counters, so its writes take no TIMESTAMP or TTL")
+        if self.table.counts and (self.timestamp or self._ttl or self.conditional):
+            raise Invalid(f"{self.table} has counters, so its writes take no TIMESTAMP, TTL or IF")
 
     @property
     def has_choices(self) -> bool:

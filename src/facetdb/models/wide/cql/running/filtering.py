@@ -34,7 +34,7 @@ def admit(where: Where, allowed: bool) -> bool:
     filtered += where.others
 
     for each in loose:
-        if len(each.columns) > 1 and each.kind != "=":
+        if each.joint:
             raise Invalid(f"({each}) cannot be filtered together; restrict the columns before them")
     if uses_index and any(each.kind == "IN" for each in where.partition):
         raise Invalid(

@@ -152,9 +152,9 @@ def _remove(column: Column) -> Apply:
 
     def remove(cells: Cells, moment: Moment, items: Any) -> None:
         unwanted = set(map(encode, items or ()))
-        for at, item in enumerate(_before(cells, column) or ()):
+        for path, item in _listed(cells, column, moment):
             if encode(item) in unwanted:
-                cells.of(column).put(at, moment.dead, None)
+                cells.of(column).put(path, moment.dead, None)
 
     return remove
 
@@ -178,8 +178,11 @@ def _put_part(column: Column, removes: bool) -> Apply:
         if path is UNSET and removes and type.name == "list":
             return
         _alone(column, path)
-        if type.name == "list" and not 0 <= path < (size := len(_before(cells, column) or ())):
-            raise Invalid(f"the list {column.name} has {size} elements, so none at {path}")
+        if type.name == "list":
+            listed = _listed(cells, column, moment)
+            if not 0 <= path < len(listed):
+                raise Invalid(f"{column.name} has {len(listed)} elements, so none at {path}")
+            path = listed[path][0]
         if item is not UNSET:
             if type.name == "map":
                 path, item = type.members[0].term(path), None if item is None else operands
@@ -222,6 +225,15 @@ def _sum(column: Column, value: tree.Expression, scope: Scope) -> Operation:
             cells.put(column, moment.of(total), total)
 
     return Operation(column, lambda run: (run, operand(run)), apply)
+
+
+def _listed(cells: Cells, column: Column, moment: Moment) -> list[tuple[int, Any]]:
+    """A list's paths and elements. A statement sees its own writes, and not those of its batch."""
+    shown = dict(enumerate(_before(cells, column) or ()))
+    for path, (stamp, item) in cells.of(column).cells.items():
+        if stamp is moment.live or stamp is moment.dead:
+            shown[path] = item
+    return [(path, shown[path]) for path in sorted(shown) if shown[path] is not None]
 
 
 def _before(cells: Cells, column: Column) -> Any:

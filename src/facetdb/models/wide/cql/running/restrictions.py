@@ -49,6 +49,8 @@ class Restriction:
     """For = on one column."""
     bounds: list[Bound] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
+    joint: bool = False
+    """Whether it is a range or a choice of whole tuples, which cannot be filtered."""
     marker: int | None = None
     """The number of the marker, if it is just `column = ?`."""
 
@@ -63,6 +65,7 @@ class Restriction:
         if {b.operator[0] for b in self.bounds} & {b.operator[0] for b in other.bounds}:
             raise Invalid(f"{self} has two bounds on the same side; keep one")
         self.columns = max(self.columns, other.columns, key=len)
+        self.joint |= other.joint
         self.bounds += other.bounds
         self.members += other.members
 
@@ -148,7 +151,7 @@ def _single(column: Column, sign: str, value: tree.Expression, scope: Scope) -> 
         return Restriction((column,), "IN", lambda run: [(item,) for item in items(run)])
     term = compiled(value)
     if sign == "=":
-        marker = value.at if isinstance(value, tree.Marker) else None
+        marker = value.at if isinstance(value, tree.Marker) and value.at >= 0 else None
         return Restriction((column,), "=", lambda run: [(term(run),)], term, marker=marker)
     require_order(column.name, column.type)
     return Restriction((column,), "slice", bounds=[Bound(sign, lambda run: (term(run),))])
@@ -194,16 +197,19 @@ def _several(
 
     if sign.startswith("CONTAINS"):
         raise BadSyntax(f"({names}) cannot be restricted by {sign}")
+    if sign in COMPARISONS:
+        return Restriction(columns, "slice", bounds=[Bound(sign, compiled(value))], joint=True)
     if sign == "IN" and isinstance(value, tree.Marker):
         listed = compile_term(value, types.list_of(whole), f"in({names})", scope)
-        items = _required(listed, columns[0])
-        return Restriction(columns, "IN", lambda run: list(map(complete, items(run))))
-    if sign in COMPARISONS:
-        return Restriction(columns, "slice", bounds=[Bound(sign, compiled(value))])
-    each = list(map(compiled, value.items if sign == "IN" else [value]))  # type: ignore[union-attr]
-    return Restriction(
-        columns, "=" if len(each) == 1 else "IN", lambda run: [one(run) for one in each]
-    )
+        items, joint = _required(listed, columns[0]), len(columns) > 1
+        return Restriction(columns, "IN", lambda run: list(map(complete, items(run))), joint=joint)
+    choices = value.items if sign == "IN" and isinstance(value, tree.Items) else [value]
+    if len(set(map(type, choices))) > 1:
+        raise BadSyntax(f"({names}) IN takes either tuples or bind markers, not both")
+    each = list(map(compiled, choices))
+    kind: Any = "=" if len(each) == 1 else "IN"
+    joint = kind == "IN" and len(columns) > 1
+    return Restriction(columns, kind, lambda run: [one(run) for one in each], joint=joint)
 
 
 def _adjacent(table: Table, names: Sequence[str]) -> tuple[Column, ...]:

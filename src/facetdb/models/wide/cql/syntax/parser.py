@@ -52,7 +52,7 @@ class Parsed(NamedTuple):
 
 
 def parse(text: str, *, lifting: bool = False) -> Parsed:
-    """With `lifting`, every constant is `Lifted`, and one that cannot be is a syntax error."""
+    """With `lifting`, a read or a write has only `Lifted` constants, or else a syntax error."""
     return _Reader(text, lifting).read()
 
 
@@ -66,7 +66,7 @@ def _grammar(start: str) -> tuple[Lark, dict[str, str]]:
 
 class _Reader:
     def __init__(self, text: str, lifting: bool) -> None:
-        self._text, self._lifting = text, lifting
+        self._text = text
         self._tokens = list(tokenize(text))
         while self._tokens and self._tokens[-1].key == ";":
             self._tokens.pop()
@@ -75,6 +75,7 @@ class _Reader:
         self._depths = [0]
         """For each open bracket, how deep the tree is there."""
         uses_data = self._tokens[0].key in _USES_OF_DATA
+        self._lifting = lifting and uses_data
         lark, self._terminals = _grammar("use_of_data" if uses_data else "definition")
         self._parser: Any = lark.parse_interactive("")
 
