@@ -10,7 +10,7 @@ from facetdb.models.wide.cql.syntax.tree import Marker, TypeName
 from facetdb.models.wide.cql.types.base import Type
 
 if TYPE_CHECKING:
-    from facetdb.models.wide.cql.schema.tables import Table
+    from facetdb.models.wide.cql.schema.tables import Column, Table
 
 
 class _Unset:
@@ -39,6 +39,8 @@ class Scope:
         self.names_user_type = False
         self.keyspace, self.table, self.partition = table.keyspace, table.name, table.partition
         self.variables: dict[int, Heading] = {}
+        self.markers: dict[Column, int] = {}
+        """For a column that WHERE restricts by markers, the number of the last."""
 
     def resolve(self, name: TypeName) -> Type:
         type = self._resolve(name)

@@ -41,12 +41,8 @@ class Plan(NamedTuple):
     changes: Sequence[ChangePlan] = ()
     timestamp: Term | None = None
     """That of a batch."""
-
-    @property
-    def routing(self) -> list[int]:
-        """The markers from which a driver can compute the token."""
-        plans = [self.select] if self.select else self.changes
-        return plans[0].where.routing if len(plans) == 1 else []
+    routing: Sequence[int] = ()
+    """The markers from which a driver can compute a token."""
 
 
 class Statement:
@@ -129,13 +125,16 @@ class Statement:
             if using.ttl is not None:
                 raise Invalid("a batch takes no TTL; give one to each of its statements")
             batches.check(kind, changes, using.timestamp is not None)
-            timestamp = compile_timestamp(using, scopes[0]) if scopes else None
+            if scopes and using.timestamp:
+                scopes.append(scopes[0].aside())
+                scopes[-1].table = "[batch]"
+                timestamp = compile_timestamp(using, scopes[-1])
         declared = {at: each for scope in scopes for at, each in scope.variables.items()}
         if len(declared) != self.markers:
             raise Invalid("this statement has a bind marker where none can stand")
         variables = [declared[at] for at in range(self.markers)]
         named = any(scope.names_user_type for scope in scopes)
-        return Plan(found, variables, select, changes, timestamp), named
+        return Plan(found, variables, select, changes, timestamp, _routing(found, scopes)), named
 
 
 class Prepared(NamedTuple):
@@ -172,6 +171,14 @@ def run_batch(
         writes.append(plan.changes[0].bind(run))
     batches.check(kind, [write.plan for write in writes], False)
     return batches.apply(txn, writes, options.timestamp, batch=True)
+
+
+def _routing(found: Sequence[Table], scopes: Sequence[Scope]) -> list[int]:
+    if len({(scope.keyspace, scope.table) for scope in scopes if scope.variables}) != 1:
+        return []
+    markers = {column: at for scope in scopes for column, at in scope.markers.items()}
+    routing = [markers[column] for column in found[0].partition if column in markers]
+    return routing if len(set(found)) == 1 and len(routing) == len(found[0].partition) else []
 
 
 def _prepare(text: str, keyspace: str, lifting: bool) -> Prepared:

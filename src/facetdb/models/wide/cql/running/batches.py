@@ -7,6 +7,7 @@ Every batch is atomic and isolated, whether or not it is LOGGED.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from facetdb.core.transaction import Transaction
@@ -21,7 +22,7 @@ from facetdb.models.wide.cql.schema.tables import Column, Table
 from facetdb.models.wide.cql.storage import layout
 from facetdb.models.wide.cql.storage.cells import Cells
 from facetdb.models.wide.cql.storage.reader import Reader
-from facetdb.models.wide.cql.storage.rows import Row, with_static
+from facetdb.models.wide.cql.storage.rows import Row, is_marked, with_static
 from facetdb.models.wide.cql.storage.writer import Place, Writer
 from facetdb.models.wide.cql.syntax.tree import BatchKind
 
@@ -178,7 +179,10 @@ def _present(writer: Writer, writes: Sequence[Write], read: set[Column]) -> list
     if not rests:
         reader = Reader(writer.txn, table)
         start, end = (reader.prefix + partition + bound for bound in layout.EVERY_ROW)
-        rows = next((list(some[:1]) for _, some in reader.scan(start, end, False, 1) if some), [])
+        found = (row for _, some in reader.scan(start, end, False, 1) for row in some)
+        shown = [column.slot for column in table.regulars if column in read]
+        seen = (row for row in found if is_marked(row) or any(row[at] is not None for at in shown))
+        rows = list(islice(seen, 1))
     static = writer.rows[partition, b""].before if table.statics else None
     if static is None or all(static[c.slot] is None for c in table.statics if c in read):
         return rows

@@ -44,6 +44,11 @@ class Finder:
         self.done_with = b""
         """The caller sets it to a partition's key when it wants no more of that partition."""
 
+    @property
+    def is_futile(self) -> bool:
+        """Whether the keys alone show that nothing can be found."""
+        return not ((self._rests or self._spans) and self._where.partitions(self._run))
+
     def batches(self) -> Iterator[Batch]:
         where, prefix = self._where, self._reader.prefix
         found: Iterable[Batch] | None = None

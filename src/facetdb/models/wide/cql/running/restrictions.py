@@ -51,8 +51,6 @@ class Restriction:
     members: list[Member] = field(default_factory=list)
     joint: bool = False
     """Whether it is a range or a choice of whole tuples, which cannot be filtered."""
-    marker: int | None = None
-    """The number of the marker, if it is just `column = ?`."""
 
     def __str__(self) -> str:
         return ", ".join(column.name for column in self.columns)
@@ -138,6 +136,8 @@ def require_order(name: str, type: Type) -> None:
 
 def _single(column: Column, sign: str, value: tree.Expression, scope: Scope) -> Restriction:
     def compiled(expression: tree.Expression) -> Term:
+        if isinstance(expression, tree.Marker):
+            scope.markers[column] = expression.at
         return _required(compile_term(expression, column.type, column.name, scope), column)
 
     if sign == "IN" and isinstance(value, tree.Items):
@@ -151,8 +151,7 @@ def _single(column: Column, sign: str, value: tree.Expression, scope: Scope) -> 
         return Restriction((column,), "IN", lambda run: [(item,) for item in items(run)])
     term = compiled(value)
     if sign == "=":
-        marker = value.at if isinstance(value, tree.Marker) and value.at >= 0 else None
-        return Restriction((column,), "=", lambda run: [(term(run),)], term, marker=marker)
+        return Restriction((column,), "=", lambda run: [(term(run),)], term)
     require_order(column.name, column.type)
     return Restriction((column,), "slice", bounds=[Bound(sign, lambda run: (term(run),))])
 

@@ -53,8 +53,6 @@ class SelectPlan:
         only_static = "static" in kinds and kinds <= {"static", "partition_key"}
         if only_static and where.clustering and select.selection:
             raise Invalid("a SELECT of only static columns cannot restrict clustering columns")
-        if select.distinct:
-            _check_distinct(where, select, selection.columns)
         self._group = _grouping(table, where, select, scope) if select.group else None
         self._whole = selection.aggregates and not select.group
         if self._whole and select.partition_limit:
@@ -62,9 +60,12 @@ class SelectPlan:
         self._reverse = _is_reversed(table, where, select.order, indexed)
         merges = select.order and any(each.kind == "IN" for each in where.partition)
         self._merge_by = [table.column(name) for name, _ in select.order] if merges else []
+        if select.distinct:
+            _check_distinct(where, select, selection.columns.union(self._merge_by))
         self._limit = _count(select.limit, "[limit]", scope)
         self._partition_limit = _count(select.partition_limit, "[per_partition_limit]", scope)
-        self._plain = not (select.group or self._whole or select.distinct or select.partition_limit)
+        self._ungrouped = not (select.group or self._whole)
+        self._plain = self._ungrouped and not (select.distinct or select.partition_limit)
         self.is_point = (
             self._plain
             and where.names_one_partition
@@ -84,11 +85,6 @@ class SelectPlan:
         if self.is_point and size > 1 and options.paging_state is None:
             row = reader.get(self.key(run))
             return Page(self.headings, [] if row is None else self._selection.project(run, [row]))
-        if self._merge_by and options.page_size:
-            raise Invalid(
-                "a query with both ORDER BY and IN on the partition key cannot be paged; turn "
-                "paging off, or sort in the client"
-            )
         resume = _Resume(b"", self._limit(run), 0)
         if options.paging_state is not None:
             resume = _resumed(options.paging_state, resume.left)
@@ -96,6 +92,11 @@ class SelectPlan:
         after = resume.place and reader.prefix + resume.place
         likely = min(most if self._plain else each + 1, _LIKELY_ROWS) + bool(self.table.statics)
         finder = Finder(reader, self.where, run, self._reverse, after, likely)
+        if self._merge_by and options.page_size and not (self._ungrouped and finder.is_futile):
+            raise Invalid(
+                "a query with both ORDER BY and IN on the partition key cannot be paged; turn "
+                "paging off, or sort in the client"
+            )
         if self._merge_by and not self._whole:
             return Page(self.headings, self._merged(finder, run, most, each))
         if self._plain:

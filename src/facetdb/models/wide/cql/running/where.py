@@ -62,12 +62,6 @@ class Where:
     def compile(cls, table: Table, relations: Sequence[tree.Relation], scope: Scope) -> Where:
         return cls(table, [compile_relation(table, each, scope) for each in relations])
 
-    @property
-    def routing(self) -> list[int]:
-        """The markers that hold the partition key, if markers hold all of it."""
-        markers = [each.marker for each in self.partition if each.marker is not None]
-        return markers if len(markers) == len(self.table.partition) else []
-
     def is_fixed(self, column: Column) -> bool:
         return column in self.by_column and self.by_column[column].kind == "="
 

@@ -164,9 +164,3 @@ def _in_order(columns: list[Column]) -> list[Column]:
     ordered = sorted(columns, key=lambda column: (signed(column)[:1], column.name.encode()))
     lists = ([c for c in ordered if c.type.multicell == multicell] for multicell in (False, True))
     return list(heapq.merge(*lists, key=signed))
-
-
-def _place_among_others(column: Column) -> tuple[int, bytes]:
-    """Cassandra takes the first byte of a name as signed."""
-    name = column.name.encode()
-    return name[0] ^ 0x80, name

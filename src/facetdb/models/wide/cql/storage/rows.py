@@ -77,6 +77,11 @@ def with_static(row: Row, static: Row, columns: Sequence[Column]) -> Row:
     return tuple(joined)
 
 
+def is_marked(row: Row) -> bool:
+    """Whether it would exist even if all its columns were null."""
+    return type(row[STAMPS]) is int or decode(row[STAMPS])[2]
+
+
 def stamps_of(row: Row, column: Column) -> Stamp | tuple[Stamp | None, ...]:
     """Of a value that is not null: one stamp, or for many cells one for each part of the value."""
     stamps = row[STAMPS]
