@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cassandra import ConsistencyLevel, protocol
+from cassandra import ConsistencyLevel, cqltypes, protocol
 from cassandra.cluster import DefaultConnection
 from cassandra.connection import DefaultEndPoint
 from cassandra.query import UNSET_VALUE, BatchType
@@ -106,7 +106,7 @@ class Client:
         if result.kind != protocol.RESULT_KIND_ROWS:
             lines.append(_outcome(result))
             return
-        columns = [(name, kind) for _, _, name, kind in result.column_metadata]
+        columns = [(name, _public(kind)) for _, _, name, kind in result.column_metadata]
         lines.append(_heading(columns, " | "))
         for _ in range(MAX_PAGES):
             lines += ["  " + " | ".join(map(_cell, columns, row)) for row in result.parsed_rows]
@@ -180,6 +180,11 @@ def _outcome(result):
         change, target = event.pop("change_type"), event.pop("target_type")
         return f"{change.lower()} {target.lower()} {'.'.join(event.values())}"
     return "ok"
+
+
+def _public(kind):
+    """Cassandra 5.0 gives the `min` and `max` of a timeuuid a class of its own for their type."""
+    return cqltypes.TimeUUIDType if "LegacyTimeUUIDType" in kind.typename else kind
 
 
 def _heading(columns, separator):
