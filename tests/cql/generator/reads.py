@@ -106,8 +106,18 @@ def _tokens(draft):
     return [f"token({names(key)}) {operator} {bound()}" for operator in operators]
 
 
+def _searchable(table, column):
+    if column in table.static and column.type.startswith(("set", "map")):
+        return False
+    if table.indexed and (column, True) in zip(table.clustering, table.descending, strict=True):
+        return False
+    return column.type in ELEMENTS
+
+
 def _filter(draft, column):
-    if column.type in ELEMENTS and draft.chance(0.95 if column.type in MULTI_CELL else 0.4):
+    if _searchable(draft.table, column) and draft.chance(
+        0.95 if column.type in MULTI_CELL else 0.4
+    ):
         forms = [f"{{c}} CONTAINS {{{ELEMENTS[column.type]}}}"]
         if column.type.startswith("map"):
             forms += ["{c} CONTAINS KEY {int}", "{c}[{int}] = {text}"]

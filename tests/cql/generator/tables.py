@@ -144,12 +144,15 @@ class Draft:
         self.values.append(python)
         return "?"
 
-    def value(self, type):
-        return self.term(*self.rng.choice(VALUES[type]))
+    def value(self, type, most=None):
+        pool = VALUES[type][:most]
+        if not self.writes and "USING" in self.table.schema[-1]:
+            pool = [each for each in pool if each[0] not in ("''", "0x")]
+        return self.term(*self.rng.choice(pool))
 
     def of(self, column):
         most = PARTITION_POOL if column in self.table.partition else None
-        return self.term(*self.rng.choice(VALUES[column.type][:most]))
+        return self.value(column.type, most)
 
     def tuple_of(self, columns):
         return f"({', '.join(map(self.of, columns))})"
