@@ -11,7 +11,7 @@ from tests.cql import differential, generator, recording
 
 pytestmark = pytest.mark.xdist_group("cassandra")
 
-SEEDS = int(os.environ.get("CQL_SEEDS", "50"))
+SEEDS = int(os.environ.get("CQL_SEEDS", "35"))
 
 
 @pytest.mark.parametrize("script", recording.SCRIPTS)

@@ -6,10 +6,11 @@ What Cassandra leaves undefined is left out:
 - a counter that is added to after it was deleted;
 - two writes with one timestamp and one time to live, whose winner depends on the wall clock.
 
-So are three reads that Cassandra 5.0 gets wrong, and whose answers nobody should copy:
+So are four reads that Cassandra 5.0 gets wrong, and whose answers nobody should copy:
 
 - a storage-attached index does not find an empty string or blob;
 - a filter on a static set or map finds elements that were deleted;
+- `SELECT JSON *` over several partitions does not follow its ORDER BY;
 - beside an index, CONTAINS is refused on a frozen list that clusters in descending order.
 """
 

@@ -46,7 +46,7 @@ def _selection(draft, distinct, groups):
         aggregates = [_aggregate(draft, column) for column in draft.some(table.columns, 2)]
         return json + ", ".join([*(column.name for column in groups), *aggregates])
     if draft.chance(0.5):
-        return f"{json}*"
+        return json + names(table.columns) if json else "*"
     if json:
         return json + names(draft.some(table.columns, 4))
     return ", ".join(_selector(draft, column) for column in draft.some(table.columns, 4))
