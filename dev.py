@@ -26,7 +26,7 @@ TASKS = {
     "demo": ("", ["facetdb demo"]),
     "test": ("test", [PYTEST]),
     "prove": ("test", [PROOFS, f"{PROOFS} tests/postgres --engine postgres"]),
-    "outside": ("test,clients", [f"{PYTEST} --override-ini testpaths=.ci"]),
+    "outside": ("test,clients", [f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),
 }

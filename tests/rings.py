@@ -118,8 +118,8 @@ class Ring:
     `settings` go into cassandra.yaml. Unless it is `durable`, nothing waits for the disk.
     """
 
-    def __init__(self, size=1, *, durable=False, megabytes=1024, **settings):
-        self.folder = Path(tempfile.mkdtemp(prefix="facetdb-ring-"))
+    def __init__(self, size=1, *, durable=False, megabytes=1024, folder=None, **settings):
+        self.folder = Path(tempfile.mkdtemp(prefix="facetdb-ring-", dir=folder))
         self.megabytes = megabytes
         self.nodes = [Node(self, number) for number in range(1, size + 1)]
         self.port, storage_port = _free_ports(2)

@@ -143,3 +143,13 @@ def test_cypher_runs_a_script_as_one_transaction(facetdb_command, target):
     )
     assert facetdb_command("cypher", target, "CREATE (); RETURN 1 / 0").status == 1
     assert facetdb_command("cypher", target, "MATCH (n) RETURN count(n)").out.split()[-1] == "1"
+
+
+def test_cql_runs_a_script_as_one_transaction(facetdb_command, target):
+    assert facetdb_command("cql", target, "SELECT * FROM t").status == 1
+    script = """CREATE TABLE t (k int PRIMARY KEY, m map<text, date>);
+        INSERT INTO t (k, m) VALUES (1, {'a;b': '2026-01-02'}); SELECT * FROM t;"""
+    done = facetdb_command("cql", target, script, "--format", "jsonl")
+    assert done.out.replace(" ", "") == '{"k":1,"m":{"a;b":"2026-01-02"}}\n'
+    assert "no column named x" in facetdb_command("cql", target, "TRUNCATE t; SELECT x FROM t").err
+    assert facetdb_command("cql", target, "SELECT count(*) FROM t").out.split()[-1] == "1"

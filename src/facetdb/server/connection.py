@@ -1,9 +1,10 @@
 """One client's socket: bytes to its session, its jobs to the scheduler, and replies back.
 
-A connection has one job out at a time, which keeps its requests in order, unless its session launches
-more. Its memory is bounded: no request is begun while too much is unsent, and the socket is not read while too much is unanswered.
-Both at once would stall a client that sends a whole pipeline before it reads, as redis-py does. So
-what such a client goes on sending is kept in a temporary file.
+A connection has one job out at a time, which keeps its requests in order, unless its session
+launches more. Its memory is bounded: no request is begun while too much is unsent, and the socket
+is not read while too much is unanswered. Both at once would stall a client that sends a whole
+pipeline before it reads, as redis-py does. So what such a client goes on sending is kept in a
+temporary file.
 """
 
 import asyncio

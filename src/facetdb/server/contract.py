@@ -7,7 +7,7 @@ session but `receive` and `interrupt`, and the job may run on another thread. A 
 requests may overtake each other has its peer `launch` them instead.
 """
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import NamedTuple, Protocol
 
 from facetdb.core.jobs import Job
@@ -71,4 +71,9 @@ class Service(NamedTuple):
     title: str
     url: str
     """With `{address}` in it."""
-    session: Callable[[Store, Peer], Session]
+    sessions: str
+    """The class, as "module:Name" within this package. It is imported for its first client."""
+
+    def session(self, store: Store, peer: Peer) -> Session:
+        made: Session = resolve_name(f"{__package__}.{self.sessions}")(store, peer)
+        return made

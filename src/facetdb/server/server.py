@@ -14,7 +14,6 @@ from typing import Self
 
 from facetdb.core.runners import Autocommit
 from facetdb.errors import CannotListen, InvalidArgument, UsageError
-from facetdb.server import bolt, cql, mongo, postgres, redis
 from facetdb.server.connection import Connection, spell_address
 from facetdb.server.contract import Service
 from facetdb.server.scheduler import Scheduler
@@ -25,11 +24,13 @@ else:
     from uvloop import new_event_loop
 
 SERVICES: dict[str, Service] = {
-    "redis": redis.SERVICE,
-    "mongo": mongo.SERVICE,
-    "bolt": bolt.SERVICE,
-    "cql": cql.SERVICE,
-    "postgres": postgres.SERVICE,
+    "redis": Service("Redis", "redis://{address}", "redis.session:RedisSession"),
+    "mongo": Service("MongoDB", "mongodb://{address}", "mongo.session:MongoSession"),
+    "bolt": Service("Neo4j", "bolt://{address}", "bolt.session:BoltSession"),
+    "cql": Service("Cassandra", "cassandra://{address}", "cql.session:CqlSession"),
+    "postgres": Service(
+        "PostgreSQL", "postgresql://owner@{address}/facetdb", "postgres.session:PostgresSession"
+    ),
 }
 
 _BACKLOG = 4096

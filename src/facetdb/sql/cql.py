@@ -10,7 +10,7 @@ from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, UsageError
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid
-from facetdb.models.wide.cql.results import KeyspaceSet, Outcome, Page
+from facetdb.models.wide.cql.results import Outcome, Page
 from facetdb.models.wide.cql.run import Heading
 from facetdb.models.wide.cql.statements import Prepared, prepare
 from facetdb.models.wide.cql.syntax import tokens, tree
@@ -96,7 +96,7 @@ def _in_order(variables: Sequence[Heading], given: Any) -> Sequence[Any]:
     return [given[name] for name in names]
 
 
-def _result(outcome: Outcome | KeyspaceSet) -> Result:
+def _result(outcome: Outcome) -> Result:
     return Result((), Answer(outcome) if type(outcome) is Page else [])
 
 

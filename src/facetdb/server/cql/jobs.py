@@ -7,7 +7,7 @@ from typing import Any
 
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Runner
-from facetdb.core.transaction import Transaction
+from facetdb.core.transaction import TooLong, Transaction
 from facetdb.models.wide.cql import statements
 from facetdb.models.wide.cql.results import Outcome
 from facetdb.models.wide.cql.run import Heading
@@ -51,8 +51,10 @@ class Request(Job):
         self._work: Work | None = None
         has_text = frame.opcode not in (EXECUTE, BATCH)
         self.long = len(frame.body) > (_LARGE_TEXT if has_text else _LARGE_VALUES)
-        if not self.long:
-            self._work = self._decode()
+        try:
+            self._work = None if self.long else self._decode()
+        except TooLong:
+            self.long = True
 
     def run(self, txn: Transaction) -> Any:
         assert self._work is not None
@@ -68,8 +70,7 @@ class Request(Job):
     def fail(self, error: Exception) -> None:
         self._answer(self._frame, error)
 
-    def _decode(self) -> Work | None:
-        """None if there turns out to be too much text, and it is then `long`."""
+    def _decode(self) -> Work:
         flags, _, opcode, data = self._frame
         body = Body(data)
         try:
@@ -92,13 +93,12 @@ class Request(Job):
         prepared = statements.prepare(text, self._keyspace, lifting=False)
         return lambda txn: Preparation(text, prepared, prepared.statement.plan(txn))
 
-    def _batch(self, body: Body) -> Work | None:
+    def _batch(self, body: Body) -> Work:
         kind, calls, options = requests.batch(body, self._address)
         self.writes = True
         text = sum(len(call.statement) for call in calls if isinstance(call.statement, str))
         if text > 4 * _LARGE_TEXT and not self.long:
-            self.long = True
-            return None
+            raise TooLong
         parts = list(map(self._resolve, calls))
         return lambda txn: statements.run_batch(txn, kind, parts, options)
 

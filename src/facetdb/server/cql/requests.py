@@ -58,10 +58,11 @@ def single(body: Body, prepared: bool, address: Address) -> tuple[Call, Options]
 
 def batch(body: Body, address: Address) -> tuple[BatchKind, list[Call], Options]:
     kind, calls = body.byte(), []
+    if kind >= len(_BATCH_KINDS):
+        raise BadRequest("this batch is of no known kind")
     for _ in range(body.short()):
-        prepared = body.byte()
-        if kind >= len(_BATCH_KINDS) or prepared > 1:
-            raise BadRequest("this batch, or a statement in it, is of no known kind")
+        if (prepared := body.byte()) > 1:
+            raise BadRequest("a statement in this batch is of no known kind")
         statement = body.take(body.short()) if prepared else body.text()
         calls.append(Call(statement, [body.value() for _ in range(body.short())]))
     _consistency(body)

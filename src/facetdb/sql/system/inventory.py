@@ -41,7 +41,7 @@ OWNER = 10
 
 _FIRST_OID, _FIRST_HASHED, _HASHES = 16384, 1 << 30, 1 << 29
 _KINDS = {views.MODEL: VIEW, sequences.MODEL: SEQUENCE}
-_DOCUMENTS, _DOCUMENT_KEY = "documents", "_id_"
+_DOCUMENTS, _DOCUMENT_KEY, _CQL = "documents", "_id_", "cql"
 
 
 @dataclass(eq=False)
@@ -304,7 +304,9 @@ def _indexes(owner: Relation) -> Iterator[tuple[int, str, Index, bool]]:
             )
         elif table and not entry.options.get(terms.HIDDEN):
             yield _oid(entry.id), entry.name, entry, False
-        elif not table and owner.name in _subjects(owner.source, entry):
+        elif container.model == _CQL or (
+            not table and owner.name in _subjects(owner.source, entry)
+        ):
             yield _oid(entry.id), entry.name, entry._replace(options={}), False
 
 

@@ -11,7 +11,7 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied, Error
 from facetdb.models.wide.cql import system
 from facetdb.models.wide.cql.errors import Invalid
-from facetdb.models.wide.cql.results import KeyspaceSet, Outcome
+from facetdb.models.wide.cql.results import KeyspaceSet, Outcome, Page
 from facetdb.models.wide.cql.run import Heading, Options, Run, Scope, Term
 from facetdb.models.wide.cql.running import batches
 from facetdb.models.wide.cql.running.changes import ChangePlan, Write, compile_timestamp
@@ -97,7 +97,7 @@ class Statement:
             keyspaces.require(txn, statement.keyspace)
             return KeyspaceSet(statement.keyspace)
         if isinstance(statement, tree.Describe):
-            return system.describe(txn, statement, self.keyspace)
+            return _paged(system.describe(txn, statement, self.keyspace), options)
         from facetdb.models.wide.cql.schema.definitions import define
 
         return define(txn, statement, self.keyspace)
@@ -171,6 +171,14 @@ def run_batch(
         writes.append(plan.changes[0].bind(run))
     batches.check(kind, [write.plan for write in writes], False)
     return batches.apply(txn, writes, options.timestamp, batch=True)
+
+
+def _paged(whole: Page, options: Options) -> Page:
+    """Its paging state is the number of rows that have been given."""
+    start = int.from_bytes(options.paging_state or b"")
+    end = start + (options.page_size or len(whole.rows))
+    state = end.to_bytes(4) if end < len(whole.rows) else None
+    return Page(whole.headings, whole.rows[start:end], state)
 
 
 def _routing(found: Sequence[Table], scopes: Sequence[Scope]) -> list[int]:

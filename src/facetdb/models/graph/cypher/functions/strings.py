@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from functools import lru_cache
 from typing import Any
 
+from facetdb.core import patterns
 from facetdb.core.transaction import UNBOUNDED
+from facetdb.errors import InvalidArgument
 from facetdb.models.graph.cypher.errors import BadArgument
 from facetdb.models.graph.cypher.functions.table import function
 from facetdb.models.graph.cypher.running.run import Run
 from facetdb.models.graph.cypher.values import sizes
 from facetdb.models.graph.cypher.values.kinds import INTEGER, LIST, STRING
 
-_MAX_UNROLLED = 100_000
 _QUICK_SECONDS = 0.002
-_ESCAPES = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
-_ASCII_CLASSES = {r"\w": "a-zA-Z0-9_", r"\d": "0-9", r"\s": r"\x20\t-\r"}
-_PIECES = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|\{([0-9]{1,18})[0-9,]*\}|.", re.DOTALL)
 
 function("toUpper upper", STRING, returns=STRING)(lambda text: text.upper())
 function("toLower lower", STRING, returns=STRING)(lambda text: text.lower())
@@ -80,34 +77,8 @@ def matches(run: Run, text: str, pattern: str) -> bool:
             return found is not None
 
 
-@lru_cache(maxsize=256)
 def _compiled(pattern: str) -> Any:
-    import regex
-
-    def as_in_java(escape: re.Match[str]) -> str:
-        if escape[1] is not None:
-            return regex.escape(escape[1], special_only=False)
-        members = _ASCII_CLASSES.get(escape[0].lower())
-        return f"[{'^' * escape[0].isupper()}{members}]" if members else escape[0]
-
-    if _unrolled(pattern) > _MAX_UNROLLED:
-        raise BadArgument("the regular expression is too large, with its repetitions spelled out")
     try:
-        return regex.compile(f"(?-f){_ESCAPES.sub(as_in_java, pattern)}", regex.VERSION1)
-    except (regex.error, OverflowError) as error:
-        raise BadArgument(f"{pattern!r:.80} is not a valid regular expression: {error}") from None
-
-
-def _unrolled(pattern: str) -> int:
-    """The pieces that compiling makes, which copies whatever must be repeated."""
-    groups, last = [0], 0
-    for piece in _PIECES.finditer(pattern):
-        if piece[0] == "(":
-            groups.append(0)
-            continue
-        if piece[1]:
-            last *= max(int(piece[1]) - 1, 0)
-        else:
-            last = groups.pop() if piece[0] == ")" and len(groups) > 1 else 1
-        groups[-1] = min(groups[-1] + last, _MAX_UNROLLED + 1)
-    return sum(groups)
+        return patterns.java(pattern)
+    except InvalidArgument as error:
+        raise BadArgument(str(error)) from None

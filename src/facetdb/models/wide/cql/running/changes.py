@@ -60,7 +60,8 @@ class ChangePlan:
                 operations = [compile_deletion(table, part, scope) for part in change.parts]
         self.static = [each for each in operations if each.column.kind == "static"]
         self.regular = [each for each in operations if each.column.kind == "regular"]
-        kinds = {each.column.kind for each in (*operations, *self.conditions)}
+        kinds = {each.column.kind for each in operations}
+        kinds.update(each.column.kind for each in self.conditions)
         self.deletes = self.verb == "DELETE" and not operations
         """Whether it deletes whole rows."""
         makes_row = self.verb == "INSERT" and bool(self.where.clustering)

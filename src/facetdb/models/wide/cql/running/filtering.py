@@ -6,6 +6,7 @@ They decide only what is refused. What is read is up to `finding`.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.running.restrictions import Restriction
@@ -28,14 +29,15 @@ def admit(where: Where, allowed: bool) -> bool:
     uses_index = has_index and scans and (bool(where.partition) or where.token is None)
     filtered = list(where.partition) if scans else []
     uses_index |= (has_index and bool(loose)) or (scans and served(where.clustering))
-    if uses_index or loose:
-        filtered += where.clustering
+    sifted = where.clustering if uses_index or loose else []
+    filtered += sifted
     uses_index |= has_index and bool(where.others)
     filtered += where.others
 
-    for each in loose:
+    by_index = dropwhile(lambda each: not served([each]), sifted)
+    for each in (*loose, *by_index):
         if each.joint:
-            raise Invalid(f"({each}) cannot be filtered together; restrict the columns before them")
+            raise Invalid(f"({each}) cannot be filtered together; restrict each by itself")
     if uses_index and any(each.kind == "IN" for each in where.partition):
         raise Invalid(
             "an indexed column cannot be restricted together with IN on the partition key"

@@ -37,7 +37,7 @@ class Finder:
         self._tests: list[Test] = []
         loose = [*where.clustering[len(where.leading) :], *where.others]
         for each in loose if where.names_partitions else [*where.partition, *loose]:
-            self._tests += each.tests(run)
+            self._tests += each.tests(run, where.table.indexes)
         self._shows_lone = bool(self._statics) and not (
             where.clustering or any(each.columns[0].kind == "regular" for each in where.others)
         )
@@ -47,7 +47,8 @@ class Finder:
     @property
     def is_futile(self) -> bool:
         """Whether the keys alone show that nothing can be found."""
-        return not ((self._rests or self._spans) and self._where.partitions(self._run))
+        some = self._spans if self._rests is None else self._rests or self._statics
+        return not (some and self._where.partitions(self._run))
 
     def batches(self) -> Iterator[Batch]:
         where, prefix = self._where, self._reader.prefix
@@ -184,8 +185,12 @@ class Finder:
             keys: Range = max(start, resumed), end
             type = index.column.type
             if each.kind != "slice":
-                terms = [type.term(values[0]) for values in each.choices(run)]
-                terms += [term(run) for part, term in each.members if part == index.part]
+                terms = [
+                    indexing.term_of(type, values[0], index.fold) for values in each.choices(run)
+                ]
+                terms += [
+                    term(run, index.fold) for part, term in each.members if part == index.part
+                ]
                 return index, indexing.equal(run.txn, index, terms[0], keys)
             sides = [
                 (indexing.above if sign[0] == ">" else indexing.below)(

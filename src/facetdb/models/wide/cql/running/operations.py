@@ -14,6 +14,8 @@ from facetdb.models.wide.cql.schema.tables import Column, Table
 from facetdb.models.wide.cql.storage.cells import Cells, Stamp
 from facetdb.models.wide.cql.syntax import tree
 from facetdb.models.wide.cql.types import Type
+from facetdb.models.wide.cql.types.numbers import Number
+from facetdb.models.wide.cql.types.texts import Text
 
 
 class Moment(NamedTuple):
@@ -110,7 +112,7 @@ def _assignment(table: Table, each: tree.Assignment, conditional: bool, scope: S
         apply = _count(column, -1 if sign == "-" else 1)
     elif type.multicell and (sign, type.name) in _OF_COLLECTIONS:
         apply = _OF_COLLECTIONS[sign, type.name](column)
-    elif sign == "+" and conditional and type.name in _ADDABLE:
+    elif sign == "+" and conditional and isinstance(type, Number | Text):
         return _sum(column, each.value, scope)
     elif sign == "=":
         raise Invalid(f"the counter {name} cannot be set; write {name} = {name} + 1")
@@ -166,8 +168,6 @@ _OF_COLLECTIONS = {
     ("-", "set"): _discard,
     ("-", "map"): _discard,
 }
-_ADDABLE = ("tinyint", "smallint", "int", "bigint", "varint", "float", "double", "decimal")
-_ADDABLE += ("text", "ascii")
 
 
 def _put_part(column: Column, removes: bool) -> Apply:

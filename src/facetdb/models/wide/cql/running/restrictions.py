@@ -11,8 +11,8 @@ from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid
 from facetdb.models.wide.cql.expressions import compile_term
 from facetdb.models.wide.cql.run import UNSET, Run, Scope, Term
-from facetdb.models.wide.cql.schema.tables import Column, Secondary, Table
-from facetdb.models.wide.cql.storage.indexing import terms_of
+from facetdb.models.wide.cql.schema.tables import Column, Fold, Secondary, Table
+from facetdb.models.wide.cql.storage.indexing import term_of, terms_of
 from facetdb.models.wide.cql.storage.rows import Row
 from facetdb.models.wide.cql.syntax import tree
 from facetdb.models.wide.cql.types import Type
@@ -36,7 +36,7 @@ class Member(NamedTuple):
     """What a collection must contain."""
 
     part: Literal["keys", "values", "entries"]
-    term: Callable[[Run], bytes]
+    term: Callable[[Run, Fold], bytes]
 
 
 @dataclass(eq=False)
@@ -77,11 +77,17 @@ class Restriction:
         type = index.column.type
         return bool(index.using) and type.name not in _UNORDERED and not type.members
 
-    def tests(self, run: Run) -> list[Test]:
-        """What a row must pass, where neither its key nor an index has settled that."""
+    def tests(self, run: Run, indexes: Sequence[Secondary]) -> list[Test]:
+        """What a row must pass, where its key has not settled that. An index may fold the text."""
         slot, type = self.columns[0].slot, self.columns[0].type
+        folds = {i.part: fold for i in indexes if self.is_served_by(i) and (fold := i.fold)}
         if self.kind == "contains":
-            return [_containing(slot, type, part, term(run)) for part, term in self.members]
+            return [
+                _containing(slot, type, part, term(run, folds.get(part)), folds.get(part))
+                for part, term in self.members
+            ]
+        if fold := folds.get(""):
+            return [_containing(slot, type, "", term_of(type, self.choices(run)[0][0], fold), fold)]
         if self.kind == "slice":
             return [
                 _comparing(slot, type, COMPARISONS[sign], values(run)[0])
@@ -113,7 +119,7 @@ def compile_relation(table: Table, relation: tree.Relation, scope: Scope) -> Res
     if sign.startswith("CONTAINS"):
         part, member, name = contained(column.name, column.type, sign)
         term = _required(compile_term(value, member, name, scope), column)
-        found = Member(part, lambda run: member.term(term(run)))
+        found = Member(part, lambda run, fold: term_of(member, term(run), fold))
         return Restriction((column,), "contains", members=[found])
     if column.type.multicell:
         raise Invalid(f"{column.name} is not frozen, so it cannot be restricted by {sign}")
@@ -166,7 +172,7 @@ def _entry(
     first, second = column.type.members
     keys = _required(compile_term(key, first, f"key({column.name})", scope), column)
     items = _required(compile_term(value, second, f"value({column.name})", scope), column)
-    member = Member("entries", lambda run: first.term(keys(run)) + second.term(items(run)))
+    member = Member("entries", lambda run, _: first.term(keys(run)) + second.term(items(run)))
     return Restriction((column,), "contains", members=[member])
 
 
@@ -237,8 +243,8 @@ def _required(term: Term, column: Column) -> Term:
     return required
 
 
-def _containing(slot: int, type: Type, part: str, term: bytes) -> Test:
-    return lambda row: row[slot] is not None and term in terms_of(type, part, row[slot])
+def _containing(slot: int, type: Type, part: str, term: bytes, fold: Fold) -> Test:
+    return lambda row: row[slot] is not None and term in terms_of(type, part, row[slot], fold)
 
 
 def _comparing(slot: int, type: Type, holds: Callable[[Any, Any], bool], value: Any) -> Test:

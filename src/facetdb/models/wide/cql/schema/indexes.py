@@ -22,8 +22,7 @@ from facetdb.models.wide.cql.types.base import Type
 _LEGACY = "legacy_local_table"
 _ATTACHED = "org.apache.cassandra.index.sai.StorageAttachedIndex"
 _ATTACHED_ALIASES = ("sai", "storageattachedindex")
-_ANALYSIS = {"case_sensitive": "true", "normalize": "false", "ascii": "false"}
-"""The settings for text, each with the value that leaves it as it is."""
+_ANALYSIS = ("case_sensitive", "normalize", "ascii")
 
 
 def create(txn: Transaction, statement: tree.CreateIndex, keyspace: str) -> SchemaChange | None:
@@ -127,9 +126,10 @@ def _check_attached(column: Column, part: str, settings: dict[str, str]) -> None
             raise Invalid(f"{key} is an option for text, and {quote(column.name)} is {column.type}")
         if not options.BOOLEAN(value):
             raise Invalid(f"the option {key} is true or false, not {value!r:.80}")
-        if value.lower() != _ANALYSIS[key]:
-            remedy = "index a column that holds the text as it is to be matched"
-            raise unsupported(f"the index option {key} = {value}", remedy)
+        if column.is_key:
+            raise Invalid(f"{key} is not for {quote(column.name)}, which is in the primary key")
+        if (key, value.lower()) == ("ascii", "true"):
+            raise unsupported("the index option ascii", "index a column that holds the folded text")
 
 
 def _free_name(table: Table, column: Column, taken: Collection[str]) -> str:

@@ -16,9 +16,10 @@ from __future__ import annotations
 
 import heapq
 from array import array
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
+from unicodedata import normalize
 
 from facetdb.core import catalog, values
 from facetdb.core.access import Privilege
@@ -36,6 +37,7 @@ FIRST_SLOT = 2
 GRACE_SECONDS = 864_000
 MAX_TTL = 630_720_000
 
+Fold = Callable[[str], str] | None
 Kind = Literal["partition_key", "clustering", "static", "regular"]
 
 
@@ -68,6 +70,15 @@ class Secondary(NamedTuple):
     """What it holds of a collection. It is empty for other columns."""
     using: str
     """The class as it was written for a storage-attached index, and empty for a legacy one."""
+
+    @property
+    def fold(self) -> Fold:
+        """What it does to text before it compares that, if anything."""
+        settings = {key: value.lower() for key, value in self.entry.options["settings"].items()}
+        lower = settings.get("case_sensitive") == "false"
+        if settings.get("normalize") == "true":
+            return lambda text: normalize("NFC", text.lower() if lower else text)
+        return str.lower if lower else None
 
 
 class Table:

@@ -17,7 +17,7 @@ from facetdb.core.records import Record
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.models.wide.cql.schema import tables
-from facetdb.models.wide.cql.schema.tables import Secondary, Table
+from facetdb.models.wide.cql.schema.tables import Fold, Secondary, Table
 from facetdb.models.wide.cql.storage import layout, rows
 from facetdb.models.wide.cql.types.base import Type
 
@@ -32,28 +32,32 @@ class StoredRows(IndexedSource):
         table = tables.of(container)
         self.container, self.name = container, container.name
         self.prefix = layout.spaces(table).rows
-        self._secondaries = {each.entry.id: each for each in table.indexes}
+        self._secondaries = {each.entry.id: (each, each.fold) for each in table.indexes}
 
     def decode(self, key: bytes, value: bytes) -> Record:
         return {"row": rows.decode(value)}
 
     def terms(self, index: Index, record: Record) -> Collection[bytes]:
-        _, column, part, _ = self._secondaries[index.id]
+        (_, column, part, _), fold = self._secondaries[index.id]
         row = record["row"]
         value = row[column.slot] if column.slot < len(row) else None
-        return () if value is None else terms_of(column.type, part, value)
+        return () if value is None else terms_of(column.type, part, value, fold)
 
 
-def terms_of(type: Type, part: str, value: Any) -> Collection[bytes]:
+def terms_of(type: Type, part: str, value: Any, fold: Fold = None) -> Collection[bytes]:
     """Those by which a value is found: of its keys, values or entries, or else of the whole."""
     if part in ("", "full"):
-        return (type.term(value),)
-    first, last = type.members[0].term, type.members[-1].term
-    if type.name != "map":
-        return set(map(first, value))
+        return (term_of(type, value, fold),)
+    first, last = type.members[0], type.members[-1]
     if part == "entries":
-        return {first(key) + last(item) for key, item in value}
-    return {first(key) if part == "keys" else last(item) for key, item in value}
+        return {first.term(key) + last.term(item) for key, item in value}
+    if type.name == "map":
+        value = [pair[part == "values"] for pair in value]
+    return {term_of(first if part == "keys" else last, item, fold) for item in value}
+
+
+def term_of(type: Type, value: Any, fold: Fold) -> bytes:
+    return type.term(fold(value) if fold else value)
 
 
 def build(txn: Transaction, table: Table, name: str) -> None:

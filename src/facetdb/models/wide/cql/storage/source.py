@@ -26,10 +26,10 @@ from facetdb.models.wide.cql.storage.reader import Reader
 from facetdb.models.wide.cql.storage.rows import Row
 
 _MAX_KEYS = 5000
-_EXACT = ("tinyint", "smallint", "int", "bigint", "text", "ascii", "blob", "boolean", "date")
-_EXACT += ("timestamp", "uuid", "timeuuid")
-"""The types in which values that SQL finds equal have the same bytes."""
-_ORDERED = tuple(name for name in _EXACT if "uuid" not in name)
+_ORDERED = {"tinyint", "smallint", "int", "bigint", "text", "ascii", "blob", "date", "timestamp"}
+"""The types that SQL and CQL sort alike."""
+_EXACT = _ORDERED | {"boolean", "uuid", "timeuuid"}
+"""Those in which values that SQL finds equal have the same bytes."""
 
 
 class RowSource(Source):
@@ -83,10 +83,11 @@ class RowSource(Source):
             spans = [(head + start, head + end) for head in heads if head for start, end in rests]
             pages = txn.pages_within(spans)
             return Narrowing("key", (key for pairs in pages for key, _ in pairs))
-        for entry, column, part, _ in table.indexes:
+        for index in table.indexes:
+            entry, column, part, _ = index
             values = self._points(column, conditions)
             if values is not None and not part and column.kind in ("regular", "clustering"):
-                terms = map(column.type.term, values)
+                terms = {indexing.term_of(column.type, value, index.fold) for value in values}
                 found = (indexes.record_keys(txn, entry, t, prefix_end(t)) for t in terms)
                 keys = (key for each in found for page in each for key in page)
                 return Narrowing(f"index {entry.name}", keys)

@@ -19,7 +19,7 @@ from facetdb.models.wide.cql.storage.rows import DUE, Row
 SKEW = 60_000_000
 """A write that names no timestamp outdoes those that are up to this far ahead of the clock.
 
-So it is not lost to an earlier write in the same millisecond, or from a machine whose clock is fast.
+So it is not lost to an earlier write in the same millisecond, or by a fast clock.
 """
 
 Place = tuple[bytes, bytes]

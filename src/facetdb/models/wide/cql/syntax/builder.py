@@ -37,7 +37,7 @@ class Builder(Transformer[Token, Any]):
         return items
 
     def place(self, keyspace: Token | None, name: Token) -> Place:
-        return Place(keyspace and keyspace.value, name.value)
+        return Place(keyspace.value if keyspace else None, name.value)
 
     def names(self, *tokens: Token) -> tuple[str, ...]:
         return tuple(token.value for token in tokens)
@@ -143,7 +143,7 @@ class Builder(Transformer[Token, Any]):
         )
 
     def selected(self, value: Expression, alias: Token | None) -> tree.Selected:
-        return tree.Selected(_fixed(value), alias and alias.value)
+        return tree.Selected(_fixed(value), alias.value if alias else None)
 
     def compare(self, subject: Any, operator: str, value: Expression) -> tree.Relation:
         return tree.Relation(subject, operator, value)
