@@ -1,9 +1,11 @@
 """CQL, embedded and served, beside one Cassandra node that syncs every write.
 
 Both servers are reached through cassandra-driver, with prepared statements and rows as tuples,
-which is its quickest way. The JVM is warmed by rounds that are not counted.
+which is its quickest way; the embedded reads are also set beside its default rows. The JVM
+is warmed by rounds that are not counted.
 """
 
+import compileall
 import random
 import socket
 import statistics
@@ -40,7 +42,8 @@ def reading(device, second):
 class Served:
     def __init__(self, stack, port, devices):
         profile = ExecutionProfile(row_factory=tuple_factory, request_timeout=60)
-        cluster = Cluster(port=port, execution_profiles={EXEC_PROFILE_DEFAULT: profile})
+        profiles = {EXEC_PROFILE_DEFAULT: profile, "named": ExecutionProfile()}
+        cluster = Cluster(port=port, execution_profiles=profiles)
         self.session = stack.enter_context(cluster).connect()
         for statement in SCHEMA:
             self.session.execute(statement)
@@ -51,9 +54,9 @@ class Served:
                 batch.add(self.prepared[INSERT], reading(device, second))
             self.session.execute(batch)
 
-    def each(self, text, calls):
-        execute, statement = self.session.execute, self.prepared[text]
-        return [summary(execute(statement, values).current_rows) for values in calls]
+    def each(self, text, calls, profile=EXEC_PROFILE_DEFAULT):
+        execute = partial(self.session.execute, self.prepared[text], execution_profile=profile)
+        return [summary(execute(values).current_rows) for values in calls]
 
     def at_once(self, text, calls):
         done = execute_concurrent_with_args(self.session, self.prepared[text], calls, AT_ONCE)
@@ -91,6 +94,7 @@ def first_answer(port):
 
 def start_up(folder, ring):
     """From the command to the first answer, on data that is already there."""
+    compileall.compile_dir(facetdb.__path__[0], quiet=1)  # As installing it does.
     times = {"FacetDB": [], "Cassandra": []}
     for _ in range(3):
         ring.nodes[0].kill()
@@ -135,11 +139,15 @@ def run(folder, scale):
             singly = {"FacetDB": served.each, "Cassandra": peer.each}
             together = {"FacetDB": served.at_once, "Cassandra": peer.at_once}
             for work, text in ("point read", POINT), ("slice of 100 rows", SLICE):
-                seconds = compare({"embedded": embedded.each, **singly}, text, keys)
-                in_process = {name: seconds[name] for name in ("embedded", "Cassandra")}
-                yield faster(f"{work}, embedded", in_process, "Cassandra", 5, count)
-                del seconds["embedded"]
-                yield faster(f"{work}, served", seconds, "Cassandra", 0.7, count)
+                named = partial(peer.each, profile="named")
+                seconds = compare({"embedded": embedded.each, **singly, "named": named}, text, keys)
+                for kind, ours, theirs, target in [
+                    ("embedded", "embedded", "Cassandra", 5),
+                    ("embedded, beside default rows", "embedded", "named", 5),
+                    ("served", "FacetDB", "Cassandra", 0.7),
+                ]:
+                    pair = {"FacetDB": seconds[ours], "Cassandra": seconds[theirs]}
+                    yield faster(f"{work}, {kind}", pair, "Cassandra", target, count)
             for work, contenders, text, calls in [
                 (f"point reads, {AT_ONCE} at once", together, POINT, keys),
                 ("insert, served", singly, INSERT, new_rows(1000)),

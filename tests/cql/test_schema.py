@@ -123,7 +123,7 @@ REFUSED = {
     Unsupported: [
         ("ALTER TABLE t WITH cdc = true", "cdc"),
         ("ALTER TABLE t WITH extensions = {'a': 0x01}", "extensions"),
-        ("CREATE INDEX ON t (s) USING 'sai' WITH OPTIONS = {'normalize': true}", "normalize"),
+        ("CREATE INDEX ON t (s) USING 'sai' WITH OPTIONS = {'ascii': true}", "ascii"),
         ("CREATE CUSTOM INDEX ON t (s) USING 'org.apache.cassandra.index.sasi.SASIIndex'", "SASI"),
     ],
     AccessDenied: [("DROP KEYSPACE system", "system"), ("TRUNCATE system.local", "system")],

@@ -4,14 +4,15 @@ Values, keys and timestamps come from small pools, so that writes collide and qu
 What Cassandra leaves undefined is left out:
 
 - a counter that is added to after it was deleted;
-- two writes with one timestamp and one time to live, whose winner depends on the wall clock.
+- two writes with one timestamp and one time to live, whose winner depends on the wall clock;
+- several conditions of which one is false and one invalid, such as `< []`, tried in any order.
 
 So are four reads that Cassandra 5.0 gets wrong, and whose answers nobody should copy:
 
 - a storage-attached index does not find an empty string or blob;
 - a filter on a static set or map finds elements that were deleted;
 - `SELECT JSON *` over several partitions does not follow its ORDER BY;
-- beside an index, CONTAINS is refused on a frozen list that clusters in descending order.
+- CONTAINS goes wrong on a frozen list that clusters in descending order.
 """
 
 from random import Random

@@ -109,7 +109,7 @@ def _tokens(draft):
 def _searchable(table, column):
     if column in table.static and column.type.startswith(("set", "map")):
         return False
-    if table.indexed and (column, True) in zip(table.clustering, table.descending, strict=True):
+    if (column, True) in zip(table.clustering, table.descending, strict=True):
         return False
     return column.type in ELEMENTS
 

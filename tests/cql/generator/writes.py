@@ -22,7 +22,8 @@ TESTS = {
     "map<int, text>": ["{c}[{int}] != {text}", "{c} CONTAINS KEY {int}"],
     "pair": ["{c}.a >= {int}", "{c}.b = null"],
 }
-COMPARISONS = ["{c} = {own}", "{c} != {own}", "{c} < {own}", "{c} >= {own}", "{c} = null"]
+EQUALITIES = ["{c} = {own}", "{c} != {own}", "{c} = null"]
+ORDERINGS = ["{c} < {own}", "{c} >= {own}"]
 
 
 def fill(draft, forms, column):
@@ -95,10 +96,12 @@ class Writer:
         text = self.rng.choice([self._update, self._update, self._delete])(draft, using)
         if draft.chance(0.3):
             return draft.line(f"{text} IF EXISTS")
-        tests = [
-            fill(draft, COMPARISONS + TESTS.get(column.type, []) * 2, column)
-            for column in draft.some(self.table.cells, 2)
-        ]
+        tested = draft.some(self.table.cells, 2)
+        tests = []
+        for column in tested:
+            is_ordered = len(tested) == 1 or column.type not in MULTI_CELL
+            forms = EQUALITIES + ORDERINGS * is_ordered + TESTS.get(column.type, []) * 2
+            tests.append(fill(draft, forms, column))
         return draft.line(f"{text} IF {' AND '.join(tests)}")
 
     def _clustering(self, draft, cells):

@@ -54,7 +54,7 @@ def apply(
         if len({write.partitions[0][0] for write in writes}) > 1:
             raise Invalid("a batch with conditions can change only one partition")
         _refuse_contradictions(conditional)
-        if not all([_holds(writer, write) for write in conditional]):  # noqa: C419
+        if not all(_holds(writer, write) for write in conditional):
             return _refusal(writer, writes, batch)
     chosen = timestamp is not None and not (conditional or (writes and writes[0].plan.table.counts))
     if timestamp is None or not chosen:
@@ -129,11 +129,10 @@ def _holds(writer: Writer, write: Write) -> bool:
     partition, rest = _subject(write)
     if write.plan.exists:
         return (writer.rows[partition, rest].before is None) == (write.plan.exists == "NOT EXISTS")
-    verdicts = [  # All are evaluated, so that one in error is refused whatever the row holds.
+    return all(
         holds(write.run, writer.rows[partition, b"" if column.kind == "static" else rest].before)
-        for column, holds in write.plan.conditions
-    ]
-    return all(verdicts)
+        for column, holds in sorted(write.plan.conditions, key=lambda c: c.column.kind != "static")
+    )
 
 
 def _refuse_contradictions(writes: Sequence[Write]) -> None:

@@ -38,7 +38,8 @@ def admit(where: Where, allowed: bool) -> bool:
     for each in (*loose, *by_index):
         if each.joint:
             raise Invalid(f"({each}) cannot be filtered together; restrict each by itself")
-    if uses_index and any(each.kind == "IN" for each in where.partition):
+    by_token = scans and where.token is not None
+    if uses_index and not by_token and any(each.kind == "IN" for each in where.partition):
         raise Invalid(
             "an indexed column cannot be restricted together with IN on the partition key"
         )

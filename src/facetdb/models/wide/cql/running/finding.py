@@ -44,10 +44,9 @@ class Finder:
         self.done_with = b""
         """The caller sets it to a partition's key when it wants no more of that partition."""
 
-    @property
-    def is_futile(self) -> bool:
+    def is_futile(self, shows_statics: bool) -> bool:
         """Whether the keys alone show that nothing can be found."""
-        some = self._spans if self._rests is None else self._rests or self._statics
+        some = self._spans if self._rests is None else self._rests or shows_statics
         return not (some and self._where.partitions(self._run))
 
     def batches(self) -> Iterator[Batch]:

@@ -50,6 +50,7 @@ class SelectPlan:
         self.headings = selection.headings
         indexed = filtering.admit(where, select.filtering)
         kinds = {column.kind for column in selection.columns}
+        self._has_statics = "static" in kinds.union(column.kind for column in where.by_column)
         only_static = "static" in kinds and kinds <= {"static", "partition_key"}
         if only_static and where.clustering and select.selection:
             raise Invalid("a SELECT of only static columns cannot restrict clustering columns")
@@ -92,7 +93,8 @@ class SelectPlan:
         after = resume.place and reader.prefix + resume.place
         likely = min(most if self._plain else each + 1, _LIKELY_ROWS) + bool(self.table.statics)
         finder = Finder(reader, self.where, run, self._reverse, after, likely)
-        if self._merge_by and options.page_size and not (self._ungrouped and finder.is_futile):
+        pages = self._merge_by and options.page_size
+        if pages and not (self._ungrouped and finder.is_futile(self._has_statics)):
             raise Invalid(
                 "a query with both ORDER BY and IN on the partition key cannot be paged; turn "
                 "paging off, or sort in the client"
