@@ -54,7 +54,7 @@ def jars():
 
 
 class Node:
-    """One member of a `Ring`. It keeps its data when it is killed and started again."""
+    """One member of a `Ring`, which says whether it keeps its data when it is killed."""
 
     def __init__(self, ring, number):
         self.ring, self.host = ring, f"127.0.0.{number}"
@@ -115,7 +115,8 @@ class Node:
 class Ring:
     """A context manager: nodes on 127.0.0.1, .2 and so on, which share one port for clients.
 
-    `settings` go into cassandra.yaml. Unless it is `durable`, nothing waits for the disk.
+    `settings` go into cassandra.yaml. Unless it is `durable`, no write waits for the disk, and a
+    node that is killed may lose the last of them. A lone one then also loses its schema.
     """
 
     def __init__(self, size=1, *, durable=False, megabytes=1024, folder=None, **settings):
@@ -125,7 +126,7 @@ class Ring:
         self.port, storage_port = _free_ports(2)
         seeds = [{"seeds": f"127.0.0.1:{storage_port}"}]
         periodic = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
-        self.properties = {} if durable else _HASTY
+        self.properties = {} if durable or size > 1 else _HASTY
         self.settings = {
             "cluster_name": "reference",
             "num_tokens": 16,
@@ -164,6 +165,7 @@ class Ring:
 
 
 _HASTY = {"cassandra.unsafesystem": "true", "cassandra.test.flush_local_schema_changes": "false"}
+"""These make DDL quick. A node that restarts with them has no tables, and never asks for them."""
 
 
 def _free_ports(count):
