@@ -116,8 +116,10 @@ def truncate(txn: Transaction, table: Table) -> None:
 def token(raw: bytes) -> int:
     """Half of MurmurHash3, as Cassandra has it: there the last bytes are taken as signed.
 
-    No library has that variant, and drivers compute it too.
+    No library has that variant, and drivers compute it too. No bytes come before every key.
     """
+    if not raw:
+        return MIN_TOKEN
     one = two = 0
     whole = len(raw) & ~15
     for low, high in _BLOCKS(raw[:whole]) if whole else ():
