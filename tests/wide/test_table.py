@@ -241,6 +241,26 @@ def test_a_batch_sends_at_its_size_and_copies_its_data(table):
     assert table.cells("2", "a:x") == [b"2"]
 
 
+def test_a_batch_copies_buffers_that_are_filled_again(table):
+    buffer, column = bytearray(b"0"), bytearray(b"a:y")
+    with table.batch() as batch:
+        for buffer[0] in b"01234":
+            batch.put(buffer, {"a:x": memoryview(buffer), "a:y": buffer})
+        buffer[:] = b"0"
+        batch.delete(buffer)
+        buffer[:] = b"1"
+        batch.delete(buffer, [column])
+        buffer[:] = b"2"
+        batch.delete_version(buffer, column)
+        buffer[:], column[:] = b"4", b"a:x"
+    assert [list(row.values()) for _, row in table.scan()] == [
+        [b"1"],
+        [b"2"],
+        [b"3", b"3"],
+        [b"4", b"4"],
+    ]
+
+
 def test_counters(table):
     assert table.counter_get("r", "a:n") == 0
     assert table.row("r") == {b"a:n": bytes(8)}

@@ -8,12 +8,15 @@ from typing import Any, Self
 from facetdb.models.wide.arguments import Text, WrongType, as_count, as_timestamp
 from facetdb.models.wide.mutations import Delete, DeleteVersion, Mutation, Put
 
+_BUFFERS = bytearray, memoryview
+
 
 class Batch:
     """Collects mutations until `send`, or the end of its `with` block. For one thread.
 
     Each send applies its mutations in order, and all or none of them. They are checked only then,
-    so that a bad one cannot end the block and have those before it sent.
+    so that a bad one cannot end the block and have those before it sent. Arguments are copied,
+    as the caller may fill them again.
     """
 
     def __init__(
@@ -33,8 +36,10 @@ class Batch:
         self._columns = 0
 
     def put(self, row: Text, data: Mapping[Any, Text], wal: bool | None = None) -> None:
-        if isinstance(data, Mapping):  # It is copied because the caller may fill it again.
-            self._add(Put(row, dict(data)), len(data))
+        if isinstance(data, Mapping):
+            self._add(
+                Put(_kept(row), {key: _kept(value) for key, value in data.items()}), len(data)
+            )
         else:
             self._add(Put(row, data), 1)
 
@@ -42,13 +47,13 @@ class Batch:
         self, row: Text, columns: Sequence[Text] | None = None, wal: bool | None = None
     ) -> None:
         if isinstance(columns, list | tuple):
-            self._add(Delete(row, tuple(columns)), len(columns))
+            self._add(Delete(_kept(row), tuple(map(_kept, columns))), len(columns))
         else:
-            self._add(Delete(row, columns), 1)
+            self._add(Delete(_kept(row), columns), 1)
 
     def delete_version(self, row: Text, column: Text, timestamp: int | None = None) -> None:
         """Delete the one version at `timestamp`, or else at the batch's, or else the newest."""
-        self._add(DeleteVersion(row, column, timestamp), 1)
+        self._add(DeleteVersion(_kept(row), _kept(column), timestamp), 1)
 
     def send(self) -> None:
         """Apply the mutations collected so far. If that fails, the batch keeps them."""
@@ -69,3 +74,7 @@ class Batch:
         self._columns += columns
         if self._batch_size is not None and self._columns >= self._batch_size:
             self.send()
+
+
+def _kept(given: Text) -> Text:
+    return bytes(given) if isinstance(given, _BUFFERS) else given
