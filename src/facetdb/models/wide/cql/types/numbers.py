@@ -165,6 +165,14 @@ class Floating(Number):
         return value
 
     def from_python(self, given: Any) -> float:
+        value = self._rounded(given)
+        if math.isinf(value) and given != value:
+            raise Invalid(
+                f"the number is too great for a {self.name}; give math.inf if it is meant"
+            )
+        return value
+
+    def _rounded(self, given: Any) -> float:
         if isinstance(given, float) or is_integer(given):
             return self.nearest(given)
         if isinstance(given, Decimal):
@@ -172,7 +180,7 @@ class Floating(Number):
         raise self.misfit(given, "a number")
 
     def from_json(self, parsed: Any) -> float:
-        return self.read(parsed.strip()) if isinstance(parsed, str) else self.from_python(parsed)
+        return self.read(parsed.strip()) if isinstance(parsed, str) else self._rounded(parsed)
 
     def to_json(self, value: float) -> str:
         return self.spell(value) if math.isfinite(value) else "null"
