@@ -83,6 +83,11 @@ def test_a_script_is_one_transaction_and_may_use_a_keyspace(db):
     assert db.cql("SELECT k FROM t", keyspace="shop").fetchall() == [(";",)]
 
 
+def test_a_syntax_error_is_placed_within_the_whole_script(cql):
+    with pytest.raises(facetdb.QueryError, match="line 3, column 25: unexpected 'FORM'"):
+        cql("SELECT * FROM t;\n-- and then\n  TRUNCATE t;  SELECT * FORM t")
+
+
 def test_it_commits_with_the_other_models_or_not_at_all(db, cql):
     def checkout(tx, fail):
         tx.keys.incr("orders")

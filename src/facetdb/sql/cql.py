@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from facetdb.models.wide.cql.results import Outcome, Page
 from facetdb.models.wide.cql.run import Heading
 from facetdb.models.wide.cql.statements import Prepared, prepare
 from facetdb.models.wide.cql.syntax import tokens, tree
+from facetdb.models.wide.cql.syntax.parser import parse
 from facetdb.models.wide.cql.types.base import Convert
 from facetdb.sql.result import Result, Row
 
@@ -29,9 +31,9 @@ def execute(runner: Runner, text: str, parameters: Parameters, keyspace: str) ->
     try:
         prepared = prepare(text, keyspace)
     except BadSyntax:
-        if len(script := list(tokens.statements(text))) < 2:
+        if len(spans := list(tokens.spans(text))) < 2:
             raise
-        return _result(_run_script(runner, prepare_script(script, keyspace), parameters))
+        return _result(_run_script(runner, _prepare_script(text, spans, keyspace), parameters))
     statement = prepared.statement
     if type(statement.tree) is tree.Use:
         raise UsageError("USE lasts only for the statements after it in one text; pass keyspace=")
@@ -46,11 +48,16 @@ def execute(runner: Runner, text: str, parameters: Parameters, keyspace: str) ->
     return _result(runner.glance(run) if glances else runner.read(run))
 
 
-def prepare_script(script: Sequence[str], keyspace: str) -> list[Prepared]:
+def _prepare_script(text: str, spans: Sequence[slice], keyspace: str) -> list[Prepared]:
     """Each in the keyspace that the last USE before it named."""
     every = []
-    for text in script:
-        every.append(prepare(text, keyspace))
+    for span in spans:
+        try:
+            every.append(prepare(text[span], keyspace))
+        except BadSyntax:
+            # It fails again behind blanks, now with its line and column in the whole script.
+            parse(re.sub(".", " ", text[: span.start]) + text[span])
+            raise
         if isinstance(used := every[-1].statement.tree, tree.Use):
             keyspace = used.keyspace
     return every

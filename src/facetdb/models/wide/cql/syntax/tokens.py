@@ -94,6 +94,10 @@ def lift(text: str) -> tuple[tuple[str | None, ...], list[str]]:
 
 
 def statements(script: str) -> Iterator[str]:
+    return (script[span] for span in spans(script))
+
+
+def spans(script: str) -> Iterator[slice]:
     """Divide a script at its semicolons, other than those within a batch."""
     first: Token | None = None
     applied = False
@@ -101,10 +105,10 @@ def statements(script: str) -> Iterator[str]:
         if token.key != ";":
             first, applied = first or token, applied or token.key == "APPLY"
         elif first is not None and (applied or first.key != "BEGIN"):
-            yield script[first.start : token.start]
+            yield slice(first.start, token.start)
             first, applied = None, False
     if first is not None:
-        yield script[first.start :]
+        yield slice(first.start, len(script))
 
 
 def quote(name: str) -> str:
