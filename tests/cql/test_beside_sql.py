@@ -58,6 +58,12 @@ def test_sql_does_not_write_it_and_cql_reads_only_its_own(db):
         db.cql("SELECT * FROM plain")
 
 
+def test_dropping_a_keyspace_spares_the_other_models(db):
+    db.collection("customers").insert_one({"_id": "ALFKI"})
+    db.cql("DROP KEYSPACE main")
+    assert [each.name for each in db.info().containers] == ["customers"]
+
+
 def test_columns_that_differ_only_in_case(db):
     db.cql("""CREATE TABLE t (a int PRIMARY KEY, "A" int); INSERT INTO t (a, "A") VALUES (1, 2)""")
     assert db.sql("SELECT a, a_ FROM t").fetchall() == [(1, 2)]
