@@ -1,5 +1,6 @@
 """A CQL table as SQL, MongoDB, export, backup and the change feed see it."""
 
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -88,6 +89,13 @@ def test_the_mirror_s_files_follow_static_columns_and_expiry(target, clock, monk
         assert db.sql(totals).fetchone() == (97, 95, 102)
         clock.advance(10)
         assert db.sql(totals).fetchone() == (96, 95, 101)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "ejson"])
+def test_a_time_is_exported_to_the_microsecond(db, tmp_path, suffix):
+    db.cql("CREATE TABLE t (at time PRIMARY KEY); INSERT INTO t (at) VALUES ('01:02:03.456789123')")
+    db.export_file("t", path := tmp_path / f"t.{suffix}")
+    assert re.findall(r"01:02:03\.\d+", path.read_text()) == ["01:02:03.456789"]
 
 
 def test_export_backup_and_the_feed(db, clock, tmp_path):

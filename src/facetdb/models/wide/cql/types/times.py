@@ -202,7 +202,10 @@ def _time(value: int) -> time:
 class Time(_Counted):
     name, code, column_type = "time", 0x12, columns.TIME
     low, high = 0, DAY
-    to_python = to_sql = staticmethod(_time)
+    to_python = staticmethod(_time)
+
+    def to_sql(self, value: int) -> time:
+        return _time(value - value % 1000)
 
     def read(self, text: str) -> int:
         if _NUMBER.fullmatch(text):
