@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from facetdb.core.access import ADMINISTER, OWNER, Principal
 from facetdb.core.runners import Autocommit, Runner, Within
+from facetdb.core.security import gate
 from facetdb.core.store import Store
-from facetdb.errors import InvalidArgument
+from facetdb.errors import AccessDenied, InvalidArgument
 
 if TYPE_CHECKING:
     from facetdb.core.feed import ChangeFeed
@@ -38,6 +39,7 @@ T = TypeVar("T")
 
 _MODEL_MODULES = {
     **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
+    "admin": "admin.model",
     "cql": "wide.cql.model",
     "table": "tables.model",
     **dict.fromkeys(("schema", "sequence", "view"), "tables.schemas"),
@@ -158,6 +160,15 @@ class Database(_Models):
         """Call `function(tx)` in a transaction, again after each `Conflict`, and commit it."""
         return self._runner.retry(lambda txn: function(Transaction(Within(txn))))
 
+    def as_user(self, name: str) -> Database:
+        """The same database under a user's grants and labels. It takes no password.
+
+        Closing it does nothing, and it lasts as long as this one does.
+        """
+        from facetdb.core.security import accounts
+
+        return _Visit(self._store, self._runner.read(lambda txn: accounts.impersonate(txn, name)))
+
     def changes(self, name: str, since: str | None = None, wait: float | None = 0) -> ChangeFeed:
         """The committed changes to whatever SQL calls `name`, from now or after a token.
 
@@ -243,7 +254,7 @@ class Database(_Models):
         """Finish freeing what is dropped or expired. Writers otherwise do it bit by bit."""
         from facetdb.core import reclaim
 
-        self._runner.read(lambda txn: txn.principal.require(ADMINISTER, "", ""))
+        self._runner.read(lambda txn: gate.require(txn, ADMINISTER))
         reclaim.finish(self._store)
         self._runner.read(reclaim.drop_stale_caches)
 
@@ -265,6 +276,19 @@ class Database(_Models):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _Visit(Database):
+    def __repr__(self) -> str:
+        return f"<facetdb.Database {self.name} as {self._runner.principal.user}>"
+
+    def serve(self, **options: Any) -> Server:
+        raise AccessDenied(
+            "only the owner can serve the database, since clients log in by themselves"
+        )
+
+    def close(self) -> None:
+        pass
 
 
 def open(

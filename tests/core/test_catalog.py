@@ -4,9 +4,9 @@ import pytest
 
 import facetdb
 from facetdb.core import catalog, layout, reclaim, staging
-from facetdb.core.access import SELECT
 from facetdb.core.columns import BIGINT, Column
 from facetdb.models.tables import lifecycle
+from tests.security.users import user
 
 
 def stored_keys(db):
@@ -79,15 +79,6 @@ def test_check_finds_keys_that_belong_to_nothing(new_db):
         assert db.check() == ["catalog: there are keys under id 99, which belongs to nothing"]
 
 
-class Allowed:
-    def __init__(self, *privileges):
-        self.privileges = privileges
-
-    def require(self, privilege, namespace, name):
-        if privilege not in self.privileges:
-            raise facetdb.AccessDenied(f"{privilege.value} on {namespace}.{name}")
-
-
 READS = [
     lambda db: db.keys.get("k"),
     lambda db: db.keys.hgetall("h"),
@@ -96,6 +87,7 @@ READS = [
     lambda db: db.wide("w").row("r"),
     lambda db: list(db.wide("w").scan()),
     lambda db: db.graph.find_node("N"),
+    lambda db: db.changes("t"),
     lambda db: list(db.graph.edges()),
     lambda db: db.sql("SELECT n FROM t WHERE id = 1"),
     *(
@@ -122,7 +114,7 @@ WRITES = [
     lambda db: db.sql("DELETE FROM t"),
     lambda db: db.sql("CREATE TABLE u (a INT)"),
     lambda db: db.sql("DROP TABLE t"),
-    lambda db: db.changes("t"),
+    lambda db: db.unwatch("t"),
 ]
 
 
@@ -132,7 +124,7 @@ def test_every_model_passes_through_the_gate(db):
     db.create_wide("w", {"f": {}}).put("r", {"f:q": "v"})
     db.graph.add_node("N")
     db.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1)")
-    stranger, reader = (facetdb.Database(db._store, who) for who in (Allowed(), Allowed(SELECT)))
+    stranger, reader = user(db), user(db, "SELECT ON ALL SCHEMAS")
     for use in READS:
         use(reader)
         with pytest.raises(facetdb.AccessDenied):

@@ -4,10 +4,10 @@ are also Cassandra's, and what comes of sharing a catalog with other models."""
 import pytest
 
 import facetdb
-from facetdb.core.access import DEFINE, DELETE, SELECT
 from facetdb.errors import AccessDenied, InvalidArgument, NotFound, Unsupported
 from facetdb.models.wide.cql.errors import BadConfiguration, BadSyntax, Exists, Invalid
 from facetdb.models.wide.cql.schema import creating
+from tests.security.users import user
 
 ONE = "replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"
 
@@ -23,21 +23,6 @@ def rows(db, text):
 
 def keyspaces(db):
     return {name for name, _, _ in rows(db, "DESCRIBE KEYSPACES") if "system" not in name}
-
-
-class Allowed:
-    """A principal who has these privileges, on the names that pass."""
-
-    def __init__(self, *privileges, names=lambda namespace, name: True):
-        self.privileges, self.names = privileges, names
-
-    def require(self, privilege, namespace, name):
-        if privilege not in self.privileges or not self.names(namespace, name):
-            raise AccessDenied(f"no {privilege.value} on {namespace}.{name}")
-
-
-def acting(db, principal):
-    return facetdb.Database(db._store, principal)
 
 
 @pytest.fixture(scope="module")
@@ -296,15 +281,15 @@ def test_definitions_are_undone_with_their_transaction(db):
     ],
 )
 def test_defining_needs_the_privilege(settled, statement):
-    with pytest.raises(AccessDenied, match="DEFINE"):
-        acting(settled, Allowed(SELECT, DELETE)).cql(statement)
+    with pytest.raises(AccessDenied, match="needs ALL"):
+        user(settled, "SELECT, DELETE ON ALL SCHEMAS").cql(statement)
 
 
 def test_truncating_needs_only_the_privilege_to_delete(db):
     run(db, "CREATE TABLE t (k int PRIMARY KEY); INSERT INTO t (k) VALUES (1)")
     with pytest.raises(AccessDenied, match="DELETE"):
-        acting(db, Allowed(SELECT, DEFINE)).cql("TRUNCATE t")
-    acting(db, Allowed(DELETE)).cql("TRUNCATE t")
+        user(db, "SELECT, INSERT, UPDATE ON t").cql("TRUNCATE t")
+    user(db, "DELETE ON t").cql("TRUNCATE t")
     assert rows(db, "SELECT * FROM t") == []
 
 

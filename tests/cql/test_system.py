@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from facetdb.core.access import SELECT
 from facetdb.errors import NotFound
 from facetdb.models.wide.cql import system
 from facetdb.models.wide.cql.syntax.tokens import statements
 from facetdb.models.wide.cql.system.virtual import SHAPES
-from tests.cql.test_schema import ONE, Allowed, acting, keyspaces, rows, run
+from tests.cql.test_schema import ONE, keyspaces, rows, run
+from tests.security.users import user
 
 SCHEMA = """
 CREATE KEYSPACE "Shop" WITH replication = {'class': 'NetworkTopologyStrategy', 'it''s': 3}
@@ -114,7 +114,7 @@ def test_the_schema_version_changes_exactly_when_the_schema_does(db):
 def test_a_principal_sees_only_what_it_may_read(db):
     run_script(db, SCHEMA)
     run(db, f'CREATE KEYSPACE hidden WITH {ONE}; CREATE TYPE "Shop".unused (a int)')
-    limited = acting(db, Allowed(SELECT, names=lambda namespace, name: name == "T"))
+    limited = user(db, "SELECT ON Shop.T")
     assert keyspaces(limited) == {"main", '"Shop"'}
     assert [row[2] for row in rows(limited, "DESCRIBE TYPES")] == ['"a b"', "flat", "z"]
     assert rows(limited, "SELECT * FROM system_schema.columns WHERE keyspace_name = 'main'") == []

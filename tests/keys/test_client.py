@@ -12,7 +12,7 @@ import pytest
 import redis
 
 import facetdb
-from facetdb.core.access import SELECT
+from tests.security.users import user
 
 
 @pytest.fixture(autouse=True)
@@ -199,15 +199,7 @@ def test_transactions_conflict_over_keys(db, read, write, conflicts):
 
 
 def test_a_principal_is_asked_for_what_each_command_needs(db):
-    class Only:
-        def __init__(self, reads):
-            self.reads = reads
-
-        def require(self, privilege, namespace, name):
-            if (privilege is SELECT) != self.reads:
-                raise facetdb.AccessDenied(privilege.value)
-
-    reader, writer = (facetdb.Database(db._store, Only(reads)).keys for reads in (True, False))
+    reader, writer = user(db, "SELECT ON kv").keys, user(db, "INSERT, UPDATE, DELETE ON kv").keys
     writer.set("k", "secret")
     assert reader.get("k") == b"secret"
     for denied in (

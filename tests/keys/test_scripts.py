@@ -8,13 +8,11 @@ import pytest
 import redis
 
 import facetdb
-from facetdb.core.access import SELECT
-from facetdb.core.runners import Autocommit
 from facetdb.core.transaction import Restart
 from facetdb.errors import AccessDenied, StorageError
-from facetdb.models.keys.client.keys import Keys
 from facetdb.models.keys.commands.table import COMMANDS, Command
 from facetdb.models.keys.scripting import runtime, scripts
+from tests.security.users import user
 
 CATCHERS = [
     "pcall(f)",
@@ -115,12 +113,7 @@ def test_shebangs(db, name, shebang, complaint):
 
 
 def test_a_script_has_the_privileges_of_its_caller(db):
-    class Reader:
-        def require(self, privilege, namespace, name):
-            if privilege is not SELECT:
-                raise AccessDenied("only reading is allowed")
-
-    keys = Keys(Autocommit(db.keys._runner.store, Reader()))
+    keys = user(db, "SELECT ON kv").keys
     asking = "return {redis.acl_check_cmd('get', 'k'), redis.acl_check_cmd('del', 'k')}"
     assert keys.eval_ro(asking, 0) == [1, None]
     for refused in (keys.script_flush, keys.script_kill, lambda: keys.eval("return 1", 0)):

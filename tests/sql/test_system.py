@@ -8,6 +8,7 @@ import pytest
 import facetdb
 from facetdb.sql.reading.planner import Planner
 from facetdb.sql.system import relations
+from tests.security.users import user
 
 FUNCTIONS = [
     (expression, value[1:-1])
@@ -105,14 +106,9 @@ def test_oids_last(db):
 
 
 def test_only_what_may_be_read_is_listed(db):
-    class Sales:
-        def require(self, privilege, namespace, name):
-            if namespace != "sales" or privilege.value != "SELECT":
-                raise facetdb.AccessDenied(name)
-
     text = "SELECT tablename FROM pg_tables WHERE schemaname <> 'pg_catalog'"
     assert "parent" in values(db, text)
-    limited = facetdb.Database(db._store, Sales())
+    limited = user(db, "SELECT ON SCHEMA sales")
     assert values(limited, text) == ["child"]
     asked = ", ".join(f"has_table_privilege('sales.child', '{p}')" for p in ("select", "insert"))
     assert values(limited, f"SELECT {asked}, to_regclass('parent')") == [(True, False, None)]

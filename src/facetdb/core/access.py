@@ -1,11 +1,10 @@
-"""Who a transaction acts for.
+"""Who a transaction acts for. `security` decides what that allows."""
 
-A model can compute a key only from a `Container`, and `catalog` hands one out only after asking
-the transaction's principal. That is the one gate: no model or language has a check of its own.
-"""
+from __future__ import annotations
 
+import os
 from enum import Enum
-from typing import Protocol
+from typing import NamedTuple
 
 
 class Privilege(Enum):
@@ -14,24 +13,40 @@ class Privilege(Enum):
     UPDATE = "UPDATE"
     DELETE = "DELETE"
     DEFINE = "DEFINE"
-    """Create, alter or drop the container, or its indexes."""
+    """Create, alter or drop the container, or its indexes. It counts only beside the four above."""
     ADMINISTER = "ADMINISTER"
-    """Copy, check or compact the whole database. It is asked with an empty namespace and name."""
+    """Change the policy, or work on the whole database. It is asked with no namespace or name."""
+
+    __hash__ = object.__hash__  # An Enum's own is written in Python.
 
 
 SELECT, INSERT, UPDATE, DELETE, DEFINE, ADMINISTER = Privilege
 
 
-class Principal(Protocol):
-    def require(self, privilege: Privilege, namespace: str, name: str) -> None:
-        """Raise `AccessDenied` unless this is allowed, whether or not the container exists."""
+class Principal(NamedTuple):
+    user: str
+    proof: bytes
+    """Equal for principals that have the same rights. A user's is the id of the account, so one
+    that is dropped and made again is somebody else."""
+    protocol: str = "python"
+    address: str = ""
+
+    @property
+    def is_guest(self) -> bool:
+        return self.proof.startswith(_GUEST)
 
 
-class Owner:
-    """Whoever opened the database. The owner may do anything."""
+_GUEST = b"guest"
 
-    def require(self, privilege: Privilege, namespace: str, name: str) -> None:
-        return
+OWNER = Principal("owner", b"owner")
+"""Whoever opened the database, and may do anything."""
+SYSTEM = Principal("owner", b"system")
+"""FacetDB's own work, which is not audited."""
 
 
-OWNER: Principal = Owner()
+def guest(protocol: str, address: str, *, founder: bool = False) -> Principal:
+    """A client that has not logged in. It is the owner until the first user is created.
+
+    A `founder` is told from the other guests, and stays the owner if it creates that user itself.
+    """
+    return Principal("anonymous", _GUEST + os.urandom(16 * founder), protocol, address)

@@ -24,6 +24,7 @@ class WriteBuffer:
         "_undo",
         "_unsorted",
         "clears",
+        "events",
         "fresh",
         "notices",
         "size",
@@ -36,12 +37,14 @@ class WriteBuffer:
         """The keys of `values` that the engine must not already have."""
         self.clears: list[Range] = []
         self.notices: list[Notice] = []
+        self.events: list[Any] = []
+        """What the audit log is to say of these writes."""
         self.size = 0
         # Keys are sorted when a scan first needs them. After an undo these lists may still name
         # keys that `values` has lost, or name one twice.
         self._sorted: list[bytes] = []
         self._unsorted: list[bytes] = []
-        self._marks: list[tuple[int, int, int]] = []
+        self._marks: list[tuple[int, int, int, int]] = []
         self._undo: list[tuple[bytes, bytes | None]] = []
 
     def __bool__(self) -> bool:
@@ -112,7 +115,7 @@ class WriteBuffer:
 
     def mark(self) -> None:
         """Open a savepoint. Each is closed by `release` or `undo`, the newest first."""
-        self._marks.append((len(self._undo), len(self.clears), len(self.notices)))
+        self._marks.append((len(self._undo), len(self.clears), len(self.notices), len(self.events)))
 
     def release(self) -> None:
         self._marks.pop()
@@ -120,9 +123,8 @@ class WriteBuffer:
             self._undo.clear()
 
     def undo(self) -> None:
-        writes, clears, notices = self._marks.pop()
-        del self.notices[notices:]
-        del self.clears[clears:]
+        writes, clears, notices, events = self._marks.pop()
+        del self.clears[clears:], self.notices[notices:], self.events[events:]
         while len(self._undo) > writes:
             key, previous = self._undo.pop()
             if previous is _UNSET:

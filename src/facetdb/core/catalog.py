@@ -13,13 +13,17 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from facetdb.core import layout, values
 from facetdb.core.access import DEFINE, SELECT, Privilege
+from facetdb.core.security import gate, tables, trail
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack, pack_int, prefix_end, unpack_int
 from facetdb.errors import AccessDenied, AlreadyExists, InvalidArgument, NotFound
+
+if TYPE_CHECKING:
+    from facetdb.core.security.veils import Screen, Sight, Veil
 
 T = TypeVar("T")
 
@@ -34,6 +38,7 @@ a key of its own in the definition."""
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
 _NOUNS = {"documents": "a collection", "wide": "a wide table", "cql": "a CQL table"}
+_NOUNS |= {tables.MODEL: "a table of the security policy"}
 _NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence")}
 
 
@@ -60,12 +65,23 @@ class Container:
     indexes: tuple[Index, ...] = ()
     watch: bytes = b""
     """Random bytes while changes are logged with their values; new each time that starts."""
+    veil: Veil | None = None
+    """Set in what is handed to a principal from whom anything in it is hidden."""
+    veiled: dict[Sight, tuple[Container, dict[bytes, Screen]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+    """The gate's cache."""
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __str__(self) -> str:
         if not self.name:
             return self.namespace
         return self.name if self.namespace == MAIN else f"{self.namespace}.{self.name}"
+
+    @property
+    def whole(self) -> Container:
+        """The entry beneath any veil, for use within `Transaction.as_system`."""
+        return self if self.veil is None else self.veil.whole
 
     def space(self, number: int) -> bytes:
         """The prefix of the keys in one of this container's spaces."""
@@ -85,17 +101,25 @@ SHARED = {"kv": Container(1, "kv", "", "keys"), "graph": Container(2, "graph", "
 
 They have no entry until they are first altered.
 """
+ADMIN = {
+    name: Container(id, tables.NAMESPACE, name, tables.MODEL) for name, id in tables.IDS.items()
+}
+"""Every database has these too. They are listed once it has a policy."""
 
 
 def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Container | None:
     """The container of this name, ignoring case, whatever its model."""
-    for privilege in needs:
-        txn.principal.require(privilege, namespace, name)
-    stored = txn.read_catalog(_key(namespace, name))
-    if stored is None:
-        return None
-    container = _decode(stored)
-    return _noted(txn, container) if container.watch else container
+    key = _key(namespace, name)
+    stored = txn.read_catalog(key)
+    container = _BUILT_IN.get(key) if stored is None else _decode(stored)
+    if container is not None:
+        if container.watch:
+            _noted(txn, container)
+        if container.model == tables.MODEL:
+            _open_admin(txn, container, needs)
+    if txn.read_catalog(layout.POLICY_VERSION) is None:
+        return container
+    return gate.admit(txn, namespace, name, container, needs)
 
 
 def lookup(
@@ -112,19 +136,19 @@ def lookup(
 
 def shared(txn: Transaction, namespace: str, *needs: Privilege) -> Container:
     """The container behind "kv" or "graph"."""
-    return find(txn, namespace, "", *needs) or SHARED[namespace]
+    container = find(txn, namespace, "", *needs)
+    assert container is not None
+    return container
 
 
 def containers(txn: Transaction, *, staged: bool = False) -> list[Container]:
     """Every container that the principal may read, shared ones included, in order of name."""
-    found = {_key(namespace, ""): container for namespace, container in SHARED.items()}
+    has_policy = txn.read_catalog(layout.POLICY_VERSION) is not None
+    found = {key: each for key, each in _BUILT_IN.items() if has_policy or not each.name}
     for key, stored in txn.scan(layout.CATALOG, prefix_end(layout.CATALOG)):
         found[key] = _decode(stored)
-    return [
-        container
-        for _, container in sorted(found.items())
-        if (staged or container.namespace != STAGING) and _may_read(txn, container)
-    ]
+    entries = [each for _, each in sorted(found.items()) if staged or each.namespace != STAGING]
+    return gate.listed(txn, entries)
 
 
 def within(txn: Transaction, namespace: str | None = None) -> list[Container]:
@@ -137,6 +161,7 @@ def within(txn: Transaction, namespace: str | None = None) -> list[Container]:
 def create_namespace(txn: Transaction, namespace: str) -> Container:
     """Make an entry without a name, which keeps a namespace in being while it is empty."""
     _check_namespace(namespace)
+    gate.require(txn, DEFINE, namespace)
     if namespace.casefold() == MAIN or within(txn, namespace):
         raise AlreadyExists(f"the namespace {namespace} already exists").coded("42P06")
     return namespace_entry(txn, namespace)
@@ -159,7 +184,8 @@ def create(
 
 def save(txn: Transaction, container: Container) -> Container:
     """Store a changed entry, such as one made with `dataclasses.replace`."""
-    txn.principal.require(DEFINE, container.namespace, container.name)
+    gate.require(txn, DEFINE, container.namespace, container.name)
+    assert container.veil is None, "a veiled entry lacks indexes, and must never be stored"
     stored = values.encode(
         [
             container.id,
@@ -181,6 +207,10 @@ def rename(txn: Transaction, container: Container, namespace: str, name: str) ->
     renamed = _watched_if_followed(txn, replace(container, namespace=namespace, name=name))
     if renamed.watch:
         _announce(txn, "rename", container, namespace, name)
+    if namespace != STAGING and txn.read_catalog(layout.POLICY_VERSION) is not None:
+        from facetdb.core.security import marks
+
+        marks.carry(txn, container, namespace, name)
     return save(txn, renamed)
 
 
@@ -300,7 +330,7 @@ def _notice(kind: str, container: Container) -> tuple[Any, ...]:
 
 
 def _unlist(txn: Transaction, container: Container) -> None:
-    txn.principal.require(DEFINE, container.namespace, container.name)
+    gate.require(txn, DEFINE, container.namespace, container.name)
     txn.write_catalog(_key(container.namespace, container.name), None, os.urandom(8))
 
 
@@ -315,12 +345,11 @@ def _new_owner(txn: Transaction) -> int:
     return owner
 
 
-def _may_read(txn: Transaction, container: Container) -> bool:
-    try:
-        txn.principal.require(SELECT, container.namespace, container.name)
-    except AccessDenied:
-        return False
-    return True
+def _open_admin(txn: Transaction, container: Container, needs: tuple[Privilege, ...]) -> None:
+    if any(privilege is not SELECT for privilege in needs):
+        raise AccessDenied(f"{container} can only be read")
+    if needs and container.name == "audit":
+        trail.expect_current(txn)
 
 
 def noun(model: str) -> str:
@@ -348,3 +377,6 @@ def _decode(stored: bytes) -> Container:
         ),
         watch,
     )
+
+
+_BUILT_IN = {_key(c.namespace, c.name): c for c in (*SHARED.values(), *ADMIN.values())}

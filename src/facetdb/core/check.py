@@ -7,6 +7,7 @@ from itertools import islice
 from facetdb.core import catalog, changelog, layout
 from facetdb.core.access import ADMINISTER
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end, unpack_int
 from facetdb.engine.contract import Session
@@ -17,7 +18,7 @@ MAX_FAULTS_EACH = 100
 
 def faults(txn: Transaction) -> Iterator[str]:
     """Describe what is wrong, a line at a time. A sound database yields nothing."""
-    txn.principal.require(ADMINISTER, "", "")
+    gate.require(txn, ADMINISTER)
     yield from _guarded("engine", txn.store.engine.check())
     yield from _guarded("change log", _check_log(txn))
     try:

@@ -16,12 +16,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from facetdb.core import catalog, changelog, layout, records, values
+from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
 from facetdb.core.records import Record, Source
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import gate, leases
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import LogRow, Session
-from facetdb.errors import Error, HistoryLost, InvalidArgument
+from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument
 
 _WHOLE = -1
 
@@ -69,6 +71,8 @@ class ChangeFeed:
             raise InvalidArgument("wait is a number of seconds, or None to wait for ever")
         self._runner, self._name, self._wait = runner, name, wait
         self._ready: deque[Change] = deque()
+        self._lease: leases.Lease | None = None
+        """The rights under which those were read."""
         self._read_to = self._begin() if since is None else _Place.parse(since)
         self._token = self._read_to.token()
         self._read_on()
@@ -84,6 +88,12 @@ class ChangeFeed:
     def __next__(self) -> Change:
         store = self._runner.store
         give_up = time.monotonic() + (float("inf") if self._wait is None else self._wait)
+        if self._ready and self._lease is not None:
+            try:
+                self._lease.confirm()
+            except AccessDenied:  # Read them again, under the rights of today.
+                self._read_to = _Place.parse(self._token)
+                self._ready.clear()
         while not self._ready:
             commits = store.commits
             if not self._read_on():
@@ -125,13 +135,14 @@ class ChangeFeed:
                 f"database, or {source} was replaced, unwatched, or rebuilt with another key or "
                 "type. Start again without `since`."
             )
+        self._lease = leases.take(txn)
         changes: list[Change] = []
         for row in txn.use_session(self._rows):
             if row.number is None:
                 break
             skip = place.taken if row.number == place.number else 0
             place = _Place(place.watch, row.number, row.stamp, _WHOLE)
-            changes += _changes(source, row, place)[skip:]
+            changes += _changes(txn, source, row, place)[skip:]
         return changes, place
 
     def _rows(self, session: Session) -> list[LogRow]:
@@ -139,9 +150,12 @@ class ChangeFeed:
         return changelog.page_from(session, number, stamp, inclusive=taken != _WHOLE)
 
 
-def _changes(source: Source, row: LogRow, place: _Place) -> list[Change]:
+def _changes(txn: Transaction, source: Source, row: LogRow, place: _Place) -> list[Change]:
     owner = source.prefix[: layout.OWNER_BYTES]
     images = [image for image in changelog.decode(row).images if image[0].startswith(owner)]
+    if images and (veil := source.container.veil) is not None:
+        with txn.as_system():
+            images = veil.past(txn, images)
     return [
         Change(
             "insert" if before is None else "delete" if after is None else "update",
@@ -157,10 +171,12 @@ def _changes(source: Source, row: LogRow, place: _Place) -> list[Change]:
 def watch(txn: Transaction, container: Container) -> None:
     if not container.watch:
         txn.depend_on(*layout.owner_range(container.id))  # No commit slips by unlogged.
-        catalog.save(txn, replace(container, watch=os.urandom(8)))
+        with txn.as_system():  # Whoever may read a container may follow it.
+            catalog.save(txn, replace(container.whole, watch=os.urandom(8)))
 
 
 def unwatch(txn: Transaction, name: str) -> None:
     container = records.named_source(txn, name).container
+    gate.require(txn, DEFINE, container.namespace, container.name)
     if container.watch:
         catalog.unwatch(txn, container)

@@ -15,6 +15,7 @@ from facetdb.core import catalog, changelog, feed, layout
 from facetdb.core.access import SELECT
 from facetdb.core.changelog import Image
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int, unpack_int
 from facetdb.errors import HistoryLost
@@ -69,7 +70,7 @@ def follow(runner: Runner, subject: Subject) -> tuple[int, Mark]:
                 feed.watch(txn, container)
 
     def find(txn: Transaction) -> tuple[int, Mark] | None:
-        txn.principal.require(SELECT, subject.namespace, subject.name)
+        gate.require(txn, SELECT, subject.namespace, subject.name)
         since = txn.get_many(keys)
         if keys[0] not in since:
             return None
@@ -88,7 +89,7 @@ def announce_empty(txn: Transaction, model: str, namespace: str) -> None:
 
 def commits(txn: Transaction, subject: Subject, mark: Mark, *, inclusive: bool) -> list[Commit]:
     """The next stretch of the log. Call the engine's `settle` before the transaction begins."""
-    txn.principal.require(SELECT, subject.namespace, subject.name)
+    gate.require(txn, SELECT, subject.namespace, subject.name)
     rows = txn.use_session(lambda log: changelog.page_from(log, *mark, inclusive=inclusive))
     return [
         Commit(Mark(row.number, row.stamp), row.time, list(_events(subject, changelog.decode(row))))

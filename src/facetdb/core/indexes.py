@@ -14,12 +14,14 @@ An index only narrows. Whoever reads through one applies the filter again.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import Self
 
 from facetdb.core import layout, values
-from facetdb.core.catalog import Index
+from facetdb.core.catalog import Container, Index
 from facetdb.core.records import Record, Source
+from facetdb.core.security.veils import Veil
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end, successor
 from facetdb.errors import DuplicateKey, Error
@@ -60,7 +62,8 @@ def record_keys(
 class IndexedSource(Source):
     """A source with one record to a key, written through these methods to keep its indexes true.
 
-    A write that raises may be half done, so its operation must fail or be undone.
+    A write that raises may be half done, so its operation must fail or be undone. Where the
+    container is veiled, a write goes to the whole record and to every index, beneath the veil.
     """
 
     chosen_keys = False
@@ -69,6 +72,18 @@ class IndexedSource(Source):
     @property
     def indexes(self) -> Sequence[Index]:
         return self.container.indexes
+
+    @property
+    def whole(self) -> Self:
+        """The source beneath any veil, for use within `Transaction.as_system`."""
+        make: Callable[[Container], Self] = type(self)
+        return self.container.whole.derived(make)
+
+    def stored(self, txn: Transaction, key: bytes) -> tuple[bytes, Record]:
+        """The value and the record under a key that has one."""
+        value = txn.get(key)
+        assert value is not None
+        return value, self.decode(key, value) or {}
 
     def terms(self, index: Index, record: Record) -> Collection[bytes]:
         """The record's distinct terms in an index. None at all leaves it out of the index."""
@@ -85,6 +100,11 @@ class IndexedSource(Source):
         return txn.measure(*self.span)[0]
 
     def insert(self, txn: Transaction, key: bytes, value: bytes, record: Record) -> None:
+        if (veil := self.container.veil) is not None:
+            with txn.as_system():
+                veil.check_new(txn, [(key, value)])
+                self.whole.insert(txn, key, value, record)
+            return
         if not self.chosen_keys:
             txn.insert(key, value)
         elif not txn.claim(key, value):
@@ -100,6 +120,10 @@ class IndexedSource(Source):
         Returns the position and error of each refused row, which leaves nothing. Unless
         `keep_going`, the rows after the first of those are not tried.
         """
+        if (veil := self.container.veil) is not None:
+            with txn.as_system():
+                veil.check_new(txn, [row[:2] for row in rows])
+                return self.whole.insert_many(txn, rows, keep_going=keep_going)
         own = [(None, [[row[0]] for row in rows])] if self.chosen_keys else []
         entries = [(index, self._entry_lists(index, rows)) for index in self.indexes]
         if any(NO_NEW_REPEATS in index.options for index in self.indexes):
@@ -128,6 +152,9 @@ class IndexedSource(Source):
 
     def replace(self, txn: Transaction, key: bytes, value: bytes, old: Record, new: Record) -> None:
         """`old` must be the record as `txn` now has it."""
+        if (veil := self.container.veil) is not None:
+            self._replace_beneath(txn, veil, key, value)
+            return
         txn.put(key, value)
         for index in self.indexes:
             before, after = set(self._due(index, old)), set(self.terms(index, new))
@@ -135,6 +162,12 @@ class IndexedSource(Source):
             self._add(txn, index, key, new, after - before)
 
     def delete(self, txn: Transaction, key: bytes, old: Record) -> None:
+        if (veil := self.container.veil) is not None:
+            with txn.as_system():
+                stored, record = self.whole.stored(txn, key)
+                veil.check_deletion(txn, key, stored)
+                self.whole.delete(txn, key, record)
+            return
         txn.delete(key)
         for index in self.indexes:
             _remove(txn, index, key, self._due(index, old))
@@ -187,6 +220,20 @@ class IndexedSource(Source):
             total = sum(map(len, txn.pages(prefix(index), prefix_end(prefix(index)))))
             if extra := total - counts[index.id]:
                 yield f"index {index.name} has {extra} entries that match no record"
+
+    def _replace_beneath(self, txn: Transaction, veil: Veil, key: bytes, value: bytes) -> None:
+        whole = self.whole
+        with txn.as_system():
+            stored, old = whole.stored(txn, key)
+            value = veil.merged(txn, key, stored, value)
+            veil.check_new(txn, [(key, value)])
+            new = whole.decode(key, value) or {}
+            try:
+                whole.replace(txn, key, value, old, new)
+            except DuplicateKey:
+                if any(index.unique and veil.hides_index(index) for index in whole.indexes):
+                    raise veil.collision(txn) from None  # Its message would have hidden values.
+                raise
 
     def _due(self, index: Index, record: Record) -> Collection[bytes]:
         """The terms of a stored record. An index that is being built may yet refuse it."""

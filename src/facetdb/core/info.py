@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from facetdb.core import catalog, layout
 from facetdb.core.catalog import Container, Index
+from facetdb.core.security import policy
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import FORMAT_VERSION
 
@@ -30,14 +31,16 @@ class Info(NamedTuple):
     name: str
     format: int
     size: int
-    """The bytes on the disk."""
+    """The bytes on the disk; for a user who may not see everything, those of the containers."""
     containers: list[ContainerInfo]
 
 
 def describe(txn: Transaction) -> Info:
     found = [_container(txn, container) for container in catalog.containers(txn)]
-    used = [each for each in found if each.size or each.name not in catalog.SHARED]
-    return Info(txn.store.name, FORMAT_VERSION, txn.store.engine.size(), used)
+    built_in = {*catalog.SHARED, *map(str, catalog.ADMIN.values())}
+    used = [each for each in found if each.size or each.name not in built_in]
+    size = txn.store.engine.size() if policy.rights(txn).total else sum(each.size for each in used)
+    return Info(txn.store.name, FORMAT_VERSION, size, used)
 
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:

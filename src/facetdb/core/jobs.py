@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from facetdb.core.access import Principal
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Restart, TooLong, Transaction
 
@@ -16,13 +17,15 @@ _GROUP_SECONDS, _GROUP_KEYS = 0.01, 512
 class Job:
     """An operation, and what follows it. Exactly one of `finish` and `fail` is called, once."""
 
-    __slots__ = ("keys", "long", "writes")
+    __slots__ = ("keys", "long", "principal", "writes")
 
     writes: bool
     long: bool
     """Whether it must run alone. This is set for one that turns out to spend too much."""
     keys: Sequence[bytes]
     """Keys that it will probably read. Those of a group are fetched together."""
+    principal: Principal
+    """Whom it acts for. The server sets this, and the job itself never does."""
 
     def run(self, txn: Transaction) -> Any:
         """The operation. As any other, it may be run more than once."""
@@ -58,7 +61,7 @@ def conclude(job: Job, outcome: Any) -> None:
 
 
 def run_alone(runner: Runner, job: Job) -> Any:
-    """The outcome, for `conclude`."""
+    """The outcome, for `conclude`. The runner acts for the job's principal."""
     try:
         return job.run_with(runner)
     except Exception as error:
@@ -83,6 +86,8 @@ def run_together(runner: Runner, jobs: Sequence[Job], *, writes: bool) -> list[A
         outcomes: list[Any] = []
         for job in jobs:
             txn.allowance = ALLOWANCE
+            if job.principal is not txn.principal:
+                txn.act_for(job.principal)
             try:
                 outcomes.append(txn.atomically(job.run) if job.writes else job.run(txn))
             except Exception as error:

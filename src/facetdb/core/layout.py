@@ -7,6 +7,7 @@ A model numbers the spaces of its containers as it likes. Owner 0 is FacetDB its
 
     (0, CATALOG,  namespace, name)  -> a container; both names case-folded
     (0, STATE,    "version")        -> random bytes, replaced by every change to the catalog
+    (0, STATE,    "policy")         -> the same for the security policy, once there is one
     (0, STATE,    "next id")        -> the next owner id
     (0, STATE,    "followed", ...)  -> empty; see `catalog.followed_key`
     (0, SEQUENCES, name)            -> the first number not yet handed out
@@ -42,6 +43,7 @@ def owner_of(key: bytes) -> int:
 
 CATALOG, STATE, SEQUENCES, EXPIRY, GARBAGE, LEASES, RECEIPTS = (space(0, n) for n in range(7))
 CATALOG_VERSION = STATE + pack("version")
+POLICY_VERSION = STATE + pack("policy")
 NEXT_OWNER = STATE + pack("next id")
 
 FIRST_OWNER = 16

@@ -1,18 +1,26 @@
-"""The reads of a transaction: its snapshot under its own writes, in pages, within an allowance."""
+"""The reads of a transaction: its snapshot under its own writes, in pages, within an allowance.
+
+Whatever is read passes through the veil of its container, if the gate has put one there.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from facetdb.core import longkeys
 from facetdb.core.buffer import WriteBuffer
+from facetdb.core.layout import OWNER_BYTES
 from facetdb.core.longkeys import STEM
 from facetdb.core.modes import Mode
 from facetdb.core.reads import Reads
+from facetdb.core.tuples import successor
 from facetdb.engine.contract import Pair, Position, Session
+
+if TYPE_CHECKING:
+    from facetdb.core.security.veils import Screen
 
 T = TypeVar("T")
 
@@ -25,6 +33,7 @@ _FIRST_PAGE, _MAX_PAGE, _PAGE_BYTES = 16, 4096, 4 << 20
 _RANGES_A_CALL, _FEW = 256, 64
 UNREAD: Any = object()
 NOTHING: dict[bytes, bytes | None] = {}
+NO_VEILS: Mapping[bytes, Screen] = {}
 _value = itemgetter(1)
 
 
@@ -35,7 +44,7 @@ class TooLong(Exception):
 class Reading:
     """The half of `Transaction` that reads. The other half holds the session."""
 
-    __slots__ = ("_mode", "_prefetched", "_reads", "_writes", "allowance")
+    __slots__ = ("_mode", "_prefetched", "_reads", "_writes", "allowance", "veils")
 
     _mode: Mode
     _prefetched: dict[bytes, bytes | None]
@@ -43,6 +52,11 @@ class Reading:
     _writes: WriteBuffer
     allowance: int | None
     """What is left to `spend`, if there is a limit."""
+    veils: Mapping[bytes, Screen]
+    """By the owner of the keys that each covers."""
+
+    def _shown(self, screen: Screen, pairs: Sequence[Pair]) -> list[Pair]:
+        raise NotImplementedError
 
     def _ask(self, call: Callable[..., T], *arguments: Any) -> T:
         """`call(session, *arguments)`."""
@@ -62,6 +76,8 @@ class Reading:
         return self._mode is Mode.READ
 
     def get(self, key: bytes) -> bytes | None:
+        if self.veils and key[:OWNER_BYTES] in self.veils:
+            return self.get_many([key]).get(key)
         writes = self._writes
         value: bytes | None = writes.values.get(key, UNREAD)
         if value is not UNREAD:
@@ -94,7 +110,14 @@ class Reading:
 
     def get_many(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
         """The values of those keys that exist, in no particular order."""
-        wanted, writes = list(keys), self._writes
+        found = self._get_many(list(keys))
+        for owner, screen in self.veils.items():
+            if pairs := [(key, found.pop(key)) for key in list(found) if key.startswith(owner)]:
+                found.update(self._shown(screen, pairs))
+        return found
+
+    def _get_many(self, wanted: list[bytes]) -> dict[bytes, bytes]:
+        writes = self._writes
         own: dict[bytes, bytes] = {}
         if writes:
             own = {key: value for key in wanted if (value := writes.values.get(key)) is not None}
@@ -128,6 +151,31 @@ class Reading:
 
         Writing meanwhile is safe. Each page shows the writes made before it was fetched.
         """
+        if self.veils and (screen := self.veils.get(start[:OWNER_BYTES])):
+            return self._veiled_pages(screen, start, end, reverse, first)
+        return self._pages(start, end, reverse, first)
+
+    def _veiled_pages(
+        self, screen: Screen, start: bytes, end: bytes, reverse: bool, size: int
+    ) -> Iterator[list[Pair]]:
+        """Where a page ends must not depend on what is hidden, since EXPLAIN would show it."""
+        while True:
+            page: list[Pair] = []
+            weight = 0
+            stored = self._pages(start, end, reverse, size)
+            for pair in chain.from_iterable(self._shown(screen, pairs) for pairs in stored):
+                page.append(pair)
+                weight += len(pair[1])
+                if len(page) == size or weight >= _PAGE_BYTES:
+                    break
+            else:
+                yield from [page] * bool(page)
+                return
+            start, end = (start, page[-1][0]) if reverse else (successor(page[-1][0]), end)
+            size = _next_size(size, page)
+            yield page
+
+    def _pages(self, start: bytes, end: bytes, reverse: bool, first: int) -> Iterator[list[Pair]]:
         low, high = longkeys.widen(start, end)
         exact, size = (low, high) == (start, end), first
 
@@ -185,6 +233,15 @@ class Reading:
         found = self._ask(read)
         if self.allowance is not None:
             self.spend(sum(limit if pairs is None else len(pairs) for pairs in found))
+        for at, (start, _) in enumerate(ranges if self.veils else ()):
+            if screen := self.veils.get(start[:OWNER_BYTES]):
+                pairs = found[at]
+                pairs = (
+                    list(self.scan(*ranges[at], limit=limit))
+                    if pairs is None
+                    else self._shown(screen, pairs)
+                )
+                found[at] = pairs if len(pairs) < limit else None
         return found
 
     def pages_within(self, ranges: Sequence[Pair]) -> Iterator[list[Pair]]:
@@ -200,6 +257,12 @@ class Reading:
     def measure(self, start: bytes, end: bytes) -> tuple[int, int]:
         """The number of keys in a range of the bare snapshot, and their bytes with their values."""
         self.spend(UNBOUNDED)
+        if start[:OWNER_BYTES] in self.veils:
+            sizes = [
+                (len(pairs), sum(len(key) + len(value) for key, value in pairs))
+                for pairs in self.pages(start, end)
+            ]
+            return sum(count for count, _ in sizes), sum(size for _, size in sizes)
         self.depend_on(start, end)
         return self.use_session(lambda session: session.measure(start, end))
 

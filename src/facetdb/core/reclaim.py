@@ -8,7 +8,7 @@ import time
 from itertools import islice
 
 from facetdb.core import catalog, expiry, layout, staging
-from facetdb.core.access import OWNER
+from facetdb.core.access import SYSTEM
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
@@ -24,7 +24,7 @@ _REST_PER_WORK = 4
 
 
 def housekeeper(store: Store, *, patient: bool = True) -> Autocommit:
-    return Autocommit(store, OWNER, nested=True, patient=patient)
+    return Autocommit(store, SYSTEM, nested=True, patient=patient)
 
 
 def keep_up(store: Store, *, patient: bool = True, rest_per_work: int = _REST_PER_WORK) -> None:

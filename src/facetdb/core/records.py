@@ -19,6 +19,7 @@ from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import Column
 from facetdb.core.keyset import KeySet
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.errors import NotFound
@@ -173,6 +174,9 @@ class Model(Protocol):
 
     def expire(self, txn: Transaction, container: Container, key: bytes) -> None:
         """Reclaim a bounded amount for a key whose time has come. See `core.expiry`."""
+
+    def veil(self, container: Container, sight: Sight) -> Veil:
+        """How the container is shown to those who have this sight of it."""
 
 
 def sources(txn: Transaction) -> list[Source]:

@@ -14,13 +14,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol, TypeVar
+from copy import copy
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
 
 from facetdb.core.access import Principal
 from facetdb.core.attempts import QUICK, Attempts
 from facetdb.core.layout import CATALOG_VERSION
 from facetdb.core.longkeys import STEM
 from facetdb.core.modes import Mode
+from facetdb.core.security import leases
+from facetdb.core.security.trail import Behind, Trail
 from facetdb.core.store import Store, open_blocks
 from facetdb.core.transaction import Restart, Transaction
 from facetdb.engine.contract import SnapshotLost
@@ -70,6 +74,12 @@ class Autocommit:
         self.principal = principal
         self._nested = nested
 
+    def acting_for(self, principal: Principal) -> Self:
+        """The same runner for someone else."""
+        other = copy(self)
+        other.principal = principal
+        return other
+
     def read(self, operation: Operation[T]) -> T:
         return self._run(operation, Mode.READ, Mode.READ)
 
@@ -99,7 +109,14 @@ class Autocommit:
         txn = Transaction(self.store, self.principal, Mode.CURSOR)
         self.store.idle.add(txn)
         try:
-            yield from operation(txn)
+            if (lease := leases.take(txn)) is None:
+                yield from operation(txn)
+                return
+            seen = None
+            for item in operation(txn):
+                if seen != (seen := (self.store.commits, txn.calls)):
+                    lease.confirm()
+                yield item
         finally:
             txn.rollback()
             self.store.idle.remove(txn)
@@ -160,6 +177,9 @@ class Autocommit:
             while True:
                 try:
                     return self._attempt(operation, mode)
+                except Behind:
+                    self.store.local(Trail).catch_up()
+                    operation = partial(_caught_up, operation)
                 except Restart:
                     pass
                 except Conflict:
@@ -227,16 +247,19 @@ class Guarded(Autocommit):
 class Within:
     """Runs each operation as one step of an open transaction. A failed step leaves nothing."""
 
-    __slots__ = ("_lock", "store", "txn")
+    __slots__ = ("_lease", "_lock", "store", "txn")
 
     def __init__(self, txn: Transaction) -> None:
         self.txn = txn
         self.store = txn.store
         self._lock = threading.RLock()
+        self._lease = leases.take(txn) if txn.is_interactive else None
 
     def read(self, operation: Operation[T]) -> T:
         self.txn.ensure_open()
         with self._lock:
+            if self._lease is not None:
+                self._lease.confirm()
             return operation(self.txn)
 
     glance = read
@@ -244,12 +267,19 @@ class Within:
     def write(self, operation: Operation[T], *, long: bool = False) -> T:
         self.txn.ensure_open()
         with self._lock:
+            if self._lease is not None:
+                self._lease.confirm()
             return self.txn.atomically(operation)
 
     def stream(self, operation: Operation[Iterable[T]]) -> Iterator[T]:
         items = self.read(lambda txn: iter(operation(txn)))
         while (item := self.read(lambda _: next(items, _END))) is not _END:
             yield item
+
+
+def _caught_up(operation: Operation[T], txn: Transaction) -> T:
+    txn.private[Behind] = None
+    return operation(txn)
 
 
 _END: Any = object()
@@ -265,6 +295,7 @@ class _Glance:
     __slots__ = ("_catalog", "principal", "store", "verified", "watched")
 
     opened = None
+    unverified = True
 
     def __init__(self, store: Store, principal: Principal) -> None:
         self.store = store

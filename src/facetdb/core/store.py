@@ -20,6 +20,7 @@ from facetdb.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from facetdb.core.records import Model
+    from facetdb.core.security.policy import Policy
     from facetdb.core.transaction import Transaction
 
 T = TypeVar("T")
@@ -60,6 +61,8 @@ class Store:
         self.timeout = timeout
         self.log_retention = log_retention
         self.catalog: CachedCatalog = None, {}
+        self.policies: dict[bytes, Policy] = {}
+        """The latest few versions of the security policy."""
         self.upkeep_due = 0.0
         """When, on the monotonic clock, a writer should next reclaim space."""
         self.commits = 0
@@ -81,6 +84,8 @@ class Store:
         self._locals: dict[Any, Any] = {}
         self.on_commit: Callable[[], None] | None = None
         """Called after each writing commit of this process. It belongs to `Tail`."""
+        self.before_close: Callable[[], object] | None = None
+        """It belongs to `Trail`."""
 
     def local(self, make: Callable[[Store], T]) -> T:
         """The one `make(self)` of this process. Threads may race to make it, so it must be idle."""
@@ -141,6 +146,8 @@ class Store:
                 self._waiters -= 1
 
     def close(self) -> None:
+        if self.before_close is not None and not self.closed:
+            self.before_close()
         self.closed = True
         self.idle.stop()
         while self._owned:

@@ -10,12 +10,13 @@ ended by a fork, by a lost connection or for being idle.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from facetdb.core import changelog, longkeys
-from facetdb.core.access import Principal
+from facetdb.core.access import SYSTEM, Principal
 from facetdb.core.attempts import Attempts
 from facetdb.core.buffer import Notice, WriteBuffer
 from facetdb.core.changelog import Image, Position
@@ -24,7 +25,7 @@ from facetdb.core.layout import CATALOG_VERSION, MAX_KEY_BYTES, MAX_VALUE_BYTES,
 from facetdb.core.longkeys import STEM
 from facetdb.core.modes import APART, MOVABLE, WRITING, Mode
 from facetdb.core.reading import BYTES_A_STEP as BYTES_A_STEP
-from facetdb.core.reading import CALL_COST, NOTHING, UNREAD, Reading
+from facetdb.core.reading import CALL_COST, NO_VEILS, NOTHING, UNREAD, Reading
 from facetdb.core.reading import UNBOUNDED as UNBOUNDED
 from facetdb.core.reading import TooLong as TooLong
 from facetdb.core.reads import Reads, Rereads
@@ -33,6 +34,7 @@ from facetdb.engine.contract import Session, SnapshotLost
 from facetdb.errors import Busy, Conflict, InvalidArgument, UsageError
 
 if TYPE_CHECKING:
+    from facetdb.core.security.veils import Screen
     from facetdb.core.store import CachedCatalog, Store
 
 T = TypeVar("T")
@@ -77,12 +79,13 @@ class Transaction(Reading):
         self.private: dict[Any, Any] = {}
         """State that lives as long as this transaction, under a key of its user's choosing."""
         self.opened: dict[Any, Any] | None = {}
-        """For remembering what the catalog has handed out, until this transaction changes it."""
+        """For remembering what the catalog has handed out. None if it must be asked each time."""
         self.before_commit: list[Callable[[Transaction], None]] = []
         self.after_commit: list[Callable[[], None]] = []
         self.calls = 0
         """Grows with every read of the engine, so that an idle transaction can be told."""
         self.allowance = None
+        self.veils = NO_VEILS
         self._prefetched = NOTHING
         self._mode = mode
         self._hoped: tuple[bytes, ...] = ()
@@ -105,14 +108,64 @@ class Transaction(Reading):
             self._now = self.store.now()
         return self._now
 
+    # The principal
+
+    def act_for(self, principal: Principal) -> None:
+        """Between the operations of different clients."""
+        if principal.proof != self.principal.proof or self.veils:
+            self.veils, self.opened = NO_VEILS, None if self._catalog is None else {}
+        self.principal = principal
+
+    @contextmanager
+    def as_system(self) -> Iterator[None]:
+        """Lift every veil, and have the gate allow anything. Nothing read within may be shown."""
+        held = self.principal, self.veils
+        self.principal = self.principal._replace(proof=SYSTEM.proof)
+        self.veils, self.opened = NO_VEILS, None
+        try:
+            yield
+        finally:
+            (self.principal, self.veils), self.opened = held, None
+
+    def _shown(self, screen: Screen, pairs: Sequence[Pair]) -> list[Pair]:
+        self.spend(4 * len(pairs))
+        held, self.veils = self.veils, NO_VEILS
+        try:
+            return screen.show(self, pairs)
+        finally:
+            self.veils = held
+
+    def _permit(self, writes: Iterable[tuple[bytes, bytes | None]]) -> None:
+        held, self.veils = self.veils, NO_VEILS
+        try:
+            for key, value in writes:
+                if screen := held.get(key[:OWNER_BYTES]):
+                    screen.permit(self, key, value)
+        finally:
+            self.veils = held
+
+    @property
+    def events(self) -> Sequence[Any]:
+        """For the audit log. Like writes, they are undone with their savepoint."""
+        return self._writes.events
+
+    def add_event(self, event: Any) -> None:
+        self._check_write(0, 0)
+        if event not in self._writes.events[-8:]:
+            self._writes.events.append(event)
+
     # Writing
 
     def put(self, key: bytes, value: bytes) -> None:
+        if self.veils:
+            self._permit([(key, value)])
         self._check_write(len(key), len(value))
         self._writes.set(key, value)
 
     def put_beside(self, key: bytes, value: bytes, others: Mapping[bytes, bytes | None]) -> None:
         """`put`, and put or delete others in the same log entry, even in a commit that spills."""
+        if self.veils:
+            self._permit([(key, value), *others.items()])
         self._check_write(len(key), len(value))
         for other, its_value in others.items():
             if len(other) > MAX_KEY_BYTES or len(its_value or b"") > BYTES_A_STEP:
@@ -122,17 +175,22 @@ class Transaction(Reading):
 
     def insert(self, key: bytes, value: bytes) -> None:
         """Put a key that should be new, such as a generated id. If not, the commit conflicts."""
+        if self.veils:
+            self._permit([(key, value)])
         self._check_write(len(key), len(value))
         self._writes.add(key, value)
 
     def insert_many(self, pairs: dict[bytes, bytes]) -> None:
+        if self.veils:
+            self._permit(pairs.items())
         if pairs:
             self._check_write(max(map(len, pairs)), max(map(len, pairs.values())))
             self._writes.add_many(pairs)
 
     def insert_sorted(self, pairs: list[Pair]) -> None:
         """`insert_many` for short keys, about in order. One that spills skips its buffer."""
-        if len(pairs) > _FEW_SORTED and self._spills and not (self.watched or self._writes.marked):
+        is_plain = not (self.watched or self.veils or self._writes.marked)
+        if len(pairs) > _FEW_SORTED and self._spills and is_plain:
             self._check_write(0, max(map(len, map(itemgetter(1), pairs))))
             self.end_log_entry(pairs[:-1])
             pairs = pairs[-1:]  # A commit goes by its buffer to tell whether it wrote.
@@ -148,12 +206,15 @@ class Transaction(Reading):
         return True
 
     def delete(self, key: bytes) -> None:
+        if self.veils:
+            self._permit([(key, None)])
         self._check_write(0, 0)
         self._writes.set(key, None)
 
     def delete_range(self, start: bytes, end: bytes) -> None:
-        """Delete a range within one container, without reading it if nobody watches it."""
-        if max(len(start), len(end)) > STEM or start[:OWNER_BYTES] in self.watched:
+        """Delete a range within one container, unread unless it is watched or veiled."""
+        owner = start[:OWNER_BYTES]
+        if max(len(start), len(end)) > STEM or owner in self.watched or owner in self.veils:
             for key, _ in self.scan(start, end):
                 self.delete(key)
         elif start < end:
@@ -281,6 +342,19 @@ class Transaction(Reading):
         return self._ended is None
 
     @property
+    def may_write(self) -> bool:
+        return self._mode in WRITING or self._mode is Mode.OPTIMISTIC
+
+    @property
+    def is_one_shot(self) -> bool:
+        """Whether it is one operation's, which `Restart` has run again."""
+        return self._spills
+
+    @property
+    def is_interactive(self) -> bool:
+        return self._mode is Mode.OPTIMISTIC and not self._spills
+
+    @property
     def unwritten_bytes(self) -> int:
         """About how much memory its buffered writes take."""
         return self._writes.size
@@ -403,7 +477,7 @@ class Transaction(Reading):
         version = session.get(CATALOG_VERSION)
         if version == self._catalog[0]:
             return False
-        self._catalog, self.opened = self.store.catalog_at(version), {}
+        self._catalog, self.opened = self.store.catalog_at(version), None if self.veils else {}
         return True
 
     def _ask(self, call: Callable[..., T], *arguments: Any) -> T:
@@ -499,7 +573,9 @@ class Transaction(Reading):
             session = self._move(write=True)
             self._reads = None
         self._write(session)
+        events = self._writes.events
         self._writes, self._hoped, self._prefetched = WriteBuffer(), (), NOTHING
+        self._writes.events = events
 
     def _write(self, session: Session) -> None:
         images: list[Image] = []

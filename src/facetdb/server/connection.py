@@ -111,6 +111,7 @@ class Connection(asyncio.Protocol):
     def launch(self, job: Job) -> None:
         self._launches = True
         self._launched += 1
+        job.principal = self._session.principal
         self._lanes[job.writes].submit(job, self._landed)
 
     def drop(self) -> None:
@@ -175,7 +176,7 @@ class Connection(asyncio.Protocol):
             transport.write(b"".join(output))
             output.clear()
         if job is not None:
-            self._has_job = True
+            self._has_job, job.principal = True, session.principal
             self._lanes[job.writes].submit(job, self._job_done)
         elif self._launched:
             return

@@ -10,6 +10,7 @@ requests may overtake each other has its peer `launch` them instead.
 from pkgutil import resolve_name
 from typing import NamedTuple, Protocol
 
+from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
 
@@ -35,6 +36,8 @@ class Peer(Protocol):
 
 
 class Session(Protocol):
+    principal: Principal
+    """A guest until a `logins.Login` says otherwise. The server runs its jobs under this."""
     output: list[bytes]
     """What to send. The server empties it."""
     deadline: float | None

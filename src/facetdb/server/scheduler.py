@@ -17,6 +17,7 @@ from facetdb.core import reclaim
 from facetdb.core.jobs import Failure, Job, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded
 from facetdb.errors import Busy, UsageError
+from facetdb.server.logins import Doorway, Login
 
 Done = Callable[[bool], None]
 """Is told whether the job's session is still sound."""
@@ -35,8 +36,9 @@ class Scheduler:
     def __init__(self, loop: asyncio.AbstractEventLoop, runner: Autocommit) -> None:
         self._stopped = False
         patient = Guarded(Autocommit(runner.store, runner.principal, nested=True), self._check)
-        self._writes = Lane(loop, patient, writes=True)
-        self.lanes = Lane(loop, patient, writes=False), self._writes
+        self.doorway = Doorway(patient)
+        self._writes = Lane(loop, patient, self.doorway, writes=True)
+        self.lanes = Lane(loop, patient, self.doorway, writes=False), self._writes
         """Where to submit a job, by whether it writes."""
         self._loop = loop
         self._store = runner.store
@@ -48,6 +50,7 @@ class Scheduler:
 
     def close(self) -> None:
         self._upkeep.cancel()
+        self.doorway.close()
         for lane in self.lanes:
             lane.close()
 
@@ -71,10 +74,12 @@ class Scheduler:
 class Lane:
     """Either the reads or the writes. One group runs at a time, and the next one gathers."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, patient: Autocommit, writes: bool) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, patient: Autocommit, doorway: Doorway, writes: bool
+    ) -> None:
         store, name = patient.store, f"facetdb-{'writes' if writes else 'reads'}"
         self._loop = loop
-        self._writes = writes
+        self._writes, self._doorway = writes, doorway
         self._local = store.engine.local
         self._prompt = Autocommit(store, patient.principal, nested=True, patient=False)
         self._patient = patient
@@ -90,7 +95,11 @@ class Lane:
     def submit(self, job: Job, done: Done) -> None:
         """Run a job, and call `done` on the loop once it is finished or failed."""
         if job.long:
-            running = self._loop.run_in_executor(self.threads, self._run_alone, job)
+            running: asyncio.Future[bool]
+            if isinstance(job, Login):
+                running = self._loop.create_task(self._log_in(job))
+            else:
+                running = self._loop.run_in_executor(self.threads, self._run_alone, job)
             running.add_done_callback(lambda _: done(running.result()))
             return
         self._jobs.append(job)
@@ -103,8 +112,15 @@ class Lane:
         self._own_thread.shutdown()
         self.threads.shutdown()
 
+    async def _log_in(self, job: Login) -> bool:
+        try:
+            outcome = await self._doorway.attempt(job.principal, job.name, job.run)
+        except Exception as error:
+            outcome = Failure(error)
+        return _conclude(job, outcome)
+
     def _run_alone(self, job: Job) -> bool:
-        return _conclude(job, run_alone(self._patient, job))
+        return _conclude(job, run_alone(self._patient.acting_for(job.principal), job))
 
     def _gather(self, had: int = 1, turns: int = _GATHERING_TURNS) -> None:
         """While more writes keep coming, a turn of the loop costs less than another commit."""

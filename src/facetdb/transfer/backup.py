@@ -17,6 +17,7 @@ from facetdb.core import layout
 from facetdb.core.access import ADMINISTER, OWNER
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import gate
 from facetdb.core.store import Store, is_url
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.errors import AlreadyExists, InvalidArgument, StorageError
@@ -69,7 +70,7 @@ def backup(source: Autocommit, path: str, progress: Progress | None = None) -> C
 
 
 def _fill(source: Autocommit, target: str, progress: Progress | None) -> CopyReport:
-    source.read(lambda txn: txn.principal.require(ADMINISTER, "", ""))
+    source.read(lambda txn: gate.require(txn, ADMINISTER))
     with closing(Store(target, source.store.model, timeout=source.store.timeout)) as store:
         runner = Autocommit(store, OWNER, nested=True)  # No upkeep may alter it meanwhile.
         sent = source.survey(lambda txn: _send(txn, runner, progress or (lambda *_: None)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
 from facetdb.models.documents import options, store
 from facetdb.models.documents.indexes import expiring
@@ -19,3 +20,9 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
     expiring.visit(txn, store.of(container), key)
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    from facetdb.models.documents.veil import CollectionVeil
+
+    return CollectionVeil(container, sight)

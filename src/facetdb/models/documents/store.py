@@ -354,6 +354,10 @@ def _open(container: Container) -> Documents:
         raise NotACollection(
             f"{container} is a view, and this needs a collection", Reason.CommandNotSupportedOnView
         )
+    if container.veil is not None:
+        from facetdb.models.documents.veil import VeiledDocuments
+
+        return VeiledDocuments(container)
     if options.of(container).get("capped"):
         from facetdb.models.documents.capped import Capped
 

@@ -28,7 +28,10 @@ class Target(NamedTuple):
     name: str
 
     def for_insert(self, txn: Transaction) -> Documents:
-        return store.lookup(txn, *self, INSERT) or store.create(txn, *self)
+        if (documents := store.lookup(txn, *self, INSERT)) is None:
+            with txn.as_system():  # Whoever may insert may make the collection, as in MongoDB.
+                store.create(txn, *self)
+        return documents or self.for_insert(txn)
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument
 from facetdb.models.graph import names
 from facetdb.models.graph.check import faults
 from facetdb.models.graph.layout import Layout
@@ -25,3 +27,7 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
     """Nodes and edges do not expire."""
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    raise InvalidArgument(f"{container} takes no labels")

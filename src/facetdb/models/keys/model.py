@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument
 from facetdb.models.keys import elements, keyspace
 from facetdb.models.keys.check import faults
 from facetdb.models.keys.sources import hashes, lists, sets, sorted_sets, streams, strings
@@ -25,3 +27,7 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
         keyspace.expire(txn, container, key)
     else:
         elements.reclaim(txn, key)
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    raise InvalidArgument(f"{container} takes no labels")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import ConstraintViolation
+from facetdb.errors import ConstraintViolation, InvalidArgument
 from facetdb.models.tables import references
 from facetdb.models.tables import table as tables
 
@@ -28,3 +29,7 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
     """Rows do not expire."""
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    raise InvalidArgument(f"{container} takes no labels")

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument
 from facetdb.models.wide.source import CellSource
 
 
@@ -19,3 +21,7 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
     if container.derived(CellSource).has_expired(txn, key):
         txn.delete(key)
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    raise InvalidArgument(f"{container} takes no labels")

@@ -6,7 +6,7 @@ else needs the database runs alone, on a thread.
 
 from typing import Any
 
-from facetdb.core.access import OWNER
+from facetdb.core.access import guest
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
@@ -32,7 +32,8 @@ class BoltSession:
     def __init__(self, store: Store, peer: Peer) -> None:
         self._peer, self._framer = peer, framing.Framer()
         self._talk = Conversation(framing.VERSIONS[0], peer.local_address)
-        self._idle_runner = Autocommit(store, OWNER)
+        self.principal = guest("bolt", peer.address)
+        self._idle_runner = Autocommit(store, self.principal)
         """For the requests that will not use it."""
         self.output = self._talk.output
         self._greeted = self._broken = False

@@ -9,6 +9,7 @@ from collections import deque
 from typing import Any
 
 from facetdb.core import catalog
+from facetdb.core.access import guest
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
@@ -32,6 +33,7 @@ _EVENT_STREAM = -1
 
 class CqlSession:
     def __init__(self, store: Store, peer: Peer) -> None:
+        self.principal = guest("cql", peer.address)
         self.output: list[bytes] = []
         self.deadline: float | None = None
         self._peer, self._framer = peer, framing.Framer()

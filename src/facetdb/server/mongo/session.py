@@ -8,6 +8,7 @@ import itertools
 import time
 from contextlib import suppress
 
+from facetdb.core.access import guest
 from facetdb.core.changelog import Entry
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit, Within
@@ -38,7 +39,7 @@ class MongoSession:
         self.output: list[bytes] = []
         self.finished = False
         self.deadline: float | None = None
-        self.store = store
+        self.store, self.principal = store, guest("mongo", peer.address)
         self.peer = {
             "id": next(_numbers),
             "address": peer.address,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from facetdb.core.access import OWNER
+from facetdb.core.access import guest
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
@@ -25,6 +25,7 @@ class PostgresSession:
 
     def __init__(self, store: Store, peer: Peer) -> None:
         self._store, self._peer, self._framer = store, peer, Framer()
+        self.principal = guest("postgres", peer.address, founder=True)
         self.output: list[bytes] = []
         self.finished = False
         self._talk: Conversation | None = None
@@ -116,7 +117,7 @@ class PostgresSession:
             if extensions or code & 0xFFFF:
                 self.output.append(replies.negotiation(extensions))
             self.output += replies.AUTHENTICATED, replies.key(client.number, self.secret)
-            runner = Autocommit(self._store, OWNER, nested=True)
+            runner = Autocommit(self._store, self.principal, nested=True)
             self._talk = Conversation(runner, client, self._framer, self.output)
             self._talk.ready()
 

@@ -1,5 +1,6 @@
 """The keys model's session, with RESP on both sides of it."""
 
+from facetdb.core.access import guest
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
 from facetdb.errors import Error
@@ -21,6 +22,7 @@ class RedisSession(Session):
 
     def __init__(self, store: Store, peer: Peer) -> None:
         super().__init__(store, peer.address, peer.local_address)
+        self.principal = guest("redis", peer.address)
         self._parser = Parser()
         self._peer = peer
         self._lone: list[bytes] | None = None

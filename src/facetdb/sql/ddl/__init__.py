@@ -7,10 +7,11 @@ from typing import Any
 
 from facetdb.sql import unit
 from facetdb.sql.context import Context
-from facetdb.sql.ddl import altering, creating, dropping, indexes, viewing
+from facetdb.sql.ddl import altering, creating, dropping, indexes, policies, viewing
 from facetdb.sql.reply import Reply
 from facetdb.sql.syntax import definitions
 from facetdb.sql.syntax.common import Statement
+from facetdb.sql.syntax.policies import Account, Audit, DropAccounts, Grant, Label
 
 _RUNNERS: dict[type, Callable[[Context, Any], int | None]] = {
     definitions.CreateTable: creating.table,
@@ -23,6 +24,11 @@ _RUNNERS: dict[type, Callable[[Context, Any], int | None]] = {
     definitions.Truncate: dropping.truncate,
     definitions.Alter: altering.alter,
     definitions.Comment: altering.comment,
+    Account: policies.account,
+    DropAccounts: policies.drop_accounts,
+    Grant: policies.grant,
+    Label: policies.label,
+    Audit: policies.audit,
 }
 
 

@@ -16,7 +16,7 @@ from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import Token
-from facetdb.sql.syntax import changes, controls, definitions, selects
+from facetdb.sql.syntax import changes, controls, definitions, policies, selects
 from facetdb.sql.syntax.common import KEY_TESTS, Explain, Statement
 
 _CACHED_TEXT = 10_000
@@ -26,8 +26,8 @@ _LITERAL = re.compile(
     r"""("[^"]*")|(?<![\w.'])(?:'([^']*(?:''[^']*)*)'|([0-9]{1,18})(\.[0-9]{1,18})?)(?![\w.'])"""
 )
 _REFUSED = frozenset(
-    """ATTACH CALL CHECKPOINT CLUSTER DETACH DO EXPORT GRANT IMPORT INSTALL LISTEN LOAD LOCK MERGE
-    NOTIFY PRAGMA REASSIGN REFRESH REINDEX REVOKE USE""".split()  # noqa: SIM905
+    """ATTACH CALL CHECKPOINT CLUSTER DETACH DO EXPORT IMPORT INSTALL LISTEN LOAD LOCK MERGE
+    NOTIFY PRAGMA REASSIGN REFRESH REINDEX USE""".split()  # noqa: SIM905
 )
 
 
@@ -144,7 +144,7 @@ def _one(cursor: Cursor) -> Statement:
     if word not in _PARSERS:
         found = cursor.text[cursor.token.start : cursor.token.end][:40]
         raise QueryError(f"syntax error: a statement cannot begin with {found or 'nothing'}")
-    return _PARSERS[word](cursor)
+    return (policies.account if policies.is_about_accounts(cursor) else _PARSERS[word])(cursor)
 
 
 def _explain(cursor: Cursor) -> Statement:
@@ -169,6 +169,7 @@ _PARSERS: dict[str, Callable[[Cursor], Statement]] = {
     **changes.PARSERS,
     **definitions.PARSERS,
     **controls.PARSERS,
+    **policies.PARSERS,
     **dict.fromkeys(("DESCRIBE", "DESC"), selects.describe),
     "PREPARE": lambda cursor: controls.prepare(cursor, _one),
     "WITH": _with,

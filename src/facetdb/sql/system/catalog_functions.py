@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from facetdb.core.access import DEFINE, Privilege
 from facetdb.core.catalog import MAIN
-from facetdb.errors import AccessDenied, Error, InvalidArgument, NotFound, QueryError
+from facetdb.core.security import gate
+from facetdb.errors import Error, InvalidArgument, NotFound, QueryError
 from facetdb.models.tables import views
 from facetdb.models.tables.language import types
 from facetdb.models.tables.language.mentions import spelled
@@ -252,11 +253,8 @@ def _may_use_schema(listing: Listing, first: str, second: str, third: str = "") 
 
 def _may(listing: Listing, wanted: str, namespace: str, name: str) -> bool:
     for privilege in _privileges(wanted):
-        try:
-            listing.context.txn.principal.require(privilege, namespace, name)
-        except AccessDenied:
-            continue
-        return True
+        if gate.allows(listing.context.txn, privilege, namespace, name):
+            return True
     return False
 
 

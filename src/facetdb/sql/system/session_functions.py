@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from facetdb.core.access import UPDATE
 from facetdb.core.columns import BIGINT, BOOLEAN, DOUBLE
+from facetdb.core.security import gate
 from facetdb.errors import InvalidArgument, NotFound, UsageError
 from facetdb.models.tables import casts, lifecycle, sequences
 from facetdb.models.tables import table as tables
@@ -92,7 +93,7 @@ def _current(context: Context, sequence: str = "") -> int:
 @hosted("setval", returns="BIGINT", volatile=True, reads=True)
 def _set(context: Context, sequence: str, value: str, called: str = "true") -> int:
     container = names.sequence(context, sequence)
-    context.txn.principal.require(UPDATE, container.namespace, container.name)
+    gate.require(context.txn, UPDATE, container.namespace, container.name)
     counter, number = sequences.of(container), casts.spelled(BIGINT)(value, UTC)
     if not counter.least <= number <= counter.most:
         raise InvalidArgument(f"{number} is outside the range of {container}").coded("22003")

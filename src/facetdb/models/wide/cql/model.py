@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument
 from facetdb.models.wide.cql.schema import tables
 from facetdb.models.wide.cql.storage import checking, writer
 from facetdb.models.wide.cql.storage.source import RowSource
@@ -20,3 +22,7 @@ def check(txn: Transaction, container: Container) -> Iterator[str]:
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:
     writer.expire(txn, tables.of(container), key)
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    raise InvalidArgument(f"{container} takes no labels")

@@ -66,7 +66,7 @@ class Writer:
         documents, old, new = self.documents, codec.decode(stored), codec.decode(value)
         with refusals(documents, value):
             codec.check_limits(new, value)
-            if any(
+            if documents.container.veil is None and any(
                 set(documents.terms(index, old)) != set(documents.terms(index, new))
                 for index in self._unique
             ):

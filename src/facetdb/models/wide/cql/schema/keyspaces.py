@@ -20,6 +20,7 @@ from typing import Any
 from facetdb.core import catalog, values
 from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import Exists, Invalid, missing
@@ -117,7 +118,7 @@ def save(txn: Transaction, keyspace: Keyspace, **parts: Any) -> bool:
 
 def create(txn: Transaction, statement: tree.CreateKeyspace, name: str) -> SchemaChange | None:
     """A namespace that CQL has not created is adopted."""
-    txn.principal.require(DEFINE, name, "")
+    gate.require(txn, DEFINE, name)
     keyspace = find(txn, name) or _new(txn, name)
     given = options.gather(statement.options, _OPTIONS)
     if "replication" not in given:
@@ -132,7 +133,7 @@ def create(txn: Transaction, statement: tree.CreateKeyspace, name: str) -> Schem
 
 
 def alter(txn: Transaction, statement: tree.AlterKeyspace, name: str) -> SchemaChange | None:
-    txn.principal.require(DEFINE, name, "")
+    gate.require(txn, DEFINE, name)
     given = options.gather(statement.options, _OPTIONS)
     if statement.if_exists and not find(txn, name):
         return None

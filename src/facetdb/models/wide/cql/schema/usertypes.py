@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from facetdb.core.access import DEFINE
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid, missing
@@ -27,7 +28,7 @@ def create(txn: Transaction, statement: tree.CreateType, within: str) -> SchemaC
     label = statement.place.name
     if label in types.SCALARS or label in _RESERVED:
         raise BadSyntax(f"{label} is reserved as the name of a built-in type; choose another")
-    txn.principal.require(DEFINE, within, "")
+    gate.require(txn, DEFINE, within)
     keyspace = keyspaces.lookup(txn, within)
     if label in keyspace.types:
         if statement.if_not_exists:
@@ -77,7 +78,7 @@ def drop(txn: Transaction, statement: tree.Drop, within: str) -> SchemaChange | 
 
 def _holder(txn: Transaction, within: str, label: str, if_exists: bool) -> Keyspace | None:
     """The keyspace, if it has the type."""
-    txn.principal.require(DEFINE, within, "")
+    gate.require(txn, DEFINE, within)
     keyspace = keyspaces.find(txn, within)
     if keyspace is not None and label in keyspace.types:
         return keyspace

@@ -1,0 +1,128 @@
+"""What is attached to a container's name: its labels, and which of its uses are audited."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from facetdb.core.access import ADMINISTER, Privilege
+from facetdb.core.catalog import Container
+from facetdb.core.security import changes, gate, labels, policy, tables
+from facetdb.core.security.grants import MAX_PATTERN
+from facetdb.core.security.tables import AS, BY, CELLS, Label, Path, Place
+from facetdb.core.security.veils import Sight
+from facetdb.core.transaction import Transaction
+from facetdb.core.tuples import pack
+from facetdb.errors import InvalidArgument, NotFound
+
+
+def label_as(txn: Transaction, container: Container, path: Path, expression: str | None) -> None:
+    """Give a field, or with an empty path every record, a fixed label. None or "" removes it."""
+    gate.require(txn, ADMINISTER)
+    label, where = Label(AS, _folded(container, path), expression or ""), _place(container)
+    key, what = tables.label_key(where, label), _spelled(container, path)
+    if expression:
+        labels.check(expression)
+        _try_out(txn, container, label)
+        txn.put(key, expression.encode())
+    elif txn.get(key) is None:
+        raise NotFound(f"{what} has no label").coded("42704")
+    else:
+        txn.delete(key)
+    given = changes.quoted(expression) if expression else "NULL"
+    changes.note(txn, "labels", str(container), f"LABEL {what} AS {given}")
+
+
+def label_by(txn: Transaction, container: Container, scope: Path, field: Path | None) -> None:
+    """Have a field hold each record's label. `scope` is the graph's label or type, or empty."""
+    gate.require(txn, ADMINISTER)
+    where, head = _place(container), _folded(container, scope)
+    for _, label in tables.labels(txn, *where):
+        if label.kind == BY and label.path[: len(head)] == head:
+            txn.delete(tables.label_key(where, label))
+    if field is not None:
+        label = Label(BY, head + _folded(container, field))
+        _try_out(txn, container, label)
+        txn.put(tables.label_key(where, label), b"")
+    said = f"LABEL {_spelled(container, scope)} BY {'.'.join(field) if field else 'NULL'}"
+    changes.note(txn, "labels", str(container), said)
+
+
+def expect_labelled_cells(txn: Transaction, container: Container) -> None:
+    """Call it before storing a cell that has a label. Until the first, readers need no veil."""
+    where, label = _place(container), Label(CELLS, ())
+    if label not in policy.of(txn).labels.get(where, ()):
+        txn.put(tables.label_key(where, label), b"")
+        changes.note(txn, "labels", str(container), f"{container} has cells with labels")
+
+
+def set_audited(
+    txn: Transaction, namespace: str, name: str, privileges: Sequence[Privilege], *, on: bool
+) -> None:
+    gate.require(txn, ADMINISTER)
+    what = gate.spelled(namespace, name)
+    for privilege in privileges:
+        key = tables.AUDITED + pack(*tables.place(namespace, name), privilege.name)
+        if on:
+            txn.put(key, b"")
+        else:
+            txn.delete(key)
+    listed = ", ".join(privilege.name for privilege in privileges)
+    changes.note(txn, "audited", what, f"{'AUDIT' if on else 'NOAUDIT'} {listed} ON {what}")
+
+
+def carry(txn: Transaction, container: Container, namespace: str, name: str) -> None:
+    """Give a container's new name its marks, beside any that it has. The old name keeps them."""
+    old, new = _place(container), tables.place(namespace, name)
+    said = f"{gate.spelled(namespace, name)} has the labels and the auditing of {container}"
+    for _, label in tables.labels(txn, *old):
+        _add(txn, new, label)
+        changes.note(txn, "labels", str(container), said)
+    for _, privilege in tables.audited(txn, *old):
+        txn.put(tables.AUDITED + pack(*new, privilege), b"")
+        changes.note(txn, "audited", str(container), said)
+
+
+def rename_field(txn: Transaction, container: Container, old: str, new: str) -> None:
+    """Call it when a declared column is renamed."""
+    where = _place(container)
+    for _, label in tables.labels(txn, *where):
+        if label.path[:1] == (old.casefold(),):
+            txn.delete(tables.label_key(where, label))
+            _add(txn, where, label._replace(path=(new.casefold(), *label.path[1:])))
+            said = f"{container}.{new} has the label of {container}.{old}"
+            changes.note(txn, "labels", str(container), said)
+
+
+def _add(txn: Transaction, where: Place, label: Label) -> None:
+    """Where there is a label already, both must be satisfied."""
+    key, expression = tables.label_key(where, label), label.expression
+    if (present := (txn.get(key) or b"").decode()) not in ("", expression):
+        labels.check(expression := f"({present})&({expression})")
+    txn.put(key, expression.encode())
+
+
+def _try_out(txn: Transaction, container: Container, label: Label) -> None:
+    """A label that could hide nothing, as a mistyped one, must not pass for one that does."""
+    alone, none = frozenset([label.path]), frozenset[Path]()
+    hidden, by = (alone, none) if label.kind == AS else (none, alone)
+    sight = Sight(hidden, by, False, frozenset(), frozenset())
+    if txn.store.model(container.model).veil(container, sight).unknown:
+        said = f"{container} has no column or family named {'.'.join(label.path)}"
+        raise NotFound(said).coded("42703")
+
+
+def _place(container: Container) -> Place:
+    return tables.place(container.namespace, container.name)
+
+
+def _folded(container: Container, path: Path) -> Path:
+    """SQL may change the case of a name, so a label covers every spelling of it."""
+    if sum(map(len, path)) > MAX_PATTERN:
+        raise InvalidArgument(f"a path or a pattern may have {MAX_PATTERN:,} characters at most")
+    return path if container.model == "keys" else tuple(step.casefold() for step in path)
+
+
+def _spelled(container: Container, path: Path) -> str:
+    if container.model == "keys" and path:
+        return f"KEYS {changes.quoted(path[0])}"
+    return ".".join(filter(None, (str(container), *path)))

@@ -1,0 +1,138 @@
+"""Recording events in the audit log.
+
+A change to the policy, and an audited write, are recorded in the commit that makes them. A log-in,
+a refusal and a read have no commit. They wait here, and a thread writes them within moments.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from facetdb.core.access import DEFINE, SELECT, Principal, Privilege
+from facetdb.core.transaction import UNBOUNDED, Restart, Transaction
+from facetdb.errors import AccessDenied, Busy, Error
+
+if TYPE_CHECKING:
+    from facetdb.core.store import Store
+
+MAX_WAITING = 200_000
+"""Past this many, whatever would add one more is refused: nothing is done off the record."""
+
+_GATHERING_SECONDS, _RETRY_SECONDS = 0.05, 1.0
+_MAX_TEXT = 1000
+
+
+class Event(NamedTuple):
+    time: int
+    user: str
+    protocol: str
+    address: str
+    event: str
+    """One of "login", "failed login", "refusal", "policy", "read", "write" and "define"."""
+    object: str
+    detail: str
+
+
+class Behind(Restart):
+    """Call `Trail.catch_up`, and run the operation again with this among its `private`."""
+
+
+class Trail:
+    """Ask for it with `store.local(Trail)`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._waiting: list[Event] = []
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._has_thread = False
+
+    def add(self, who: Principal, event: str, what: str = "", detail: str = "") -> None:
+        with self._lock:
+            if len(self._waiting) >= MAX_WAITING:
+                raise Busy("the audit log cannot be written just now, so this was not done")
+            self._waiting.append(_event(self._store, who, event, what, detail))
+            if not self._has_thread:
+                self._has_thread, self._store.before_close = True, self.catch_up
+                # It is no daemon, so a program that ends without closing loses nothing.
+                threading.Thread(target=self._run, name="facetdb-audit", daemon=False).start()
+
+    def catch_up(self) -> bool:
+        """Write what is waiting, and say whether that could be done."""
+        import logging
+
+        from facetdb.core import reclaim
+        from facetdb.core.security import audit
+
+        with self._writing:
+            if events := self._waiting[:]:
+                try:
+                    reclaim.housekeeper(self._store).write(lambda txn: audit.append(txn, events))
+                except Error as error:
+                    logging.getLogger("facetdb").error("could not write the audit log: %s", error)
+                    return False
+                with self._lock:
+                    del self._waiting[: len(events)]
+        return True
+
+    def _run(self) -> None:
+        pause = _GATHERING_SECONDS
+        while True:
+            time.sleep(pause)
+            written = not self._store.closed and self.catch_up()
+            hopeless = self._store.closed or not threading.main_thread().is_alive()
+            with self._lock:
+                if not self._waiting or (hopeless and not written):
+                    self._has_thread = False
+                    return
+            pause = _GATHERING_SECONDS if written else _RETRY_SECONDS
+
+
+def refusal(txn: Transaction, said: str, what: str = "") -> AccessDenied:
+    """The error to raise. It is recorded, unless the operation is sure to be run again."""
+    if not txn.unverified:
+        with suppress(Busy):
+            txn.store.local(Trail).add(txn.principal, "refusal", what, said)
+    return AccessDenied(said)
+
+
+def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
+    """Record that a container was opened for these: once for each client in a transaction."""
+    txn.begin()  # So that it is not run again for a stale catalog, and recorded twice.
+    if changing := [privilege.name for privilege in privileges if privilege is not SELECT]:
+        event = "define" if DEFINE in privileges else "write"
+        if txn.may_write:
+            with_commit(txn, event, what, ", ".join(changing))
+    if SELECT in privileges and (Trail, txn.principal, what) not in txn.private:
+        txn.store.local(Trail).add(txn.principal, "read", what)
+        txn.private[Trail, txn.principal, what] = None
+
+
+def expect_current(txn: Transaction) -> None:
+    """Have a single read of the audit log run again, if its snapshot lacks what happened before."""
+    if txn.only_reads and txn.is_one_shot and Behind not in txn.private:
+        txn.spend(UNBOUNDED)
+        raise Behind
+
+
+def with_commit(txn: Transaction, event: str, what: str, detail: str) -> None:
+    """Record something if the transaction commits, and its savepoint is not undone."""
+    if _append not in txn.before_commit:
+        txn.before_commit.append(_append)
+    txn.add_event(_event(txn.store, txn.principal, event, what, detail)._replace(time=txn.now))
+
+
+def _append(txn: Transaction) -> None:
+    from facetdb.core.security import audit
+
+    if txn.events:
+        audit.append(txn, list(dict.fromkeys(txn.events)))
+
+
+def _event(store: Store, who: Principal, event: str, what: str, detail: str) -> Event:
+    """A client chooses some of the texts, so they are bounded, and made fit to store."""
+    texts = who.user, who.protocol, who.address, event, what, detail
+    return Event(store.now(), *(t[:_MAX_TEXT].encode(errors="replace").decode() for t in texts))

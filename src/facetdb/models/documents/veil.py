@@ -1,0 +1,150 @@
+"""A collection as it is shown to those from whom some of its fields or documents are hidden."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from facetdb.core.catalog import Container, Index
+from facetdb.core.records import Record
+from facetdb.core.security.tables import Path
+from facetdb.core.security.veils import Sight, Veil
+from facetdb.core.transaction import Pair, Transaction
+from facetdb.errors import InvalidArgument
+from facetdb.models.documents import options, store
+from facetdb.models.documents.errors import OperationFailure, Reason, Refusal, WriteError
+from facetdb.models.documents.indexes.indexing import ID_INDEX, DocumentIndex
+from facetdb.models.documents.store import Documents, Prepared
+from facetdb.models.documents.values import codec, redaction
+
+_IN_AN_INDEX = ("key", "weights", "partialFilterExpression")
+
+
+class CollectionVeil(Veil):
+    def __init__(self, whole: Container, sight: Sight) -> None:
+        super().__init__(whole, sight)
+        if options.is_view(whole):
+            raise InvalidArgument("a view has no documents of its own; label its collection")
+        self._paths = [_steps(".".join(path)) for path in sight.hidden if path]
+        if any(path[0] == "_id" for path in self._paths):
+            raise InvalidArgument("_id cannot be hidden; hide whole documents with LABEL ... BY")
+        self._hidden = redaction.tree(self._paths)
+        self._by = [_steps(".".join(path)) for path in sight.by]
+
+    def hides_index(self, index: Index) -> bool:
+        specification = DocumentIndex(index, self.whole).specification
+        used = [name for part in _IN_AN_INDEX for name in _names(specification.get(part))]
+        if language := specification.get("language_override"):  # It counts at every depth.
+            used += [".".join(path) for path in self._paths if language.casefold() in path]
+        indexed = [_unnumbered(_steps(name.partition("$**")[0])) for name in used]
+        hidden = [_unnumbered(path) for path in self._paths]
+        overlaps = any(a[: len(b)] == b[: len(a)] for a in indexed for b in hidden)
+        return overlaps and index.name != ID_INDEX
+
+    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
+        if () in self.sight.hidden:
+            return []
+        start, admits, hidden = store.of(self.whole).prefix, self.sight.admits, self._hidden
+        shown = [pair for pair in pairs if pair[0].startswith(start)]
+        for path in self._by:
+            shown = [p for p in shown if all(map(admits, redaction.strings_at(p[1], path)))]
+        return (
+            [(key, redaction.without(value, hidden)) for key, value in shown] if hidden else shown
+        )
+
+    def merged(self, txn: Transaction, key: bytes, stored: bytes, value: bytes) -> bytes:
+        if redaction.without(value, self._hidden) != value:
+            raise self.refusal(txn, "the write sets a field that is hidden from you")
+        try:
+            return redaction.restored(stored, value, self._hidden)
+        except redaction.Entangled as error:
+            raise self.refusal(
+                txn, f"{error} may hold hidden fields, which would be lost"
+            ) from None
+
+
+class VeiledDocuments(Documents):
+    """It reads through the veil, and writes beneath it, so the validator sees whole documents."""
+
+    def __init__(self, container: Container) -> None:
+        super().__init__(container)
+        assert container.veil is not None
+        self._veil = container.veil
+
+    @property
+    def whole(self) -> Any:
+        return store.of(self.container.whole)
+
+    def add_prepared(
+        self,
+        txn: Transaction,
+        batch: Sequence[Prepared],
+        *,
+        keep_going: bool = False,
+        validate: bool = True,
+    ) -> list[OperationFailure]:
+        with txn.as_system():
+            self._check_new(txn, [value for _, value in batch])
+            whole: Documents = self.whole
+            return whole.add_prepared(txn, batch, keep_going=keep_going, validate=validate)
+
+    def add_one(self, txn: Transaction, prepared: Prepared, *, validate: bool = True) -> None:
+        with txn.as_system():
+            self._check_new(txn, [prepared[1]])
+            self.whole.add_one(txn, prepared, validate=validate)
+
+    def update(
+        self,
+        txn: Transaction,
+        key: bytes,
+        value: bytes,
+        old: Record,
+        new: Record,
+        *,
+        validate: bool = True,
+    ) -> None:
+        with txn.as_system():
+            stored, old = self.whole.stored(txn, key)
+            merged = self._veil.merged(txn, key, stored, value)
+            self._check_new(txn, [merged])
+            try:
+                codec.check_limits(new := codec.decode(merged), merged)
+                self.whole.update(txn, key, merged, old, new, validate=validate)
+            except Refusal as error:
+                raise self._discreet(txn, error) from None
+
+    def _check_new(self, txn: Transaction, documents: Sequence[bytes]) -> None:
+        if options.of(self.container).get("capped"):
+            raise self._veil.refusal(txn, "it is capped, so a write may push out hidden data")
+        self._veil.check_new(txn, [(self.prefix, value) for value in documents])
+
+    def delete(self, txn: Transaction, key: bytes, old: Record) -> None:
+        self._check_new(txn, [])
+        super().delete(txn, key, old)
+
+    def _discreet(self, txn: Transaction, error: Refusal) -> Exception:
+        """An error about the whole document may quote its hidden fields."""
+        details = getattr(error, "details", None) or {}
+        if not any(self._veil.sight.hidden) or details.get("indexName") in self.by_name:
+            return error
+        if details.get("code") != Reason.DocumentValidationFailure:
+            return self._veil.collision(txn)
+        said = f"Document failed validation: it does not match what {self.container} requires"
+        return WriteError(said, Reason.DocumentValidationFailure, {"errInfo": {"details": {}}})
+
+
+def _steps(dotted: str) -> Path:
+    return tuple(filter(None, dotted.casefold().split(".")))
+
+
+def _unnumbered(path: Path) -> Path:
+    return tuple(step for step in path if not step.isdecimal())
+
+
+def _names(part: Any) -> Iterator[str]:
+    """The fields that a key pattern, or a partial index's filter, names."""
+    for name, value in part.items() if type(part) is dict else ():
+        if name.startswith("$") and type(value) is list:
+            yield from (each for branch in value for each in _names(branch))
+        else:
+            yield name
