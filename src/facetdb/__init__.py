@@ -22,6 +22,7 @@ from facetdb.errors import (
     StorageError,
     Unsupported,
     UsageError,
+    WrongKey,
 )
 
 __all__ = [
@@ -48,5 +49,6 @@ __all__ = [
     "Transaction",
     "Unsupported",
     "UsageError",
+    "WrongKey",
     "open",
 ]

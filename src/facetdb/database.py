@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from facetdb.core.access import ADMINISTER, OWNER, Principal
 from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.security import gate
-from facetdb.core.store import Store
+from facetdb.core.store import Key, Store
 from facetdb.errors import AccessDenied, InvalidArgument
 
 if TYPE_CHECKING:
@@ -226,17 +226,37 @@ class Database(_Models):
 
         return export_file(self._runner, name, path, **options)
 
-    def backup(self, path: PathLike, *, progress: Progress | None = None) -> CopyReport:
-        """Write one snapshot to a new file, and verify it. The file is a database."""
-        from facetdb.transfer.backup import backup
+    def backup(
+        self,
+        path: PathLike,
+        *,
+        key: str | bytes | None = None,
+        plain: bool = False,
+        progress: Progress | None = None,
+    ) -> CopyReport:
+        """Write one snapshot to a new file, and verify it. The file is a database.
 
-        return backup(self._runner, os.fspath(path), progress)
+        It has this database's key, if any, unless it is given another `key` or is to be `plain`.
+        """
+        from facetdb.transfer.backup import backup, key_of_copy
 
-    def copy_to(self, target: PathLike, *, progress: Progress | None = None) -> CopyReport:
-        """Copy one snapshot to a new or empty database on any engine, and verify it."""
-        from facetdb.transfer.backup import copy
+        return backup(self._runner, os.fspath(path), key_of_copy(self._store, key, plain), progress)
 
-        return copy(self._runner, os.fspath(target), progress)
+    def copy_to(
+        self,
+        target: PathLike,
+        *,
+        key: str | bytes | None = None,
+        plain: bool = False,
+        progress: Progress | None = None,
+    ) -> CopyReport:
+        """Copy one snapshot to a new or empty database on any engine, and verify it.
+
+        `key` and `plain` are as for `backup`.
+        """
+        from facetdb.transfer.backup import copy, key_of_copy
+
+        return copy(self._runner, os.fspath(target), key_of_copy(self._store, key, plain), progress)
 
     def info(self) -> Info:
         """The containers, with their records, sizes and indexes."""
@@ -294,6 +314,7 @@ class _Visit(Database):
 def open(
     target: str | os.PathLike[str],
     *,
+    key: str | bytes | None = None,
     create: bool = True,
     timeout: float = 30.0,
     idle_timeout: float = 60.0,
@@ -302,6 +323,7 @@ def open(
 ) -> Database:
     """Open the database at a path or a postgresql:// URL. ":memory:" vanishes when closed.
 
+    key: a passphrase or 32 random bytes, with which the file is encrypted.
     create: whether to make the database if there is none.
     timeout: seconds that a write waits for other writers before it raises `Busy`.
     idle_timeout: seconds after which an unused transaction or cursor lets go of its snapshot.
@@ -311,6 +333,7 @@ def open(
     store = Store(
         os.fspath(target),
         _model,
+        key=None if key is None else Key(key),
         create=create,
         timeout=timeout,
         idle_timeout=idle_timeout,

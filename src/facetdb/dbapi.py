@@ -111,7 +111,7 @@ def TimeFromTicks(ticks: float) -> datetime.time:
 def connect(
     target: str | os.PathLike[str] | database.Database, *, autocommit: bool = False, **options: Any
 ) -> Connection:
-    """`target` and `options` are those of `facetdb.open`; or give a database that is open."""
+    """`target`, `key` and other `options` are those of `facetdb.open`; or give an open database."""
     with _translating():
         if isinstance(target, database.Database):
             if options:

@@ -113,6 +113,10 @@ class FormatError(StorageError):
     """The target is not a FacetDB database, or has a newer format. It was left untouched."""
 
 
+class WrongKey(FormatError):
+    """The key is wrong or missing, or the file is not encrypted. It was left untouched."""
+
+
 class Corrupt(StorageError):
     """Stored data is damaged."""
 

@@ -19,6 +19,7 @@ from facetdb.engine.contract import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 FIXTURES = sorted(HERE.glob("format-*.db"))
+PLAIN_IN_FORMAT_1 = sorted(set(HERE.glob("format-1-*.db")) - {HERE / "format-1-encrypted.db"})
 
 FORMAT_1_IN_POSTGRES = """
     CREATE SCHEMA {0};
@@ -41,7 +42,8 @@ def clock():
 
 def verify(fixture, target, folder):
     contents = import_module(f"tests.formats.{fixture.stem.split('-')[2]}")
-    with facetdb.open(target, create=False, clock=clock) as db:
+    key = getattr(contents, "KEY", None)
+    with facetdb.open(target, key=key, create=False, clock=clock) as db:
         assert db.check() == []
         contents.verify(db, folder)
         assert db.check() == []
@@ -56,7 +58,7 @@ def test_a_file(fixture, tmp_path):
     verify(fixture, shutil.copy(fixture, tmp_path), tmp_path)
 
 
-@pytest.mark.parametrize("fixture", sorted(HERE.glob("format-1-*.db")), ids=lambda f: f.stem)
+@pytest.mark.parametrize("fixture", PLAIN_IN_FORMAT_1, ids=lambda fixture: fixture.stem)
 def test_the_same_keys_in_postgres(fixture, postgres, tmp_path):
     url = postgres.new_url()
     schema = url.partition("schema=")[2]
@@ -73,6 +75,10 @@ def test_the_same_keys_in_postgres(fixture, postgres, tmp_path):
 if __name__ == "__main__":
     new = HERE / f"format-{FORMAT_VERSION}-{sys.argv[1]}.db"
     new.touch(exist_ok=False)
-    with facetdb.open(new, clock=clock) as made, tempfile.TemporaryDirectory() as scratch:
-        import_module(f"tests.formats.{sys.argv[1]}").build(made, Path(scratch))
+    module = import_module(f"tests.formats.{sys.argv[1]}")
+    with (
+        facetdb.open(new, key=getattr(module, "KEY", None), clock=clock) as made,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        module.build(made, Path(scratch))
     shutil.rmtree(f"{new}-cache", ignore_errors=True)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import facetdb
+from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import table_lines
 from facetdb.core.columns import ColumnType
 from facetdb.sql.result import Result
@@ -26,6 +27,7 @@ def sql_command(
     database: Target,
     text: Annotated[str, typer.Argument(help="The SQL, or - to read it from standard input.")],
     format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.table,
+    key_file: KeyFile = None,
 ) -> None:
     """Run SQL over any of the models.
 
@@ -37,7 +39,7 @@ def sql_command(
 
     # Only a CREATE makes a database, so that a mistyped path is an error and leaves no file.
     creates = any(isinstance(statement, Create) for statement in parse(text).statements)
-    with facetdb.open(database, create=creates) as db:
+    with open_database(database, key_file, create=creates) as db:
         result = db.sql(text)
     if result.columns:
         _print_rows(result.columns, result.exact_rows(), format, result.types)
@@ -52,6 +54,7 @@ def cypher_command(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="For each statement; 0 is no limit.")
     ] = 60,
+    key_file: KeyFile = None,
 ) -> None:
     """Run Cypher on the graph.
 
@@ -67,7 +70,7 @@ def cypher_command(
     def run(on: facetdb.Database | facetdb.Transaction) -> list[Result]:
         return [on.cypher(each, timeout=timeout or None) for each in script]
 
-    with facetdb.open(database, create=any(writes)) as db:
+    with open_database(database, key_file, create=any(writes)) as db:
         results = run(db) if len(script) == 1 else db.run(run)
     if results[-1].columns:
         _print_rows(results[-1].columns, (plain(list(row)) for row in results[-1]), format)
@@ -82,6 +85,7 @@ def cql_command(
     text: Annotated[str, typer.Argument(help="The CQL, or - to read it from standard input.")],
     format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.table,
     keyspace: Annotated[str, typer.Option(metavar="NAME", help="Until a USE.")] = "main",
+    key_file: KeyFile = None,
 ) -> None:
     """Run CQL on its tables.
 
@@ -91,7 +95,7 @@ def cql_command(
 
     text = sys.stdin.read() if text == "-" else text
     creates = any(next(tokenize(each)).key == "CREATE" for each in statements(text))
-    with facetdb.open(database, create=creates) as db:
+    with open_database(database, key_file, create=creates) as db:
         result = db.cql(text, keyspace=keyspace)
     if result.columns:
         _print_rows(result.columns, result.exact_rows(), format, result.types)
@@ -117,9 +121,10 @@ def demo_command(
     database: Annotated[
         str, typer.Argument(metavar="[DB]", help="A new database in which to keep the shop.")
     ] = ":memory:",
+    key_file: KeyFile = None,
 ) -> None:
     """Build a shop in five models, run a checkout across them, and query them all."""
     from facetdb.cli import demo
 
-    with facetdb.open(database) as db:
+    with open_database(database, key_file) as db:
         demo.run(db)

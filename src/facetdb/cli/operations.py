@@ -7,22 +7,31 @@ import typer
 
 import facetdb
 from facetdb.cli.commands import Target
+from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable, table_lines
 from facetdb.cli.transfer import progress_bar
 
+NewKeyFile = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="Holds the copy's key. [default: $FACETDB_NEW_KEY, or the same key]"
+    ),
+]
+Plain = Annotated[bool, typer.Option("--plain", help="Do not encrypt the copy.")]
 
-def check_command(database: Target) -> None:
+
+def check_command(database: Target, key_file: KeyFile = None) -> None:
     """Read the whole database and report any damage."""
-    with facetdb.open(database, create=False) as db:
+    with open_database(database, key_file, create=False) as db:
         faults = db.check()
     print(*map(printable, faults or ["ok"]), sep="\n")
     if faults:
         raise facetdb.Corrupt("the database is damaged; restore it from a backup")
 
 
-def info_command(database: Target) -> None:
+def info_command(database: Target, key_file: KeyFile = None) -> None:
     """List the containers, with their sizes and indexes."""
-    with facetdb.open(database, create=False) as db:
+    with open_database(database, key_file, create=False) as db:
         info = db.info()
     rows: list[tuple[Any, ...]] = []
     for container in info.containers:
@@ -40,31 +49,41 @@ def info_command(database: Target) -> None:
 def backup_command(
     database: Target,
     path: Annotated[str, typer.Argument(metavar="FILE", help="A new file.", show_default=False)],
+    key_file: KeyFile = None,
+    new_key_file: NewKeyFile = None,
+    plain: Plain = False,
 ) -> None:
     """Write a consistent, verified copy to a file, while writers go on.
 
     The file is a database: open it as it is, or restore it with copy.
     """
-    with facetdb.open(database, create=False) as db, progress_bar() as progress:
-        report = db.backup(path, progress=progress)
+    with open_database(database, key_file, create=False) as db, progress_bar() as progress:
+        report = db.backup(path, key=_new_key(new_key_file), plain=plain, progress=progress)
     _say(f"Backed up {report.keys:,} keys ({_size(report.size)}) to {report.target}, and verified")
 
 
 def copy_command(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The database to copy.")],
     database: Annotated[str, typer.Argument(metavar="DB", help="A new or empty database.")],
+    key_file: KeyFile = None,
+    new_key_file: NewKeyFile = None,
+    plain: Plain = False,
 ) -> None:
     """Copy a database to a file or a server, and verify the copy."""
-    with facetdb.open(source, create=False) as db, progress_bar() as progress:
-        report = db.copy_to(database, progress=progress)
+    with open_database(source, key_file, create=False) as db, progress_bar() as progress:
+        report = db.copy_to(database, key=_new_key(new_key_file), plain=plain, progress=progress)
     _say(f"Copied {report.keys:,} keys ({_size(report.size)}) to {report.target}, and verified")
 
 
-def compact_command(database: Target) -> None:
+def compact_command(database: Target, key_file: KeyFile = None) -> None:
     """Return unused space to the file system. Other clients wait meanwhile."""
-    with facetdb.open(database, create=False) as db:
+    with open_database(database, key_file, create=False) as db:
         before, after = db.compact()
     _say(f"Compacted from {_size(before)} to {_size(after)}")
+
+
+def _new_key(file: str | None) -> str | bytes | None:
+    return read_key(file, "--new-key-file", "FACETDB_NEW_KEY")
 
 
 def _size(size: int) -> str:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-import facetdb
 from facetdb.cli.commands import Target
+from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import printable, table_lines
 
 _SWITCH_SECONDS = 0.0005
@@ -37,6 +37,7 @@ def serve_command(
         int | None,
         typer.Option(metavar="MB", help="For clients' SQL queries. [default: 40% of the memory]"),
     ] = None,
+    key_file: KeyFile = None,
 ) -> None:
     """Serve the database to other programs' clients, until SIGTERM or Ctrl-C.
 
@@ -53,7 +54,7 @@ def serve_command(
     named |= {"cql_port": cql_port, "postgres_port": postgres_port}
     ports = named if any(port is not None for port in named.values()) else _USUAL_PORTS
     with (
-        facetdb.open(database) as db,
+        open_database(database, key_file) as db,
         db.serve(host=host, sql_memory=sql_memory, **ports) as server,
     ):
         print(printable(f"Serving {db.name}"), file=sys.stderr)

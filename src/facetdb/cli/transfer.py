@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import facetdb
+from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import printable
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
@@ -84,6 +85,7 @@ def import_command(
     keep_apostrophes: Annotated[
         bool, _option("--keep-apostrophes", None, 'Do not read "\'=A1" as the text =A1.')
     ] = False,
+    key_file: KeyFile = None,
 ) -> None:
     """Import files as documents, a table, nodes or edges.
 
@@ -112,7 +114,7 @@ def import_command(
     for path in paths:
         check_input(path, format)
     gc.set_threshold(200_000)  # Batches hold no cycles, and searching them costs a fifth of a load.
-    with _opened_or_made(database) as db, progress_bar() as progress:
+    with _opened_or_made(database, key_file) as db, progress_bar() as progress:
         report = db.import_files(
             paths,
             into,
@@ -147,6 +149,7 @@ def export_command(
     format: Annotated[
         str | None, _option("--format", "FORMAT", "csv, tsv, json, jsonl, ejson or parquet.")
     ] = None,
+    key_file: KeyFile = None,
 ) -> None:
     """Write a collection, a table, or the nodes or edges of one kind to a file.
 
@@ -155,18 +158,21 @@ def export_command(
     from facetdb.transfer.files import STANDARD_STREAM, count
 
     # A bar would be drawn over the data, or over a pager that shows it.
-    with facetdb.open(database, create=False) as db, progress_bar(path != STANDARD_STREAM) as bar:
+    with (
+        open_database(database, key_file, create=False) as db,
+        progress_bar(path != STANDARD_STREAM) as bar,
+    ):
         report = db.export_file(name, path, format=format, progress=bar)
     done = f"Exported {report.source}: {count(report.records, _NOUNS[report.kind])}"
     print(printable(done), file=sys.stderr)
 
 
 @contextmanager
-def _opened_or_made(database: str) -> Iterator[facetdb.Database]:
+def _opened_or_made(database: str, key_file: str | None) -> Iterator[facetdb.Database]:
     """A file that is made here is removed after a failure, unless another has come to use it."""
     is_new, unused = "://" not in database and not os.path.lexists(database), False
     try:
-        with facetdb.open(database) as db:
+        with open_database(database, key_file) as db:
             try:
                 yield db
             except BaseException:

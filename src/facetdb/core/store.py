@@ -9,11 +9,12 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from facetdb.core.idle import IdleWatch
 from facetdb.core.ids import Ids
 from facetdb.engine import open_engine
+from facetdb.engine.encryption import Key as Key
 from facetdb.engine.targets import is_url as is_url
 from facetdb.engine.targets import masked as masked
 from facetdb.errors import InvalidArgument
@@ -42,6 +43,7 @@ class Store:
         target: str,
         model: Callable[[str], Model],
         *,
+        key: Key | None = None,
         create: bool = True,
         timeout: float = 30.0,
         idle_timeout: float = 60.0,
@@ -56,7 +58,9 @@ class Store:
         ]:
             if not 0 < seconds <= threading.TIMEOUT_MAX:
                 raise InvalidArgument(f"{name} must be a positive number of seconds")
-        self.engine = open_engine(target, create=create, timeout=timeout)
+        self.engine = open_engine(target, create=create, timeout=timeout, key=key)
+        self.key = key
+        """If there is one, no data may reach any file but through the engine or `scratch_file`."""
         self.model = model
         self.timeout = timeout
         self.log_retention = log_retention
@@ -111,6 +115,14 @@ class Store:
     def cache_of(self, owner: int) -> Path:
         """The folder for what is derived from one container. It goes when the container does."""
         return self.engine.cache_folder / str(owner)
+
+    def scratch_file(self) -> IO[bytes]:
+        """A temporary file without a name. It is encrypted if the database is."""
+        from tempfile import TemporaryFile
+
+        from facetdb.engine.scratch import encrypted_scratch
+
+        return TemporaryFile() if self.key is None else encrypted_scratch()
 
     def now(self) -> int:
         """Milliseconds since 1970."""

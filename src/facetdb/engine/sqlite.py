@@ -21,8 +21,17 @@ from typing import Any
 import apsw
 
 from facetdb.engine.contract import LOG_PAGE_BYTES, Batch, LogRow, Pair, Position, SnapshotLost
-from facetdb.engine.sqlite_file import INLINE_BYTES, Link, first_link
-from facetdb.errors import Busy, CommitUnknown, Conflict, Corrupt, StorageError, UsageError
+from facetdb.engine.encryption import SALT_BYTES, Cipher, Key
+from facetdb.engine.sqlite_file import INLINE_BYTES, Link, first_link, salt_of
+from facetdb.errors import (
+    Busy,
+    CommitUnknown,
+    Conflict,
+    Corrupt,
+    StorageError,
+    UsageError,
+    WrongKey,
+)
 
 _VALUE = "coalesce(v, (SELECT large.v FROM large WHERE large.k = kv.k))"
 _GET = f"SELECT {_VALUE} FROM kv WHERE k = ?"
@@ -67,7 +76,9 @@ _FEW_KEYS = 8
 class SQLiteEngine:
     single_writer = local = True
 
-    def __init__(self, target: str, *, create: bool, timeout: float) -> None:
+    def __init__(
+        self, target: str, *, create: bool, timeout: float, key: Key | None = None
+    ) -> None:
         self.name = target
         self._durable = target != ":memory:"
         self._timeout = timeout
@@ -82,19 +93,13 @@ class SQLiteEngine:
         self._remove_files: Any = None
         self._path = Path(target).resolve() if self._durable else self._scratch_file()
         self.cache_folder = self._path.with_name(f"{self._path.name}-cache")
-        with _connecting:
-            try:
-                create = create or not self._durable
-                link = first_link(
-                    self._path, create=create, durable=self._durable, patience=timeout
-                )
-            except apsw.Error as error:
-                raise self._translate(error) from error
-            except OSError as error:
-                raise StorageError(f"cannot open {target}: {error.strerror}") from error
-            self._links.add(link)
-            self._idle.append(link)
-            _engines.add(self)
+        self._cipher: Cipher | None = None
+        try:
+            self._open(key, create or not self._durable)
+        except apsw.Error as error:
+            raise self._translate(error) from error
+        except OSError as error:
+            raise StorageError(f"cannot open {target}: {error.strerror}") from error
         weakref.finalize(self, _close_all, self._links)
 
     def begin(self, write: bool, patient: bool = True, serial: bool = True) -> "SQLiteSession":
@@ -195,6 +200,11 @@ class SQLiteEngine:
                 self._give_back(link)
         except apsw.Error as error:
             raise self._translate(error) from error
+        except MemoryError:
+            raise StorageError(
+                f"there is too little memory to compact {self.name}, which was left as it is. "
+                "A backup is compact too, and needs little."
+            ) from None
         finally:
             self._end_turn()
 
@@ -205,6 +215,28 @@ class SQLiteEngine:
             _engines.discard(self)
         if self._remove_files:
             self._remove_files()
+
+    def _open(self, key: Key | None, create: bool) -> None:
+        salt = None
+        if key is not None:
+            salt = salt_of(self._path)
+            self._cipher = key.cipher(salt or os.urandom(SALT_BYTES))
+        try:
+            with _connecting:
+                link = first_link(
+                    self._path,
+                    self._cipher,
+                    create=create,
+                    durable=self._durable,
+                    patience=self._timeout,
+                )
+                self._links.add(link)
+                self._idle.append(link)
+                _engines.add(self)
+        except WrongKey:
+            if key is None or salt_of(self._path) == salt:
+                raise
+            self._open(key, create)  # Another process made the file first, with a salt of its own.
 
     def _scratch_file(self) -> Path:
         """A file for ":memory:". In SQLite's own memory mode a reader would block the writer."""
@@ -236,7 +268,7 @@ class SQLiteEngine:
             if self._closed:
                 raise UsageError("the database is closed")
             try:
-                link = Link(self._path, durable=self._durable, patience=self._timeout)
+                link = Link(self._path, self._cipher, durable=self._durable, patience=self._timeout)
             except apsw.Error as error:
                 raise self._translate(error) from error
             self._links.add(link)

@@ -6,11 +6,12 @@
 
 `kv` has no rowid, which saves a look-up and a page write. Such a table slows down severalfold
 once its rows overflow their pages, hence `large`. The header's application id says that the file
-is ours, and its user version is the format version.
+is ours, and its user version is the format version. In an encrypted file both are sealed.
 """
 
 import os
 import random
+import re
 import threading
 import time
 from contextlib import suppress
@@ -19,12 +20,16 @@ from pathlib import Path
 import apsw
 
 from facetdb.engine.contract import FORMAT_VERSION
-from facetdb.errors import FormatError, NotFound, StorageError
+from facetdb.engine.encryption import SALT_BYTES, Cipher
+from facetdb.errors import FormatError, NotFound, StorageError, WrongKey
 
 APPLICATION_ID = int.from_bytes(b"Fact")
 
 INLINE_BYTES = 980
-"""A key and value up to this size fit in a 4 KB page of `kv`, which holds 1,002 bytes a row."""
+"""A key and value up to this size fit in a 4 KB page of `kv`, which holds 1,002 bytes a row.
+
+An encrypted page holds 993.
+"""
 
 _SCHEMA = f"""
     PRAGMA application_id = {APPLICATION_ID};
@@ -42,9 +47,14 @@ _SETTINGS = """
     PRAGMA cache_size = -65536;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA trusted_schema = OFF;
+    PRAGMA secure_delete = OFF;
 """
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_PLAIN_MAGIC = b"SQLite format 3\0"
+_ENCRYPTED_HEADER = re.compile(rb"(?s).{16}\x10\x00[\x01\x02]{2}\x20\x40\x20\x20")
+"""Any salt, and pages of 4 KB that reserve 32 bytes for a nonce and a tag."""
+_HEADER_BYTES = 24
 
 _jitter = random.SystemRandom()
 
@@ -52,7 +62,15 @@ _jitter = random.SystemRandom()
 class Link:
     """One connection. Hold `lock` around every use, so that it can be closed from outside."""
 
-    def __init__(self, path: Path, *, durable: bool, patience: float, create: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        cipher: Cipher | None,
+        *,
+        durable: bool,
+        patience: float,
+        create: bool = False,
+    ) -> None:
         flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0)
         self.lock = threading.RLock()
         self.patience = patience
@@ -64,6 +82,10 @@ class Link:
         self.connection = apsw.Connection(str(path), flags=flags)
         try:
             self.connection.set_busy_handler(self._wait)
+            if cipher is None:  # This build's default would hold VACUUM's whole copy in memory.
+                self.connection.execute("PRAGMA temp_store = FILE")
+            else:
+                cipher.apply(self.connection)
             # Having a hook also turns off SQLite's own checkpoints.
             self.connection.set_wal_hook(self._committed)
             self.cursor = self.connection.cursor()
@@ -99,35 +121,59 @@ class Link:
         return apsw.SQLITE_OK
 
 
-def first_link(path: Path, *, create: bool, durable: bool, patience: float) -> Link:
+def salt_of(path: Path) -> bytes | None:
+    """What would be the salt if the file is encrypted, or None if it has yet to be made."""
+    return _header(path)[:SALT_BYTES] if path.is_file() and not _is_blank(path) else None
+
+
+def first_link(
+    path: Path, cipher: Cipher | None, *, create: bool, durable: bool, patience: float
+) -> Link:
     """Connect to the database at `path`, making it if the file is missing or empty."""
     if path.is_dir():
         raise FormatError(f"{path} is a folder; a FacetDB database is one file")
     if path.exists():
-        _refuse_foreign_file(path)
+        _refuse_foreign_file(path, cipher is not None)
     elif not create:
         raise NotFound(f"there is no database at {path}")
     elif not path.parent.is_dir():
         raise StorageError(f"cannot create {path}: the folder {path.parent} does not exist")
-    link = Link(path, durable=durable, patience=patience, create=create)
     try:
-        if link.connection.pragma("application_id") != APPLICATION_ID:
-            _create_tables(link, path)
-        _enter_wal_mode(link, path)
-    except BaseException:
-        link.close()
-        raise
+        link = Link(path, cipher, durable=durable, patience=patience, create=create)
+        try:
+            if link.connection.pragma("application_id") != APPLICATION_ID:
+                _create_tables(link, path)
+            _enter_wal_mode(link, path)
+        except BaseException:
+            link.close()
+            raise
+    except apsw.NotADBError:
+        _refuse_foreign_file(path, cipher is not None)  # Another process may have just made it.
+        if cipher is None:
+            raise
+        raise WrongKey(
+            f"the key does not open {path}: it is the wrong key, or the file's first page is "
+            "damaged. The file was not changed."
+        ) from None
     return link
 
 
-def _refuse_foreign_file(path: Path) -> None:
+def _refuse_foreign_file(path: Path, keyed: bool) -> None:
     """Judge a file by its header, without locking, recovering or creating anything.
 
     SQLite does the reading: closing a file object of our own would release the POSIX locks that
     other connections in this process hold on the same file.
     """
-    if path.stat().st_size == 0 or _is_half_made(path):
+    if _is_blank(path):
         return
+    header = _header(path)
+    if not header.startswith(_PLAIN_MAGIC) and _ENCRYPTED_HEADER.match(header):
+        if keyed:  # Only a real connection can judge the key: the first page may be in the WAL.
+            return
+        raise WrongKey(
+            f"{path} is encrypted, and no key was given. The file was not changed; pass key=, or "
+            "for a command set FACETDB_KEY or --key-file."
+        )
     flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     connection = apsw.Connection(f"{path.as_uri()}?immutable=1", flags=flags)
     try:
@@ -141,6 +187,24 @@ def _refuse_foreign_file(path: Path) -> None:
     if owner != APPLICATION_ID:
         raise _foreign(path)
     _check_version(path, version)
+    if keyed:
+        raise WrongKey(
+            f"{path} is not encrypted, but a key was given. The file was not changed; open it "
+            "without one, and to encrypt it, copy it with a new key."
+        )
+
+
+def _header(path: Path) -> bytes:
+    """Told that it is a database, SQLite keeps the file open for as long as others lock it."""
+    file = apsw.VFSFile("", str(path), [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY, 0])
+    try:
+        return file.xRead(_HEADER_BYTES, 0) if file.xFileSize() >= _HEADER_BYTES else b""
+    finally:
+        file.xClose()
+
+
+def _is_blank(path: Path) -> bool:
+    return path.stat().st_size == 0 or _is_half_made(path)
 
 
 def _is_half_made(path: Path) -> bool:

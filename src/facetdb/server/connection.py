@@ -39,6 +39,7 @@ class Connection(asyncio.Protocol):
     ) -> None:
         self._loop = loop
         self._lanes = scheduler.lanes
+        self._scratch_file = scheduler.scratch_file
         self._new_session = new_session
         self._everyone = everyone
         self._timer: asyncio.TimerHandle | None = None
@@ -199,7 +200,7 @@ class Connection(asyncio.Protocol):
                 self._spool = None
         full = self._spool is not None or session.backlog > MAX_UNANSWERED_BYTES
         if full and self._stalled:
-            self._spool = self._spool or Spool()
+            self._spool = self._spool or Spool(self._scratch_file())
         self._hear(self._stalled or not full)
 
     def _hear(self, wanted: bool) -> None:

@@ -42,6 +42,7 @@ class Scheduler:
         """Where to submit a job, by whether it writes."""
         self._loop = loop
         self._store = runner.store
+        self.scratch_file = runner.store.scratch_file
         self._upkeep = loop.create_task(self._keep_up())
 
     def refuse_writes(self) -> None:

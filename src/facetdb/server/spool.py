@@ -2,14 +2,14 @@
 
 import errno
 import os
-import tempfile
+from typing import IO
 
 _PIECE_BYTES = 1 << 18
 
 
 class Spool:
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
         self._taken = 0
 
     def add(self, data: bytes, limit: int) -> None:

@@ -18,9 +18,9 @@ from facetdb.core.access import ADMINISTER, OWNER
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate
-from facetdb.core.store import Store, is_url
+from facetdb.core.store import Key, Store, is_url
 from facetdb.core.transaction import Pair, Transaction
-from facetdb.errors import AlreadyExists, InvalidArgument, StorageError
+from facetdb.errors import AlreadyExists, InvalidArgument, StorageError, Unsupported
 
 Progress = Callable[[str, int, float | None], None]
 """Is given what is being done, how many keys are done, and the share of the whole if known."""
@@ -52,26 +52,47 @@ class _Tally:
         return b"".join(digest.digest() for digest in self._hashes)
 
 
-def copy(source: Autocommit, target: str, progress: Progress | None = None) -> CopyReport:
+def key_of_copy(source: Store, given: str | bytes | None, plain: bool) -> Key | None:
+    """A key of None may be an unset variable, so it never asks for a plain copy."""
+    if given is None:
+        return None if plain else source.key
+    if plain:
+        raise InvalidArgument("a copy cannot both have a key and be plain")
+    return Key(given)
+
+
+def copy(
+    source: Autocommit, target: str, key: Key | None, progress: Progress | None = None
+) -> CopyReport:
     """Fill a new or empty database in one commit, having read it all back first."""
+    if key is not None and is_url(target):
+        raise Unsupported(
+            "a copy at postgresql:// cannot have a key. Nothing was copied; to make one that is "
+            "not encrypted, pass plain=True or --plain."
+        )
     if is_url(target) or os.path.lexists(target):
-        return _fill(source, target, progress)
-    return backup(source, target, progress)
+        return _fill(source, target, key, progress)
+    return backup(source, target, key, progress)
 
 
-def backup(source: Autocommit, path: str, progress: Progress | None = None) -> CopyReport:
+def backup(
+    source: Autocommit, path: str, key: Key | None, progress: Progress | None = None
+) -> CopyReport:
     """`copy` to a new file, which gets its name only when it is complete."""
     if is_url(path):
         raise InvalidArgument("a backup is a file; to fill a database on a server, use copy")
     if path == ":memory:":
         raise InvalidArgument("a copy in :memory: would vanish at once; name a file or a URL")
     with _draft_of(Path(path)) as draft:
-        return _fill(source, draft, progress)._replace(target=path)
+        return _fill(source, draft, key, progress)._replace(target=path)
 
 
-def _fill(source: Autocommit, target: str, progress: Progress | None) -> CopyReport:
+def _fill(
+    source: Autocommit, target: str, key: Key | None, progress: Progress | None
+) -> CopyReport:
     source.read(lambda txn: gate.require(txn, ADMINISTER))
-    with closing(Store(target, source.store.model, timeout=source.store.timeout)) as store:
+    store = Store(target, source.store.model, key=key, timeout=source.store.timeout)
+    with closing(store):
         runner = Autocommit(store, OWNER, nested=True)  # No upkeep may alter it meanwhile.
         sent = source.survey(lambda txn: _send(txn, runner, progress or (lambda *_: None)))
     return CopyReport(store.name, sent.keys, sent.size)

@@ -1,13 +1,13 @@
 """Files: their formats, opening them, and speaking of their contents in messages."""
 
 import codecs
+import errno
 import gzip
 import io
 import os
 import shlex
 import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -40,6 +40,7 @@ FORMATS = {
 BINARY = {"parquet", "xlsx"}
 
 _SHOWN = 60
+_READ_BYTES = 1 << 16
 _UNDECODABLE = "\ud800"
 codecs.register_error("facetdb.mark", lambda error: (_UNDECODABLE, error.end))
 
@@ -78,23 +79,57 @@ def check_input(path: PathLike, given: str | None) -> Format:
     return format_of(path, given)
 
 
+class _Reader(io.RawIOBase):
+    """Reads a file that others read too, from a position of its own."""
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._size, self._position = file, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(min(self._position, self._size))
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
 class InputFile:
     """A file that can be read more than once. A pipe is first copied to a temporary file."""
 
-    def __init__(self, path: PathLike, given_format: str | None, cleanup: ExitStack) -> None:
+    def __init__(
+        self, path: PathLike, given_format: str | None, store: Store, cleanup: ExitStack
+    ) -> None:
         self.format = check_input(path, given_format)
         piped = os.fspath(path) == STANDARD_STREAM
         self.name = "standard input" if piped else os.fspath(path)
         self.unit = {"xlsx": "row", "parquet": "record"}.get(self.format.name, "line")
         self.path = Path(path)
         self._raw: IO[bytes] | None = None
+        self._copy: IO[bytes] | None = None
         with self.explaining():
             if piped or not self.path.is_file():
                 source = sys.stdin.buffer if piped else cleanup.enter_context(self.path.open("rb"))
-                self.path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "input")
-                with self.path.open("wb") as copy:
-                    shutil.copyfileobj(source, copy)
-            self._size = self.path.stat().st_size
+                self._copy = cleanup.enter_context(store.scratch_file())
+                shutil.copyfileobj(source, self._copy)
+            self._size = self._copy.seek(0, os.SEEK_END) if self._copy else self.path.stat().st_size
+
+    def open(self) -> IO[bytes]:
+        if self._copy is None:
+            return self.path.open("rb")
+        return io.BufferedReader(_Reader(self._copy, self._size), _READ_BYTES)
 
     @property
     def share_read(self) -> float:
@@ -131,7 +166,7 @@ class InputFile:
 
     @contextmanager
     def _decoded(self, encoding: str, newline: str | None, errors: str) -> Iterator[IO[str]]:
-        with self.path.open("rb") as self._raw:
+        with self.open() as self._raw:
             data: Any = gzip.GzipFile(fileobj=self._raw) if self.format.gzipped else self._raw
             with io.TextIOWrapper(data, encoding, errors, newline) as stream:
                 yield stream

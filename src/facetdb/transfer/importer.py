@@ -75,7 +75,8 @@ def import_files(
         if files.belongs_to(runner.store, path):
             raise InvalidArgument(f"{os.fspath(path)} is part of the database itself")
     with ExitStack() as cleanup:
-        readers = [_reader(InputFile(path, reading.format, cleanup), reading) for path in paths]
+        inputs = (InputFile(path, reading.format, runner.store, cleanup) for path in paths)
+        readers = [_reader(file, reading) for file in inputs]
         _refuse_idle_options(readers, reading)
         ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
         job = _Import(runner, readers, reading, progress or (lambda *_: None), insert)

@@ -212,7 +212,7 @@ class ParquetFile(Reader):
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
-        with self.file.explaining(), self.file.path.open("rb") as stream:
+        with self.file.explaining(), self.file.open() as stream:
             try:
                 yield pq.ParquetFile(
                     stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True

@@ -122,7 +122,7 @@ class Workbook(Grid):
 
     @contextmanager
     def _opened(self, data_only: bool) -> Iterator[Any]:
-        with self.file.explaining(), self.file.path.open("rb") as stream:
+        with self.file.explaining(), self.file.open() as stream:
             try:
                 with warnings.catch_warnings(action="ignore"):  # Of styles and other features.
                     book = openpyxl.load_workbook(

@@ -3,9 +3,8 @@
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from facetdb.errors import QueryError
@@ -23,18 +22,18 @@ def scores_apart(function: Callable[[Any], Any], graph: Any, check: Callable[[],
     """`dict(function(graph))`. `check` is called now and then, and stops it by raising."""
     given = pickle.dumps(sys.path) + pickle.dumps((function, graph))
     command = [sys.executable, "-I", "-c", _PROGRAM]
-    with tempfile.TemporaryFile() as input, tempfile.TemporaryFile() as output:
-        input.write(given)
-        input.seek(0)
-        with subprocess.Popen(command, stdin=input, stdout=output) as child:
-            try:
-                while child.returncode is None:
-                    check()
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(_LOOK_SECONDS)
-            finally:
-                child.kill()
-        if child.returncode:
-            raise QueryError(f"the process that ran the algorithm ended with {child.returncode}")
-        output.seek(0)
-        return pickle.load(output)
+    # Pipes keep the graph off the disk. `communicate` cannot go on sending after a timeout.
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        try:
+            exchange = thread.submit(child.communicate, given)
+            while not exchange.done():
+                check()
+                wait([exchange], _LOOK_SECONDS)
+        finally:
+            child.kill()
+    if child.returncode:
+        raise QueryError(f"the process that ran the algorithm ended with {child.returncode}")
+    return pickle.loads(exchange.result()[0])

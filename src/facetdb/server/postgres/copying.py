@@ -8,7 +8,8 @@ from datetime import tzinfo
 from typing import IO, Any
 
 from facetdb.core.columns import Column
-from facetdb.errors import QueryError, StorageError
+from facetdb.core.store import Store
+from facetdb.errors import Error, QueryError, StorageError
 from facetdb.server.postgres import codec, replies
 from facetdb.server.postgres.channel import Channel
 from facetdb.server.postgres.codec import Fields
@@ -53,7 +54,7 @@ def receive(channel: Channel, session: Session, statement: CopyFrom) -> Task[int
     is_binary = CopyFormat.of(statement.options, listed or ()).binary
     channel.unsent.append(replies.copying(b"G", is_binary, len(listed or ())))
     channel.flush()
-    with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
+    with _new_spool(channel.tasks.store) as spool:
         yield from _spool(channel, spool)
 
         def supply(columns: Sequence[Column]) -> Iterable[Sequence[Any]]:
@@ -61,6 +62,19 @@ def receive(channel: Channel, session: Session, statement: CopyFrom) -> Task[int
 
         reply = yield from channel.tasks.execute(statement, [supply])
     return reply.rowcount or 0
+
+
+def _new_spool(store: Store) -> IO[bytes]:
+    if store.key is None:
+        return tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)
+    try:
+        return store.scratch_file()
+    except OSError as error:
+        raise _no_room(error) from None
+
+
+def _no_room(error: OSError) -> Error:
+    return StorageError(f"cannot hold the data of COPY: {error}").coded("53100")
 
 
 def _spool(channel: Channel, spool: IO[bytes]) -> Task[None]:
@@ -75,4 +89,4 @@ def _spool(channel: Channel, spool: IO[bytes]) -> Task[None]:
         try:
             spool.write(body if kind == "d" else b"")
         except OSError as error:
-            raise StorageError(f"cannot hold the data of COPY: {error}").coded("53100") from None
+            raise _no_room(error) from None

@@ -64,6 +64,7 @@ class Tasks:
     def __init__(self, session: Session, idle: Autocommit) -> None:
         """`idle` is a runner for the statements that will not use one."""
         self._session, self._idle = session, idle
+        self.store = idle.store
         self._local = idle.store.engine.local
         self.watch: Watch | None = None
         """That of the message being answered, from when it first needs a thread."""

@@ -53,6 +53,11 @@ def revived(error: OSError) -> duckdb.Error:
 def translated(error: duckdb.Error) -> Error:
     message = _ADVICE.sub("", str(error))
     head = message.partition("\n")[0]
+    if "no temporary directory is specified" in message:
+        return QueryError(
+            f"{head}. A query of an encrypted database never spills to disk; have it sort, join or "
+            "group fewer rows or columns, or give it more memory"
+        ).coded("53200")
     if "Macro facetdb_condition()" in head:
         return QueryError("the condition of WHERE must be a BOOLEAN").coded("42804")
     states = (

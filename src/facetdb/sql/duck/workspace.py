@@ -35,7 +35,7 @@ from facetdb.sql.duck.aside import interruptibly
 from facetdb.sql.duck.hosting import Host, Routines
 from facetdb.sql.names import INTERNAL, ROW_KEY
 from facetdb.sql.reading.mirror import Image
-from facetdb.sql.reading.parts import KEY, key_column, stored_key
+from facetdb.sql.reading.parts import KEY, Part, key_column, stored_key
 
 _SETTINGS: dict[str, Any] = {
     "integer_division": True,
@@ -62,21 +62,25 @@ class View(NamedTuple):
 
 
 class Duck:
-    def __init__(self, cache_folder: Path, confined: bool) -> None:
+    def __init__(self, cache_folder: Path | None, confined: bool) -> None:
         """If `confined`, it can reach no network and no file outside that folder. Its queries then
         spill or stop at half of the memory that DuckDB would take, between them.
+
+        Without a folder, nothing spills.
         """
-        self._spill = cache_folder / f"spill-{os.urandom(8).hex()}"
-        self._instance = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self._spill)})
+        self._folder = cache_folder
+        spill = "" if cache_folder is None else str(cache_folder / f"spill-{os.urandom(8).hex()}")
+        self._instance = duckdb.connect(config={**_SETTINGS, "temp_directory": spill})
         self._instance.execute(
             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
         )
         if confined:
             [(usual,)] = self._instance.sql("SELECT current_setting('memory_limit')").fetchall()
             amount, unit = usual.split()
+            allowed = "" if cache_folder is None else literal(str(cache_folder))
             self._instance.execute(
                 f"SET memory_limit = '{float(amount) / 2}{unit}'; "
-                f"SET allowed_directories = [{literal(str(cache_folder))}]; "
+                f"SET allowed_directories = [{allowed}]; "
                 "SET enable_external_access = false"
             )
         self._routines = Routines(self._instance)
@@ -91,8 +95,9 @@ class Duck:
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
         """Turns DuckDB's errors into ours."""
-        with suppress(OSError):  # DuckDB says so itself if it needs the folder.
-            self._spill.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._folder is not None:
+            with suppress(OSError):  # DuckDB says so itself if it needs the folder.
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             space = self._idle.pop()
         except IndexError:
@@ -130,6 +135,8 @@ class Workspace:
         self._views: dict[Name, tuple[View, str]] = {}
         self._loaded: dict[tuple[Name, bool], tuple[Image, str, bool]] = {}
         """For each name: the image in its temporary tables, their name, and if keys were needed."""
+        self._lent: dict[Name, tuple[Sequence[Part], list[str]]] = {}
+        """For each view of parts in memory: those parts, and the names that they have here."""
         self._zone, self.folds = "UTC", False
         """Whether names without quotes are read in lower case."""
         connection.execute(f"ATTACH ':memory:' AS {catalog}; USE {catalog}")
@@ -176,6 +183,7 @@ class Workspace:
         for name in self._views.keys() - views.keys():
             self._connection.execute(f"DROP VIEW {_qualified(name)}")
             del self._views[name]
+            self._take_back(name)
         for name, view in views.items():
             shown, known = self._views.get(name, (None, ""))
             same = shown is not None and shown.image is view.image and shown.wide == view.wide
@@ -235,10 +243,8 @@ class Workspace:
         source, image = view.source, view.image
         table, superseded = self._load((name, view.keyed), source, image)
         selects = []
-        for shape, group in groupby(image.parts, key=lambda part: part.shape):
-            paths = ", ".join(literal(str(part.path)) for part in group)
-            select = f"SELECT {_columns(shape, view)} FROM read_parquet([{paths}], "
-            select += "hive_partitioning = false) part"
+        for shape, scan in self._scans(name, image.parts, table):
+            select = f"SELECT {_columns(shape, view)} FROM {scan} part"
             if superseded:
                 select += f" ANTI JOIN {table}_keys USING ({KEY})"
             if image.changed.ranges:
@@ -252,6 +258,25 @@ class Workspace:
             return union
         now = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=view.now)
         return f"FROM ({union}) WHERE coalesce({quote(source.expiry)} > TIMESTAMPTZ '{now}', true)"
+
+    def _scans(self, name: Name, parts: Sequence[Part], table: str) -> list[tuple[Shape, str]]:
+        """What reads each run of parts that have one shape. DuckDB reads Arrow's where they lie."""
+        runs = [(shape, list(run)) for shape, run in groupby(parts, key=lambda part: part.shape)]
+        if name in self._lent and self._lent[name][0] != parts:
+            self._take_back(name)
+        if not parts or parts[0].table is None:
+            return [(shape, _read_parquet(run)) for shape, run in runs]
+        if name not in self._lent:
+            aliases = [f"{table.removeprefix('temp.')}_part_{at}" for at in range(len(runs))]
+            for alias, (_, run) in zip(aliases, runs, strict=True):
+                self._connection.register(alias, pa.concat_tables(part.table for part in run))
+            self._lent[name] = parts, aliases
+        lent = zip(runs, self._lent[name][1], strict=True)
+        return [(shape, f"temp.{alias}") for (shape, _), alias in lent]
+
+    def _take_back(self, name: Name) -> None:
+        for alias in self._lent.pop(name, ((), []))[1]:
+            self._connection.unregister(alias)
 
     def _load(self, slot: tuple[Name, bool], source: Source, image: Image) -> tuple[str, bool]:
         """Copy an image's fresh records and changed keys into DuckDB, which plans better so."""
@@ -275,6 +300,11 @@ class Workspace:
             self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS FROM facetdb_arrow")
         finally:
             self._connection.unregister("facetdb_arrow")
+
+
+def _read_parquet(parts: Sequence[Part]) -> str:
+    paths = ", ".join(literal(str(part.path)) for part in parts)
+    return f"read_parquet([{paths}], hive_partitioning = false)"
 
 
 def _columns(stored: Shape, view: View) -> str:

@@ -6,6 +6,7 @@ The change log says which keys those are, and the transaction adds its own write
 is never stale. Where cells expire, the schedule of `core.expiry` says which keys time has changed.
 When the changed records grow too many, or no longer fit the parts' types, the
 parts that they touch are written again. A small source has no parts, and is all in memory.
+An encrypted database keeps its parts and their manifest in memory too.
 
 Everything here is derived. Parts are tied to a log position by its random stamp, so those of
 another history (a restored or replaced database) are never used.
@@ -74,9 +75,14 @@ class Image:
 class Mirror:
     """One source's mirror, shared by the threads of a process."""
 
-    def __init__(self, folder: Path, *, alone: bool = False) -> None:
-        """If it is `alone`, the folders beside it are for its container as that was before."""
+    def __init__(self, folder: Path | None, *, alone: bool = False) -> None:
+        """If it is `alone`, the folders beside it are for its container as that was before.
+
+        Without a folder, it touches no file.
+        """
         self._folder, self._alone = folder, alone
+        self._manifest: Manifest | None = None
+        """What was last saved, if there is no folder."""
         self._lock = threading.Lock()
         self._latest: tuple[Position, Image] | None = None
         self._time = 0
@@ -102,7 +108,7 @@ class Mirror:
         here = txn.position()
         image = self._advance(txn, source, here)
         if image is None:
-            saved = files.load_manifest(self._folder)
+            saved = self._manifest if self._folder is None else files.load_manifest(self._folder)
             image = self._rebuild(txn, source, *_salvage(txn, source, saved))
             self._latest, self._time = (here, image), txn.now
             if image.parts or saved:
@@ -117,7 +123,11 @@ class Mirror:
 
     def _save(self, position: Position, image: Image) -> None:
         self._save_due = time.monotonic() + _SAVE_SECONDS
-        files.save_manifest(self._folder, Manifest(position, image.parts, image.changed))
+        manifest = Manifest(position, image.parts, image.changed)
+        if self._folder is None:
+            self._manifest = manifest
+            return
+        files.save_manifest(self._folder, manifest)
         if self._alone:
             files.retire_others(self._folder)
 
@@ -141,8 +151,9 @@ class Mirror:
         image = _extend(txn, source, _of_parts(source, parts), changed)
         if image is not None:
             return image
-        self._folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if self._folder is not None:
+            self._folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
         stale = _touched(parts, changed)
         known = Census.of(part.census for part in parts if part not in stale)
 

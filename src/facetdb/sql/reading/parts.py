@@ -1,7 +1,8 @@
 """The mirror's files: Parquet parts, and the manifest that lists them.
 
 A part holds the records of one range of keys: a column `k` with each record's key, then `c0`,
-`c1`... in the order of its shape. It is never changed once written.
+`c1`... in the order of its shape. It is never changed once written. The parts of an encrypted
+database have no files, and hold their Arrow tables instead.
 
     manifest = CRC-32 (4 bytes) | MessagePack [version, position, parts, changed keys, ranges]
 
@@ -61,19 +62,23 @@ def keyed_table(source: Source, shape: Shape, rows: Rows) -> pa.Table:
 
 @dataclass(eq=False)
 class Part:
-    path: Path
+    path: Path | None
     first: bytes
     last: bytes
     rows: int
     shape: Shape
     census: Census
     checksum: int
+    table: pa.Table | None = field(default=None, repr=False)
+    """Its records, if it has no path."""
     _verified: tuple[int, ...] | None = None
     """The file's status when it last matched the checksum."""
     _discard: Any = field(default=None, repr=False)
     """Until a manifest lists the part, this deletes its file when the part is forgotten."""
 
     def intact(self) -> bool:
+        if self.path is None:
+            return True
         try:
             status = _status(self.path)
             if status != self._verified and _checksum(self.path) == self.checksum:
@@ -84,9 +89,12 @@ class Part:
 
 
 def write_parts(
-    folder: Path, source: Source, batches: Iterable[Rows], shape_for: Callable[[Census], Shape]
+    folder: Path | None,
+    source: Source,
+    batches: Iterable[Rows],
+    shape_for: Callable[[Census], Shape],
 ) -> list[Part]:
-    """Write records, given in key order, in bounded memory.
+    """Write records, given in key order, in bounded memory; or without a folder, keep them.
 
     `shape_for` gives the shape for a batch with some census. A new shape begins a new part.
     """
@@ -107,10 +115,11 @@ def write_parts(
 
 
 class _Writer:
-    def __init__(self, folder: Path, first: bytes, shape: Shape) -> None:
-        path = folder / f"{os.urandom(8).hex()}.parquet"
+    def __init__(self, folder: Path | None, first: bytes, shape: Shape) -> None:
+        path = None if folder is None else folder / f"{os.urandom(8).hex()}.parquet"
         self.part = Part(path, first, first, 0, shape, Census(), 0)
-        self.part._discard = weakref.finalize(self.part, _delete_own, path, os.getpid())
+        if path is not None:
+            self.part._discard = weakref.finalize(self.part, _delete_own, path, os.getpid())
         self._file: Any = None
         self._waiting: list[pa.Table] = []
         self._rows = self._bytes = 0
@@ -128,15 +137,24 @@ class _Writer:
     def finish(self) -> Part:
         if self._waiting:
             self._write_group()
-        self._file.close()
-        self.part._verified = _status(self.part.path)
-        self.part.checksum = _checksum(self.part.path)
+        if self.part.path is not None:
+            self._file.close()
+            self.part._verified = _status(self.part.path)
+            self.part.checksum = _checksum(self.part.path)
         return self.part
 
     def _write_group(self) -> None:
+        group = pa.concat_tables(self._waiting)
+        self._waiting, self._rows, self._bytes = [], 0, 0
+        if self.part.path is None:
+            earlier = [] if self.part.table is None else [self.part.table]
+            self.part.table = pa.concat_tables([*earlier, group.combine_chunks()])
+        else:
+            self._write_parquet(group)
+
+    def _write_parquet(self, group: pa.Table) -> None:
         import pyarrow.parquet
 
-        group = pa.concat_tables(self._waiting)
         if self._file is None:
             integers = pa.types.is_integer(group[KEY].type)
             self._file = pyarrow.parquet.ParquetWriter(
@@ -154,7 +172,6 @@ class _Writer:
                 column_encoding={KEY: "DELTA_BINARY_PACKED" if integers else "PLAIN"},
             )
         self._file.write_table(group, row_group_size=len(group))
-        self._waiting, self._rows, self._bytes = [], 0, 0
 
 
 def _leaves(path: str, kind: pa.DataType) -> list[str]:
@@ -203,6 +220,7 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
             [
                 [p.path.name, p.first, p.last, p.rows, p.shape, p.census.dump(), p.checksum]
                 for p in parts
+                if p.path is not None
             ],
             list(changed.keys),
             changed.ranges,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facetdb.columnar.shapes import Shape, declared, record_shape, take_census
-from facetdb.core import reclaim
+from facetdb.core import catalog, reclaim
 from facetdb.core.records import Conditions, Rows, Source
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
@@ -80,6 +80,9 @@ class Planner:
         self._mirrors: dict[Path, Mirror] = {}
         self._lock = threading.Lock()
         self._tidied = False
+        self._on_disk = store.key is None
+        self._catalog: object = None
+        """The cached catalog under which mirrors in memory were last checked."""
 
     def plan(
         self, context: Context, query: Query, given: Given, *, empty: bool = False
@@ -89,6 +92,9 @@ class Planner:
         if not self._tidied:
             self._tidied = True
             txn.on_snapshot(reclaim.drop_stale_caches)
+        if not self._on_disk and self._catalog is not self._store.catalog:
+            self._catalog = self._store.catalog
+            txn.on_snapshot(self._forget_dropped)
         plan: dict[Name, Access] = {}
         sources: dict[Mention, Source] = {}
         for mention in mentions.of(query):
@@ -115,7 +121,8 @@ class Planner:
     def duck(self, confined: bool) -> Duck:
         with self._lock:
             if confined not in self._ducks:
-                self._ducks[confined] = Duck(self._store.cache_folder, confined)
+                folder = self._store.cache_folder if self._on_disk else None
+                self._ducks[confined] = Duck(folder, confined)
             return self._ducks[confined]
 
     def close(self) -> None:
@@ -161,10 +168,8 @@ class Planner:
             path, detail = "scan", _in_memory(image)
             if image.parts:
                 stored = _count(sum(part.rows for part in image.parts))
-                path, detail = (
-                    "mirror",
-                    f"{stored} in Parquet, {len(image.fresh):,} newer in memory",
-                )
+                form = "Parquet" if self._on_disk else "Arrow"
+                path, detail = "mirror", f"{stored} in {form}, {len(image.fresh):,} newer in memory"
             plan[slot] = Access(View(source, image, txn.now, keyed), path, detail)
         return plan
 
@@ -174,11 +179,26 @@ class Planner:
         identity = repr((source.prefix, source.columns, source.version, name)).encode()
         folder = self._store.cache_of(container.id) / hashlib.blake2b(identity).hexdigest()[:16]
         with self._lock:
-            mirror = self._mirrors.pop(folder, None) or Mirror(folder, alone=not name)
+            mirror = self._mirrors.pop(folder, None)
+            if mirror is None:
+                mirror = Mirror(folder if self._on_disk else None, alone=not name)
+                if not (self._on_disk or name):  # Any other holds the container as it was before.
+                    self._forget({container.id})
             self._mirrors[folder] = mirror  # Last, as the most recently used.
             if len(self._mirrors) > _MAX_MIRRORS:
                 del self._mirrors[next(iter(self._mirrors))]
         return mirror
+
+    def _forget_dropped(self, txn: Transaction) -> None:
+        with self._lock:
+            owners = [int(folder.parent.name) for folder in self._mirrors]
+        if dropped := owners and catalog.dropped_ids(txn, owners):
+            with self._lock:
+                self._forget(dropped)
+
+    def _forget(self, owners: set[int]) -> None:
+        gone = set(map(self._store.cache_of, owners))
+        self._mirrors = {at: kept for at, kept in self._mirrors.items() if at.parent not in gone}
 
 
 def _narrow(

@@ -6,7 +6,6 @@ as much.
 """
 
 import pickle
-import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -54,7 +53,7 @@ class Spill:
         scope.run.spend(UNBOUNDED)
         self._run, self._stage, self._size = scope.run, stage, 0
         try:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            self._file = scope.run.txn.store.scratch_file()
         except OSError as error:
             raise self._failure(error) from None
         weakref.finalize(self, self._file.close)
