@@ -23,6 +23,7 @@ class Reason(IntEnum):
     Overflow = 15
     InvalidLength = 16
     ProtocolError = 17
+    AuthenticationFailed = 18
     IllegalOperation = 20
     InvalidBSON = 22
     NamespaceNotFound = 26
@@ -81,6 +82,7 @@ class Reason(IntEnum):
     QueryExceededMemoryLimitNoDiskUseAllowed = 292
     APIVersionError = 322
     APIStrictError = 323
+    MechanismUnavailable = 334
     UnsupportedOpQueryCommand = 352
     CannotConvertIndexToUnique = 359
     CollectionUUIDMismatch = 361

@@ -8,6 +8,7 @@ from typing import Any
 from facetdb import errors
 from facetdb.core.access import Principal
 from facetdb.core.runners import Autocommit, Guarded, Runner
+from facetdb.core.security import gate
 from facetdb.models.documents import sessions
 from facetdb.models.documents.commands import common
 from facetdb.models.documents.commands.table import COMMANDS, Call, Trait
@@ -60,6 +61,8 @@ class Request:
     def execute(self, runner: Runner, principal: Principal, *, grouped: bool) -> Document:
         """The reply, without "ok"."""
         session, number = self._common.session, self._common.number
+        if self.command.needs_login:
+            runner.read(gate.require_login)
         if self._common.seconds is not None and self.command.writes:  # Waiting for a lock counts.
             self._check_time()
             if isinstance(runner, Autocommit):

@@ -20,12 +20,12 @@ from facetdb.models.documents.values.codec import Document
 from facetdb.server.contract import ProtocolError
 
 OP_REPLY, OP_QUERY, OP_MSG = 1, 2004, 2013
+HANDSHAKES = ("hello", "isMaster", "ismaster")
 
 _HEADER = struct.Struct("<iiiiI")
 """With the flags, which both kinds of request begin with."""
 _REPLY = struct.Struct("<iiiiIqii")
 _CHECKSUM, _NO_REPLY, _REQUIRED_FLAGS = 1, 2, 0xFFFF
-_HANDSHAKES = ("hello", "isMaster", "ismaster")
 _SMALL = 1024
 
 
@@ -34,7 +34,7 @@ class Message(NamedTuple):
     opcode: int
     flags: int
     data: bytes
-    """All of it, header included."""
+    """All of it, header included, or nothing if it is past the limit that it was taken with."""
 
     @property
     def wants_reply(self) -> bool:
@@ -49,6 +49,7 @@ class Framer:
         """The bytes that are not yet part of a message that has begun."""
         self._chunks: deque[bytes] = deque()
         self._begun = bytearray()
+        self._to_skip = 0
 
     def feed(self, data: bytes) -> None:
         if self._chunks and len(self._chunks[-1]) + len(data) <= _SMALL:
@@ -57,12 +58,19 @@ class Framer:
             self._chunks.append(data)
         self.unread += len(data)
 
-    def take(self) -> Message | None:
+    def take(self, limit: int = MAX_MESSAGE_BYTES) -> Message | None:
+        """One that is past `limit` stays next, until it is taken with a higher one or skipped."""
         begun = self._begun
         while True:
+            if self._to_skip:
+                skipped = min(self._to_skip, len(begun))
+                del begun[:skipped]
+                self._to_skip -= skipped
             if len(begun) >= _HEADER.size:
                 length, number, _, opcode, flags = _HEADER.unpack_from(begun)
                 _check_header(length, opcode, flags)
+                if length > limit:
+                    return Message(number, opcode, flags, b"")
                 if len(begun) >= length:
                     data = bytes(memoryview(begun)[:length])
                     del begun[:length]
@@ -73,6 +81,10 @@ class Framer:
                 return None
             self.unread -= len(self._chunks[0])
             begun += self._chunks.popleft()
+
+    def skip(self) -> None:
+        """Discard, as it comes, the message that was past the limit."""
+        self._to_skip = int.from_bytes(self._begun[:4], "little")
 
 
 def command_of(message: Message) -> Document:
@@ -123,7 +135,7 @@ def _legacy_command(data: bytes, at: int) -> Document:
     at += len(name) + len(found) + 8
     body = codec.decode_sent(data[at : _end_of(data, at, len(data))]) if found else {}
     body = body["$query"] if type(body.get("$query")) is dict else body
-    if next(iter(body), None) not in _HANDSHAKES:
+    if next(iter(body), None) not in HANDSHAKES:
         raise OperationFailure(
             "OP_QUERY is supported only for the handshake; the client driver may need an upgrade",
             Reason.UnsupportedOpQueryCommand,

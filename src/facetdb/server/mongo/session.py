@@ -1,35 +1,40 @@
 """One MongoDB connection: each message is a command, and each command is a job.
 
-Cursors and transactions outlive connections, so the only state here is a `getMore` that waits.
-It holds no thread meanwhile: it is asked again after each commit, until its time is up.
+Cursors and transactions outlive connections, so the only state here is who the client is, and a
+`getMore` that waits. That holds no thread: it is asked again after each commit, until it times out.
 """
 
 import itertools
 import time
 from contextlib import suppress
+from functools import partial
 
-from facetdb.core.access import guest
+from facetdb.core.access import Principal, guest
 from facetdb.core.changelog import Entry
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit, Within
+from facetdb.core.security import gate
 from facetdb.core.store import Store
 from facetdb.core.tail import Tail
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Error
 from facetdb.models.documents.commands.conversation import PATIENCE
+from facetdb.models.documents.commands.describing import MAX_MESSAGE_BYTES
 from facetdb.models.documents.errors import OperationFailure, Reason
+from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.requests import Request, failure
 from facetdb.models.documents.sessions import Sessions
 from facetdb.models.documents.values.codec import Document
 from facetdb.server.contract import Peer, ProtocolError
-from facetdb.server.mongo import codec
+from facetdb.server.mongo import codec, logins
 from facetdb.server.mongo.codec import Message
 from facetdb.server.scheduler import log
 
 _LARGE_BYTES = 1 << 16
-"""A longer message is not even decoded on the loop."""
+"""A longer message is not decoded on the loop, nor even held for one who must still log in."""
 _ASK_SECONDS = 0.005
 """A waiting cursor is asked no more often than this."""
+_SPECULATION = "speculativeAuthenticate"
 
 _numbers = itertools.count(1)
 
@@ -52,6 +57,10 @@ class MongoSession:
         self._waiting: Message | None = None
         self._give_up = self._ask_again = 0.0
         self._woken = False
+        self._identity = logins.Identity(peer, self._become)
+        self._limit = _LARGE_BYTES
+        self._greeting: Job | None = None
+        """A handshake, once the log-in that it began has had its first step."""
 
     @property
     def backlog(self) -> int:
@@ -64,8 +73,11 @@ class MongoSession:
                 return None
             self._woken, self.deadline = False, None
             return _Command(self, self._waiting)
+        if (job := self._greeting) is not None:
+            self._greeting = None
+            return job
         try:
-            message = None if stalled else self._framer.take()
+            message = None if stalled else self._framer.take(self._limit)
         except ProtocolError as error:
             log.warning("closing the connection from %s: %s", self.peer["address"], error)
             self.finished = True
@@ -74,7 +86,10 @@ class MongoSession:
             return None
         if self._sessions.is_sweep_due():  # Drivers send a heartbeat every few seconds.
             self._sessions.sweep()
-        return _Command(self, message)
+        if not message.data:
+            return _Admission(self, message)
+        self._limit = _LARGE_BYTES
+        return self._job_for(message)
 
     def interrupt(self, *, gently: bool = False) -> None:
         """As in MongoDB, a command runs to its end."""
@@ -97,26 +112,111 @@ class MongoSession:
         if message.wants_reply:
             self.output.append(encoded)
 
+    def reply(self, message: Message, outcome: Document | Exception) -> None:
+        reply = failure(outcome) if isinstance(outcome, Exception) else {**outcome, "ok": 1.0}
+        if reply is None:
+            assert isinstance(outcome, Exception)
+            log.error("a command from %s failed", self.peer["address"], exc_info=outcome)
+            said = "internal error; the server's log has the details"
+            reply = {"ok": 0.0, **OperationFailure(said, Reason.InternalError).details}
+        self.answer(message, codec.reply_to(message, reply), None)
+
+    def admit(self) -> None:
+        self._limit = MAX_MESSAGE_BYTES
+
+    def turn_away(self, message: Message, error: Exception) -> None:
+        self._framer.skip()
+        self.reply(message, error)
+
+    def _job_for(self, message: Message) -> Job:
+        if len(message.data) > _LARGE_BYTES:
+            return _Command(self, message)
+        try:
+            body = codec.command_of(message)
+            name = next(iter(body), "")
+            if name in logins.COMMANDS:
+                answer = partial(self.reply, message)
+                if job := logins.COMMANDS[name](self._identity, Fields(body, name), answer):
+                    return job
+            elif name in codec.HANDSHAKES and _SPECULATION in body:
+                return self._speculate(message, body)
+            else:
+                return _Command(self, message, Request(body, self.peer))
+        except Exception as error:
+            self.reply(message, error)
+        return _Pause()
+
+    def _speculate(self, message: Message, body: Document) -> Job:
+        """If this step fails the reply leaves it out, and the client begins again and hears why."""
+        hello = _Command(self, message, Request(body, self.peer))
+
+        def answer(outcome: Document | Exception) -> None:
+            self._greeting = hello
+            if not isinstance(outcome, Exception):
+                hello.extra = {_SPECULATION: outcome}
+
+        try:
+            asked = Fields(body, "hello").document(_SPECULATION) or {}
+            return self._identity.start(Fields(asked, "saslStart"), answer)
+        except OperationFailure:
+            return hello
+
+    def _become(self, principal: Principal) -> None:
+        self.principal = principal
+
     def _committed(self, entry: Entry) -> None:
         if not self._woken:
             self._woken = True
             self._wake()
 
 
-class _Command(Job):
-    __slots__ = ("_message", "_request", "_session")
+class _Pause(Job):
+    """Follows a message that was answered at once, so that other clients have their turn."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self.keys, self.writes, self.long = (), False, False
+
+    def run(self, txn: Transaction) -> None:
+        pass
+
+    def finish(self, result: object) -> None:
+        pass
+
+    fail = finish
+
+
+class _Admission(Job):
+    """Decides from its header whether a large message is to be received."""
+
+    __slots__ = ("_message", "_session")
 
     def __init__(self, session: MongoSession, message: Message) -> None:
         self._session, self._message = session, message
-        self._request: Request | None = None
+        self.keys, self.writes, self.long = (), False, False
+
+    def run(self, txn: Transaction) -> None:
+        gate.require_login(txn)
+
+    def finish(self, result: None) -> None:
+        self._session.admit()
+
+    def fail(self, error: Exception) -> None:
+        self._session.turn_away(self._message, error)
+
+
+class _Command(Job):
+    __slots__ = ("_message", "_request", "_session", "extra")
+
+    def __init__(
+        self, session: MongoSession, message: Message, request: Request | None = None
+    ) -> None:
+        self._session, self._message, self._request = session, message, request
+        self.extra: Document = {}
         self.keys = ()
-        self.writes = self.long = len(message.data) > _LARGE_BYTES
-        if not self.long:
-            try:
-                request = self._parsed()
-            except Exception:
-                return  # Running it raises the same, in its turn.
-            self.writes, self.long = request.command.writes, request.alone
+        self.writes = request is None or request.command.writes
+        self.long = request is None or request.alone
 
     def run(self, txn: Transaction) -> tuple[bytes, float | None]:
         return self._encode(self._parsed().execute(Within(txn), txn.principal, grouped=True))
@@ -128,11 +228,7 @@ class _Command(Job):
         self._session.answer(self._message, *result)
 
     def fail(self, error: Exception) -> None:
-        if (reply := failure(error)) is None:
-            log.error("a command from %s failed", self._session.peer["address"], exc_info=error)
-            said = "internal error; the server's log has the details"
-            reply = {"ok": 0.0, **OperationFailure(said, Reason.InternalError).details}
-        self.finish((codec.reply_to(self._message, reply), None))
+        self._session.reply(self._message, error)
 
     def _parsed(self) -> Request:
         if self._request is None:
@@ -141,4 +237,4 @@ class _Command(Job):
 
     def _encode(self, reply: Document) -> tuple[bytes, float | None]:
         patience = reply.pop(PATIENCE, None)
-        return codec.reply_to(self._message, {**reply, "ok": 1.0}), patience
+        return codec.reply_to(self._message, {**reply, **self.extra, "ok": 1.0}), patience

@@ -8,7 +8,9 @@ from typing import Any
 from bson import Int64, ObjectId
 
 from facetdb.core import catalog
+from facetdb.core.access import ADMINISTER, OWNER
 from facetdb.core.receipts import KEPT_MINUTES
+from facetdb.core.security import gate, policy
 from facetdb.models.documents import sessions
 from facetdb.models.documents.commands.table import COMMANDS, Call, Trait, command
 from facetdb.models.documents.cursors import IDLE_SECONDS, Cursors
@@ -26,17 +28,21 @@ REPLICA_SET = "facetdb"
 """Drivers refuse transactions and retryable writes unless the server is a member of one."""
 
 _ELECTION = ObjectId("7fffffff0000000000000001")
+_HANDSHAKE = Trait.OPEN | Trait.IN_TRANSACTION
+_MECHANISMS = ["SCRAM-SHA-256"]
+"""The same for any name, so that it does not tell who is a user."""
+_ACTIONS = {"SELECT": "find", "INSERT": "insert", "UPDATE": "update", "DELETE": "remove"}
 _PARAMETERS = {
-    "authenticationMechanisms": [],
+    "authenticationMechanisms": _MECHANISMS,
     "cursorTimeoutMillis": Int64(IDLE_SECONDS * 1000),
     "featureCompatibilityVersion": {"version": "8.0"},
     "transactionLifetimeLimitSeconds": sessions.LIFETIME_SECONDS,
 }
 
 
-@command("ismaster", Trait.IN_TRANSACTION)
-@command("isMaster", Trait.IN_TRANSACTION)
-@command("hello", Trait.IN_TRANSACTION)
+@command("ismaster", _HANDSHAKE)
+@command("isMaster", _HANDSHAKE)
+@command("hello", _HANDSHAKE)
 def hello(call: Call) -> Document:
     """Drivers keep adding fields to this command, so unknown ones are tolerated."""
     address = call.peer.get("local_address", "in-process:0")
@@ -59,6 +65,7 @@ def hello(call: Call) -> Document:
         "minWireVersion": 0,
         "maxWireVersion": WIRE_VERSION,
         "readOnly": False,
+        **({"saslSupportedMechs": _MECHANISMS} if "saslSupportedMechs" in call.fields.rest else {}),
     }
 
 
@@ -109,14 +116,31 @@ def get_log(call: Call) -> Document:
 
 @command("hostInfo")
 def host_info(call: Call) -> Document:
+    call.runner.read(lambda txn: gate.require(txn, ADMINISTER))
     system = {"currentTime": _now(call), "numCores": os.cpu_count(), "cpuArch": platform.machine()}
     return {"system": system, "os": {"type": platform.system()}, "extra": {}}
 
 
-@command("connectionStatus", Trait.IN_TRANSACTION)
+@command("connectionStatus", _HANDSHAKE)
 def connection_status(call: Call) -> Document:
-    kinds = ["Users", "UserRoles", *["UserPrivileges"] * bool(call.fields.truth("showPrivileges"))]
-    return {"authInfo": {f"authenticated{kind}": [] for kind in kinds}}
+    """Users belong to no database, and are shown as those of "admin"."""
+    who, rights = call.runner.read(lambda txn: (txn.principal, policy.rights(txn)))
+    is_user = rights.logged_in and not who.is_guest and who.proof != OWNER.proof
+    roles = sorted(rights.roles) + ["root"] * (is_user and rights.total)
+    shown: Document = {
+        "authenticatedUsers": [{"user": who.user, "db": "admin"}] * is_user,
+        "authenticatedUserRoles": [{"role": role, "db": "admin"} for role in roles],
+    }
+    if call.fields.truth("showPrivileges"):
+        actions: dict[tuple[str, str], list[str]] = {}
+        for _, privilege, namespace, name, part in sorted(rights.grants):
+            if privilege in _ACTIONS and not part:
+                actions.setdefault((namespace, name), []).append(_ACTIONS[privilege])
+        shown["authenticatedUserPrivileges"] = [
+            {"resource": {"db": namespace, "collection": name}, "actions": sorted(held)}
+            for (namespace, name), held in actions.items()
+        ]
+    return {"authInfo": shown}
 
 
 @command("whatsmyuri")
@@ -127,6 +151,7 @@ def whats_my_uri(call: Call) -> Document:
 @command("serverStatus")
 def server_status(call: Call) -> Document:
     store = call.runner.store
+    call.runner.read(lambda txn: gate.require(txn, ADMINISTER))
     call.runner.read(lambda txn: catalog.next_owner(txn))  # Monitors count on it reaching the data.
     return {
         "version": ".".join(map(str, VERSION)),

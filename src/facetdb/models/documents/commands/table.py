@@ -33,6 +33,8 @@ class Trait(Flag):
     """With a transaction number, it is applied once however often it is sent."""
     ADMIN = auto()
     """It must be sent to the database "admin"."""
+    OPEN = auto()
+    """It needs no log-in."""
 
 
 class Call:
@@ -118,6 +120,7 @@ class Command(NamedTuple):
     traits: Trait
     writes: bool
     alone: bool
+    needs_login: bool
 
 
 COMMANDS: Vocabulary[Command] = Vocabulary(__name__.rpartition(".")[0])
@@ -125,8 +128,8 @@ COMMANDS: Vocabulary[Command] = Vocabulary(__name__.rpartition(".")[0])
 
 def command(name: str, traits: Trait = Trait.PLAIN) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        entry = Command(name, handler, traits, Trait.WRITES in traits, Trait.ALONE in traits)
-        COMMANDS.enter(name, entry)
+        flags = Trait.WRITES in traits, Trait.ALONE in traits, Trait.OPEN not in traits
+        COMMANDS.enter(name, Command(name, handler, traits, *flags))
         return handler
 
     return register
