@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import print_table
 
 SUITES = ["records", "analytics", "scale", "startup", "postgres"]
-SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch"]
+SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
 
 
 def main():

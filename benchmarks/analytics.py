@@ -37,8 +37,8 @@ def run(folder, scale):
 
         for name, sql in QUERIES.items():
             contenders = {
-                "FacetDB": lambda _, sql=sql: _to_cents(db.sql(sql).fetchall()),
-                "DuckDB": lambda _, sql=sql: _to_cents(peer.execute(sql).fetchall()),
+                "FacetDB": lambda _, sql=sql: to_cents(db.sql(sql).fetchall()),
+                "DuckDB": lambda _, sql=sql: to_cents(peer.execute(sql).fetchall()),
             }
             ours, theirs = race(contenders, rounds=31, warm_up=3).values()
             work = f"{name}, {size:,} documents"
@@ -64,11 +64,11 @@ def _after_updates(db, peer, sql, size, seed):
     end = time.perf_counter()
     peer.execute("UPDATE truth SET status = 'lost', total = 1.5 WHERE _id IN ?", [ids])
     truth = peer.execute(sql.replace("orders", "truth")).fetchall()
-    agree({"FacetDB": _to_cents(answer), "DuckDB": _to_cents(truth)})
+    agree({"FacetDB": to_cents(answer), "DuckDB": to_cents(truth)})
     return middle - start, end - middle
 
 
-def _to_cents(rows):
+def to_cents(rows):
     """Floats are summed in no fixed order, so only the cents can be compared."""
     return [(*row[:-1], round(row[-1], 2)) for row in rows]
 

@@ -40,3 +40,24 @@ def test_webtable(capsys):
         "('org.example.www/', 1, 'home')]",
         "Pages that changed, from SQL: [('org.example.www/', 3), ('org.example.blog/', 2)]",
     ]
+
+
+def test_security_logs(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["security_logs.py"])
+    runpy.run_path(str(EXAMPLES / "security_logs.py"), run_name="__main__")
+    web = ["  Requests by status: [(200, 1), (304, 1), (404, 1)]", "  Bytes sent: [(5329,)]", ""]
+    assert capsys.readouterr().out.splitlines() == [
+        "Loaded: {'log-ins': 5, 'requests': 3, 'other lines': 0}",
+        "",
+        "The responder sees",
+        "  Failed passwords, and their addresses: [(3, 2)]",
+        "  Most failures: [('203.0.113.9', 2), ('198.51.100.7', 1)]",
+        "  Accepted after failing from the same address: [('deploy', '198.51.100.7', 1)]",
+        *web,
+        "The trainee sees",
+        "  Failed passwords, and their addresses: [(3, 0)]",
+        "  Most failures: [(None, 3)]",
+        "  Accepted after failing from the same address: []",
+        *web,
+        "Queries of the log-ins, from the audit log: [('responder', 3), ('trainee', 3)]",
+    ]

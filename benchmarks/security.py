@@ -1,0 +1,68 @@
+"""What the policy costs a user, beside the owner of the same database."""
+
+import random
+
+import facetdb
+from benchmarks import shop
+from benchmarks.analytics import CUSTOMERS, QUERIES, to_cents
+from benchmarks.harness import Line, duration, race
+
+CALLS = 500
+POINTS = {
+    "key": lambda db, n: db.keys.get(f"key {n}"),
+    "document": lambda db, n: db.collection("some").find_one({"_id": n}),
+    "wide row": lambda db, n: db.wide("cells").row(str(n)),
+    "CQL row": lambda db, n: db.cql("SELECT v FROM pairs WHERE k = ?", [n]).fetchall(),
+    "node": lambda db, n: db.cypher("MATCH (n:N {k: $k}) RETURN n.v", {"k": n}).fetchall(),
+    "table row": lambda db, n: db.sql("SELECT v FROM rows WHERE k = ?", [n]).fetchall(),
+    "set a key": lambda db, n: db.keys.set(f"key {n}", n),
+    "update a row": lambda db, n: db.sql("UPDATE rows SET v = k WHERE k = ?", [n]).rowcount,
+}
+
+
+def run(folder, scale):
+    with facetdb.open(folder / "shop.facet") as db:
+        _fill(db, count := max(int(10_000 * scale), 100))
+        db.sql("CREATE USER ana; GRANT ALL ON ALL SCHEMAS TO ana; GRANT LABEL 'staff' TO ana")
+        ana = db.as_user("ana")
+        numbers = random.Random(0).choices(range(count), k=CALLS)
+        for name, call in POINTS.items():
+            contenders = {
+                who: lambda _, each=each, call=call: [call(each, number) for number in numbers]
+                for who, each in [("user", ana), ("owner", db)]
+            }
+            yield _line(name, race(contenders, rounds=41, warm_up=3), 1.1, CALLS)
+
+        size = int(1_000_000 * scale)
+        labelled = (order | {"visibility": "staff"} for order in shop.orders(0, size))
+        db.collection("orders").insert_many(labelled)
+        db.sql(f"CREATE TABLE customers AS {CUSTOMERS}")
+        db.sql("LABEL orders.lines AS 'pci'; LABEL orders BY visibility")
+        for name, sql in QUERIES.items():
+            contenders = {
+                who: lambda _, each=each, sql=sql: to_cents(each.sql(sql).fetchall())
+                for who, each in [("user", ana), ("owner", db)]
+            }
+            times = race(contenders, rounds=31, warm_up=3)
+            yield _line(f"{name}, {size:,} labelled documents", times, 1.5, 1)
+
+
+def _fill(db, count):
+    db.create_wide("cells", {"f": {}})
+    db.cql("CREATE TABLE pairs (k int PRIMARY KEY, v int)")
+    db.sql("CREATE TABLE rows (k INT PRIMARY KEY, v INT)")
+    db.cypher("CREATE CONSTRAINT FOR (n:N) REQUIRE n.k IS UNIQUE")
+    with db.transaction() as tx:
+        for n in range(count):
+            tx.keys.set(f"key {n}", n)
+            tx.collection("some").insert_one({"_id": n, "v": n})
+            tx.wide("cells").put(str(n), {"f:v": str(n)})
+            tx.cql("INSERT INTO pairs (k, v) VALUES (?, ?)", [n, n])
+            tx.graph.add_node("N", {"k": n, "v": n})
+            tx.sql("INSERT INTO rows VALUES (?, ?)", [n, n])
+
+
+def _line(work, seconds, most, calls):
+    user, owner = seconds["user"], seconds["owner"]
+    ratio, peer = f"{user / owner:.2f}x the time", f"the owner {duration(owner / calls)}"
+    return Line(work, duration(user / calls), peer, ratio, f"within {most}x", user <= most * owner)

@@ -1,0 +1,110 @@
+"""What the audit log records, and that tampering shows."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+import facetdb
+from facetdb.core.security import audit as chains
+from facetdb.core.security import trail
+from facetdb.core.tuples import prefix_end
+from tests.security.users import audit, user
+
+
+def test_changes_to_the_policy_are_recorded_with_their_commit(db):
+    db.sql("CREATE USER ana PASSWORD 'hunter2'; GRANT SELECT, DELETE ON KEYS 'a''*' TO ana")
+    with db.transaction() as tx:
+        tx.sql("SAVEPOINT s; CREATE ROLE undone; ROLLBACK TO s; CREATE ROLE kept")
+        with suppress(facetdb.Error):
+            tx.sql("CREATE ROLE failed; CREATE ROLE kept")
+    assert audit(db, "who", "event", "detail") == [
+        ("owner", "policy", "CREATE USER ana PASSWORD ..."),
+        ("owner", "policy", "GRANT SELECT, DELETE ON KEYS 'a''*' TO ana"),
+        ("owner", "policy", "CREATE ROLE kept"),
+    ]
+
+
+def test_each_refusal_is_recorded_once(db):
+    db.collection("c").insert_one({"_id": 1})
+    ana = user(db, name="ana")
+    uses = [lambda c: c.find_one({"_id": 1}), lambda c: c.insert_one({}), lambda c: c.drop()]
+    for use in uses * 2:
+        with pytest.raises(facetdb.AccessDenied):
+            use(ana.collection("c"))
+    refusals = audit(db, "who", "object", "times", where="event = 'refusal'")
+    assert {each[:2] for each in refusals} == {("ana", "main.c")}
+    assert sum(times for _, _, times in refusals) == 6
+
+
+def test_uses_of_a_container_are_recorded_on_request(db, clock):
+    db.sql("CREATE TABLE t (a INT PRIMARY KEY); CREATE TABLE other (a INT)")
+    ana = user(db, "ALL ON SCHEMA main", name="ana")
+    db.sql("AUDIT ALL ON t")
+    for who, statement in [
+        (ana, "INSERT INTO t VALUES (1), (2)"),
+        (ana, "INSERT INTO other VALUES (1)"),
+        (ana, "INSERT INTO t VALUES (1)"),
+        (ana, "SELECT * FROM t WHERE a = 1"),
+        (db, "SELECT count(*) FROM t JOIN other USING (a)"),
+        (ana, "ALTER TABLE t ADD b INT"),
+        (db, "NOAUDIT SELECT ON t"),
+        (ana, "FROM t"),
+    ]:
+        clock.advance(1)
+        with suppress(facetdb.DuplicateKey):
+            who.sql(statement)
+    assert audit(db, "who", "event", "object", "times", where="event <> 'policy'") == [
+        ("ana", "write", "main.t", 1),
+        ("ana", "read", "main.t", 1),
+        ("owner", "read", "main.t", 1),
+        ("ana", "define", "main.t", 1),
+    ]
+
+
+def test_audited_transactions_do_not_conflict_over_the_log(db):
+    db.collection("c").insert_one({})
+    db.sql("AUDIT INSERT ON c")
+
+    def write(number):
+        with db.transaction() as tx:
+            tx.collection("c").insert_one({"_id": number})
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, range(40)))
+    assert audit(db, "times", where="event = 'write'") == [(1,)] * 40
+
+
+def test_the_log_can_be_granted_and_followed_but_not_written(db):
+    auditor = user(db, "SELECT ON admin.audit")
+    feed = auditor.changes("admin.audit")
+    db.sql("CREATE ROLE r")
+    assert [change.after["detail"] for change in feed] == ["CREATE ROLE r"]
+    for statement in ("DELETE FROM", "TRUNCATE", "DROP TABLE"):
+        with pytest.raises(facetdb.AccessDenied, match="only be read"):
+            db.sql(f"{statement} admin.audit")
+
+
+@pytest.mark.parametrize(
+    ("tamper", "fault"),
+    [
+        (lambda txn, p: txn.put(p[1][0], p[1][1].replace(b"ROLE b", b"ROLE x")), "entry 2 of"),
+        (lambda txn, p: txn.delete(p[0][0]), "lacks its entries from 1 to 1"),
+        (lambda txn, p: txn.delete(p[2][0]), "does not end with the entry 3"),
+        (lambda txn, p: (txn.put(p[0][0], p[1][1]), txn.put(p[1][0], p[0][1])), "entry 1 of"),
+    ],
+)
+def test_check_finds_tampering(new_db, tamper, fault):
+    with new_db() as db:
+        db.sql("CREATE ROLE a; CREATE ROLE b; CREATE ROLE c")
+        span = chains.ENTRIES, prefix_end(chains.ENTRIES)
+        db._runner.write(lambda txn: tamper(txn, list(txn.scan(*span))))
+        assert fault in db.check()[0]
+
+
+def test_an_audited_read_is_refused_while_the_log_cannot_keep_up(db, monkeypatch):
+    db.keys.set("k", 1)
+    db.sql("AUDIT SELECT ON kv")
+    monkeypatch.setattr(trail, "MAX_WAITING", 0)
+    with pytest.raises(facetdb.Busy, match="audit log"):
+        db.keys.get("k")
