@@ -19,6 +19,7 @@ from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import Column
 from facetdb.core.keyset import KeySet
+from facetdb.core.security import gate
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end
@@ -106,6 +107,11 @@ class Source:
     def span(self) -> tuple[bytes, bytes]:
         return self.prefix, prefix_end(self.prefix)
 
+    @property
+    def basis(self) -> tuple[bytes, bytes]:
+        """The keys whose writes can change its records. `reach` leads from those into `span`."""
+        return self.span
+
     def decode(self, key: bytes, value: bytes) -> Record | None:
         """The record in a stored pair, or None if the pair is not part of this source."""
         raise NotImplementedError
@@ -135,7 +141,7 @@ class Source:
         return None
 
     def reach(self, txn: Transaction, written: KeySet) -> KeySet:
-        """The keys whose records may change with those of `written`, which are among them."""
+        """The keys whose records may change when these of `basis` are written."""
         return written
 
     def differences(self, images: Sequence[Image]) -> Iterator[Difference]:
@@ -205,7 +211,9 @@ def find_source(txn: Transaction, namespace: str, name: str) -> Source | None:
 def named_source(txn: Transaction, name: str) -> Source:
     """The source called "name" in the main namespace, or else "namespace.name"."""
     namespace, _, rest = name.partition(".")
-    source = find_source(txn, catalog.MAIN, name) or find_source(txn, namespace, rest)
+    is_whole = not rest or gate.allows(txn, SELECT, catalog.MAIN, name)
+    source = find_source(txn, catalog.MAIN, name) if is_whole else None
+    source = source or (find_source(txn, namespace, rest) if rest else None)
     if source is None:
         raise missing_source(txn, catalog.MAIN, name)
     return source

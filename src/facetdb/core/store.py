@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.02
 """How soon a waiter notices a commit made by another process."""
+VEILED = "-veiled-"
+"""In the name of whatever a container's cache holds for one sight of it."""
 _MAX_CACHED_NAMES = 10_000
 
 CachedCatalog = tuple[bytes | None, dict[bytes, bytes | None]]

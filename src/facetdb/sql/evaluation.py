@@ -7,8 +7,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
+from facetdb.core.access import OWNER
 from facetdb.core.columns import NUMERIC, Column
-from facetdb.errors import QueryError
+from facetdb.core.security import gate, trail
+from facetdb.errors import AccessDenied, QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import functions, headings
@@ -54,7 +56,7 @@ def answer(context: Context, text: str, given: Given = _NOTHING) -> Answer:
     """The whole result. Nothing may be written until it is there."""
 
     def work(ready: _Ready) -> Iterator[Answer]:
-        yield _whole(_answers(context, ready, in_parts=context.client.confined))
+        yield _whole(_answers(context, ready, in_parts=_is_confined(context)))
 
     [whole] = _prepared(context, text, given, None, work)
     return whole
@@ -64,7 +66,7 @@ def table(context: Context, text: str, given: Given = _NOTHING) -> tuple[list[Co
     """`answer`, with the columns that a table of it would have."""
 
     def work(ready: _Ready) -> Iterator[tuple[list[Column], Answer]]:
-        whole = _whole(_answers(context, ready, in_parts=context.client.confined))
+        whole = _whole(_answers(context, ready, in_parts=_is_confined(context)))
         yield _headed(context, ready, whole), whole
 
     [found] = _prepared(context, text, given, None, work)
@@ -123,10 +125,18 @@ def accesses(context: Context, text: str, given: Given = _NOTHING) -> Iterable[A
     return context.planner.plan(context, _resolved(context, text), given).values()
 
 
+def _is_confined(context: Context) -> bool:
+    """A user's query must not read files, for the owner's mirror is one."""
+    return context.client.confined or context.txn.principal.user != OWNER.user
+
+
 def _resolved(context: Context, text: str) -> Query:
     query = grouping.widened(context, mentions.resolved(context, queries.of(text)))
-    if context.client.confined and functions.refuse_outside not in query.plans:
-        functions.refuse_outside(query)
+    if _is_confined(context) and functions.refuse_outside not in query.plans:
+        try:
+            functions.refuse_outside(query)
+        except AccessDenied as error:
+            raise trail.refusal(context.txn, str(error)) from None
         query.plans[functions.refuse_outside] = None
     return query
 
@@ -139,7 +149,7 @@ def _prepared(
     work: Callable[[_Ready], Iterable[T]],
 ) -> Generator[T, None, None]:
     """What `work` yields. With `types` there are no parameters' values, and no rows are read."""
-    planner, client = context.planner, context.client
+    planner, rights = context.planner, gate.require_login(context.txn)
     query, empty = _resolved(context, text), types is not None
     attempts_left, wide, places, begun = _ATTEMPTS, False, _PLACES[0], False
     while True:
@@ -147,9 +157,10 @@ def _prepared(
         views = {name: access.view._replace(wide=wide) for name, access in plan.items()}
         shapes = [view.image.shape for view in views.values()]
         mixtures.refuse_guesses(query, shapes)
-        ready = None
+        parts = [part for view in views.values() for part in view.image.parts]
+        ready, mirrors = None, {part.path.parent for part in parts if part.path}
         try:
-            with planner.duck(client.confined).workspace() as workspace:
+            with planner.instances.workspace(rights, _is_confined(context), mirrors) as workspace:
                 ready = _ready(context, workspace, query, views, types, places)
                 for made in work(ready):
                     begun = True
@@ -194,7 +205,7 @@ def _ready(
         values = mender.read(workspace, views, given, context.zone)
     corrected, calls = mender.mended(workspace, views, values, types, places)
     workspace.define(calls)
-    if client.confined and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
+    if _is_confined(context) and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
         workspace.refuse_all_but_a_query(corrected.sql)
         plans[Workspace.refuse_all_but_a_query] = corrected.sql
     return _Ready(workspace, query, views, corrected, calls, values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
 
 from facetdb.core.access import ADMINISTER, Privilege
@@ -10,6 +11,7 @@ from facetdb.core.security import changes, gate, labels, policy, tables
 from facetdb.core.security.grants import MAX_PATTERN
 from facetdb.core.security.tables import AS, BY, CELLS, Label, Path, Place
 from facetdb.core.security.veils import Sight
+from facetdb.core.store import VEILED
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack
 from facetdb.errors import InvalidArgument, NotFound
@@ -29,7 +31,7 @@ def label_as(txn: Transaction, container: Container, path: Path, expression: str
     else:
         txn.delete(key)
     given = changes.quoted(expression) if expression else "NULL"
-    changes.note(txn, "labels", str(container), f"LABEL {what} AS {given}")
+    _relabelled(txn, container, f"LABEL {what} AS {given}")
 
 
 def label_by(txn: Transaction, container: Container, scope: Path, field: Path | None) -> None:
@@ -44,7 +46,7 @@ def label_by(txn: Transaction, container: Container, scope: Path, field: Path | 
         _try_out(txn, container, label)
         txn.put(tables.label_key(where, label), b"")
     said = f"LABEL {_spelled(container, scope)} BY {'.'.join(field) if field else 'NULL'}"
-    changes.note(txn, "labels", str(container), said)
+    _relabelled(txn, container, said)
 
 
 def expect_labelled_cells(txn: Transaction, container: Container) -> None:
@@ -91,6 +93,15 @@ def rename_field(txn: Transaction, container: Container, old: str, new: str) -> 
             _add(txn, where, label._replace(path=(new.casefold(), *label.path[1:])))
             said = f"{container}.{new} has the label of {container}.{old}"
             changes.note(txn, "labels", str(container), said)
+
+
+def _relabelled(txn: Transaction, container: Container, said: str) -> None:
+    def discard_caches() -> None:  # They are right for their sights, which nobody may have now.
+        for folder in txn.store.cache_of(container.id).glob(f"*{VEILED}*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    changes.note(txn, "labels", str(container), said)
+    txn.after_commit.append(discard_caches)
 
 
 def _add(txn: Transaction, where: Place, label: Label) -> None:

@@ -1,4 +1,4 @@
-"""DuckDB: one in-memory instance for each database, and a workspace for each running statement.
+"""DuckDB: an in-memory instance, and a workspace for each running statement.
 
 A workspace is a connection with a private catalog. It has a view for each source that the current
 statement names and for no other, so DuckDB can never read an out-of-date one.
@@ -10,7 +10,7 @@ import ctypes
 import os
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count, groupby
@@ -62,11 +62,11 @@ class View(NamedTuple):
 
 
 class Duck:
-    def __init__(self, cache_folder: Path | None, confined: bool) -> None:
-        """If `confined`, it can reach no network and no file outside that folder. Its queries then
-        spill or stop at half of the memory that DuckDB would take, between them.
+    def __init__(self, cache_folder: Path | None, reach: Iterable[Path] | None) -> None:
+        """Unless `reach` is None, it is confined: it can open no file outside those folders, and
+        no network. Its queries then spill or stop at half of the memory that DuckDB would take.
 
-        Without a folder, nothing spills.
+        Without a cache folder, nothing spills.
         """
         self._folder = cache_folder
         spill = "" if cache_folder is None else str(cache_folder / f"spill-{os.urandom(8).hex()}")
@@ -74,10 +74,10 @@ class Duck:
         self._instance.execute(
             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
         )
-        if confined:
+        if reach is not None:
             [(usual,)] = self._instance.sql("SELECT current_setting('memory_limit')").fetchall()
             amount, unit = usual.split()
-            allowed = "" if cache_folder is None else literal(str(cache_folder))
+            allowed = ", ".join(literal(str(folder)) for folder in reach)
             self._instance.execute(
                 f"SET memory_limit = '{float(amount) / 2}{unit}'; "
                 f"SET allowed_directories = [{allowed}]; "

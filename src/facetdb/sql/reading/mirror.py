@@ -6,6 +6,7 @@ The change log says which keys those are, and the transaction adds its own write
 is never stale. Where cells expire, the schedule of `core.expiry` says which keys time has changed.
 When the changed records grow too many, or no longer fit the parts' types, the
 parts that they touch are written again. A small source has no parts, and is all in memory.
+A veiled source has a mirror of its own, with nothing hidden in it, not even the key of a record.
 An encrypted database keeps its parts and their manifest in memory too.
 
 Everything here is derived. Parts are tied to a log position by its random stamp, so those of
@@ -76,7 +77,7 @@ class Mirror:
     """One source's mirror, shared by the threads of a process."""
 
     def __init__(self, folder: Path | None, *, alone: bool = False) -> None:
-        """If it is `alone`, the folders beside it are for its container as that was before.
+        """If it is `alone`, the folders beside it are for other sights, or from before.
 
         Without a folder, it touches no file.
         """
@@ -94,7 +95,7 @@ class Mirror:
         try:
             with self._lock:
                 image = txn.on_snapshot(lambda bare: self._committed(bare, source))
-            own = txn.buffered(*source.span)
+            own = txn.buffered(*source.basis)
             if not own:
                 return image
             own = source.reach(txn, own)
@@ -138,7 +139,7 @@ class Mirror:
         position, image = self._latest
         if not image.intact() or (not image.parts and here.number - position.number > _LONG_LOG):
             return None
-        changed = KeySet() if position == here else txn.changed_since(position, *source.span)
+        changed = KeySet() if position == here else txn.changed_since(position, *source.basis)
         if changed is None:
             return None
         changed.update(_lapsed(txn, source, *sorted((self._time, txn.now))))
@@ -188,7 +189,7 @@ def _salvage(
     txn: Transaction, source: Source, saved: Manifest | None
 ) -> tuple[Sequence[Part], KeySet]:
     """The saved parts that can still be used, and the keys for which they are wrong."""
-    changed = None if saved is None else txn.changed_since(saved.position, *source.span)
+    changed = None if saved is None else txn.changed_since(saved.position, *source.basis)
     if saved is None or changed is None or not any(part.intact() for part in saved.parts):
         return (), KeySet((), [source.span])
     changed.update(_lapsed(txn, source, -1, max(txn.now, txn.store.now())))
@@ -220,11 +221,17 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
     limit = max(MEMORY_ROWS, limit)
     if max(len(total.keys), len(changed.keys)) > limit or len(total.ranges) > _MAX_CHANGED_RANGES:
         return None
+    veil = source.container.veil
+    hides_keys = bool(veil and veil.hides_records and image.parts)
+    if hides_keys and changed.ranges:
+        return None
     gone = changed.frozen() if changed.ranges else changed.keys
     kept = [key not in gone for key in image.fresh_keys]
     rows = _read(txn, source, changed, limit - sum(kept))
     if rows is None:
         return None
+    if hides_keys and (unseen := changed.keys - image.changed.keys - set(rows.keys)):
+        total.keys -= unseen - files.keys_among(source, image.parts, unseen)
     if has_inferred_types(source):
         census = take_census(source, rows)
         certain = image.certain.without(gone)
@@ -243,6 +250,9 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
         earlier = image.fresh if all(kept) else image.fresh.filter(pa.array(kept, pa.bool_()))
         fresh = pa.concat_tables([earlier, fresh]).combine_chunks()
     keys = [*compress(image.fresh_keys, kept), *rows.keys]
+    if veil is not None:  # Or a record would move when something hidden in it is written.
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        fresh, keys = fresh.take(pa.array(order, pa.int64())), [keys[at] for at in order]
     return replace(image, fresh=fresh, fresh_keys=keys, changed=total)
 
 

@@ -11,14 +11,16 @@ Nothing is synced. A file that does not match its checksum is simply not used.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +33,7 @@ from facetdb.core import values
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet
 from facetdb.core.records import Rows, Source
+from facetdb.core.store import VEILED
 from facetdb.core.tuples import pack_int, unpack_ints
 
 KEY = "k"
@@ -40,6 +43,7 @@ _VERSION = 1
 _GROUP_ROWS, _GROUP_BYTES = 120_000, 48 << 20
 _GRACE_SECONDS = 600
 """For this long an unlisted file may still serve a running query, or another process's build."""
+_UNUSED_SECONDS = 7 * 86_400
 
 
 def key_column(source: Source, keys: Sequence[bytes]) -> pa.Array:
@@ -243,11 +247,40 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
                 path.unlink()
 
 
+def keys_among(source: Source, parts: Sequence[Part], keys: Collection[bytes]) -> set[bytes]:
+    """Those for which the parts have records."""
+    import pyarrow.compute
+    import pyarrow.parquet
+
+    found: set[bytes] = set()
+    for part in parts:
+        if wanted := [key for key in keys if part.first <= key <= part.last]:
+            table = part.table or pyarrow.parquet.ParquetFile(part.path).read([KEY])
+            held = pyarrow.compute.is_in(key_column(source, wanted), table[KEY])
+            found.update(compress(wanted, held.to_pylist()))
+    return found
+
+
+def folder_name(source: Source) -> str:
+    """A mirror's, within the cache of its container."""
+    container = source.container
+    identity = source.prefix, source.columns, source.version, "" if container.name else source.name
+    name = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
+    return name if container.veil is None else f"{name}{VEILED}{container.veil.sight.stamp}"
+
+
+def supersedes(folder: Path, other: Path) -> bool:
+    """Whether the other is the mirror of the same container, with an earlier definition."""
+    names = {each.name.partition(VEILED)[0] for each in (folder, other)}
+    return folder.parent == other.parent and len(names) > 1
+
+
 def retire_others(folder: Path) -> None:
     """Delete the folders beside this one that no mirror has saved in for a while."""
     for other in set(folder.parent.iterdir()) - {folder}:
+        patience = _GRACE_SECONDS if supersedes(folder, other) else _UNUSED_SECONDS
         with suppress(OSError):
-            if other.stat().st_mtime < time.time() - _GRACE_SECONDS:
+            if other.stat().st_mtime < time.time() - patience:
                 shutil.rmtree(other)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,21 +11,26 @@ from typing import NamedTuple
 
 from facetdb.columnar.shapes import Shape, declared, record_shape, take_census
 from facetdb.core import catalog, reclaim
+from facetdb.core.access import SELECT
+from facetdb.core.layout import OWNER_BYTES
 from facetdb.core.records import Conditions, Rows, Source
+from facetdb.core.security import gate
+from facetdb.core.security.veils import Veil
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument
+from facetdb.errors import AccessDenied, InvalidArgument
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import functions, names, system
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.respelling import CYPHER
-from facetdb.sql.duck.workspace import Duck, View
+from facetdb.sql.duck.instances import Instances
+from facetdb.sql.duck.workspace import View
 from facetdb.sql.names import INTERNAL
 from facetdb.sql.query import Query
 from facetdb.sql.reading import joins, mentions, pushdown
 from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.reading.mirror import Image, Mirror
-from facetdb.sql.reading.parts import keyed_table
+from facetdb.sql.reading.parts import folder_name, keyed_table, supersedes
 
 MAX_NARROWED = 5000
 """Past this many records the mirror is quicker than fetching them."""
@@ -63,11 +67,11 @@ class Planners:
     def limit_memory(self, megabytes: int) -> None:
         if type(megabytes) is not int or not _MIN_MEGABYTES <= megabytes < 1 << 30:
             raise InvalidArgument(f"sql_memory is a number of megabytes, {_MIN_MEGABYTES} or more")
-        self.here().duck(confined=True).limit_memory(megabytes)
+        self.here().instances.limit_memory(megabytes)
 
     def close(self) -> None:
         if (planner := self._started.pop(self._store.process, None)) is not None:
-            planner.close()
+            planner.instances.close()
 
 
 class Planner:
@@ -75,8 +79,7 @@ class Planner:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._ducks: dict[bool, Duck] = {}
-        """By whether it is confined."""
+        self.instances = Instances(store)
         self._mirrors: dict[Path, Mirror] = {}
         self._lock = threading.Lock()
         self._tidied = False
@@ -102,6 +105,8 @@ class Planner:
             found = found or system.view(context, mention.name, mentions.of(query), empty)
             if isinstance(found, View):
                 plan[mention.slot] = Access(found, "scan", _in_memory(found.image))
+            elif found is None and mention.optional and not _may_read(context, mention.name):
+                continue
             elif (source := found or names.source(context, mention.name)) is not None:
                 sources[mention] = source
             elif not mention.optional:
@@ -115,19 +120,8 @@ class Planner:
     def shape(self, txn: Transaction, source: Source) -> Shape:
         """With the types that were declared, where they were."""
         if source.schemaless:
-            return self._mirror(source).image(txn, source).shape
+            return self._image(txn, source).shape
         return declared(source.columns)
-
-    def duck(self, confined: bool) -> Duck:
-        with self._lock:
-            if confined not in self._ducks:
-                folder = self._store.cache_folder if self._on_disk else None
-                self._ducks[confined] = Duck(folder, confined)
-            return self._ducks[confined]
-
-    def close(self) -> None:
-        for duck in self._ducks.values():
-            duck.close()
 
     def _accesses(
         self, context: Context, query: Query, sources: Mapping[Mention, Source], empty: bool
@@ -138,7 +132,7 @@ class Planner:
             slots[mention.slot].append(mention)
         # Inferred types are those of the whole source, however little of it is read.
         wholes = {
-            slot: (self._mirror(source).image(txn, source), txn.position())
+            slot: (self._image(txn, source), txn.position())
             for slot, [first, *_] in slots.items()
             if (source := sources[first]).schemaless
         }
@@ -161,29 +155,39 @@ class Planner:
                 path = ", ".join(dict.fromkeys(fetched[each].via for each in group))
                 plan[slot] = Access(view, path, f"{_count(len(rows.keys))} fetched")
                 continue
-            txn.depend_on(*source.span)
+            txn.depend_on(*source.basis)
             image, position = wholes.get(slot, (None, None))
             if image is None or position != txn.position():  # The snapshot may have moved.
-                image = self._mirror(source).image(txn, source)
+                image = self._image(txn, source)
             path, detail = "scan", _in_memory(image)
-            if image.parts:
+            if source.container.veil is not None:  # How it is held depends on hidden writes too.
+                path, detail = "scan", "of what you may see"
+            elif image.parts:
                 stored = _count(sum(part.rows for part in image.parts))
                 form = "Parquet" if self._on_disk else "Arrow"
                 path, detail = "mirror", f"{stored} in {form}, {len(image.fresh):,} newer in memory"
             plan[slot] = Access(View(source, image, txn.now, keyed), path, detail)
         return plan
 
+    def _image(self, txn: Transaction, source: Source) -> Image:
+        veils = source.container.veil, txn.veils.get(source.prefix[:OWNER_BYTES])
+        if len({veil.sight if isinstance(veil, Veil) else None for veil in veils}) > 1:
+            # One sight's mirror would be filled with what another sees.
+            raise AccessDenied(f"{source} is not veiled as its transaction is")
+        return self._mirror(source).image(txn, source)
+
     def _mirror(self, source: Source) -> Mirror:
         container = source.container
-        name = "" if container.name else source.name
-        identity = repr((source.prefix, source.columns, source.version, name)).encode()
-        folder = self._store.cache_of(container.id) / hashlib.blake2b(identity).hexdigest()[:16]
+        folder, alone = (
+            self._store.cache_of(container.id) / folder_name(source),
+            bool(container.name),
+        )
         with self._lock:
             mirror = self._mirrors.pop(folder, None)
             if mirror is None:
-                mirror = Mirror(folder if self._on_disk else None, alone=not name)
-                if not (self._on_disk or name):  # Any other holds the container as it was before.
-                    self._forget({container.id})
+                mirror = Mirror(folder if self._on_disk else None, alone=alone)
+                for other in [each for each in self._mirrors if alone and supersedes(folder, each)]:
+                    del self._mirrors[other]
             self._mirrors[folder] = mirror  # Last, as the most recently used.
             if len(self._mirrors) > _MAX_MIRRORS:
                 del self._mirrors[next(iter(self._mirrors))]
@@ -199,6 +203,11 @@ class Planner:
     def _forget(self, owners: set[int]) -> None:
         gone = set(map(self._store.cache_of, owners))
         self._mirrors = {at: kept for at, kept in self._mirrors.items() if at.parent not in gone}
+
+
+def _may_read(context: Context, name: Name) -> bool:
+    places = names.namespaces(context, name[0])
+    return any(gate.allows(context.txn, SELECT, namespace, name[1]) for namespace in places)
 
 
 def _narrow(
