@@ -19,6 +19,7 @@ from facetdb.core.modes import Mode
 from facetdb.core.records import Record
 from facetdb.core.runners import Autocommit
 from facetdb.errors import InvalidArgument, NotFound
+from facetdb.models.graph.beneath import open_store
 from facetdb.models.graph.loading import EdgeLoader
 from facetdb.models.graph.store import BadItem, GraphStore, ImportKey, NewNode
 from facetdb.transfer import bulk
@@ -65,7 +66,7 @@ def load(runner: Autocommit, parts: Sequence[Part]) -> Counter[str]:
     """Add all the nodes and then all the edges, and count each."""
     counts: Counter[str] = Counter()
     with runner.block(Mode.LOCKED, spills=True) as txn:
-        graph = GraphStore(txn, SELECT, INSERT)
+        graph = open_store(txn, SELECT, INSERT)
         edges = EdgeLoader(graph)
         for part in sorted(parts, key=lambda part: part.kind == EDGES):
             counts[part.kind] += 0

@@ -126,7 +126,7 @@ class Adjacency:
     def between(self, ends: Sequence[tuple[int, int]], way: Way) -> list[Iterable[Fan]]:
         """For each node, its edges to one other. That costs the same however many more it has."""
         if not way.types:
-            if not (types := self._graph.edge_types()):
+            if not (types := self._graph.possible_types()):
                 return [()] * len(ends)
             way = Way(types, way.direction)
         return self._read([node for node, _ in ends], (pack_int(other) for _, other in ends), way)

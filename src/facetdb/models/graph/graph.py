@@ -14,11 +14,12 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, NotFound
 from facetdb.models.graph import indexed, paths
 from facetdb.models.graph.adjacency import Way
+from facetdb.models.graph.beneath import open_store
 from facetdb.models.graph.layout import MAX_ID, NAMESPACE, Edge, Node, Properties, pack_name
 from facetdb.models.graph.paths import Path
 from facetdb.models.graph.properties import fit
 from facetdb.models.graph.reader import Direction, GraphReader
-from facetdb.models.graph.store import GraphStore, fit_labels
+from facetdb.models.graph.store import fit_labels
 
 if TYPE_CHECKING:
     from facetdb.models.graph.algorithms import Projection
@@ -45,7 +46,7 @@ class Graph:
     def add_node(self, labels: Labels = (), properties: Mapping[str, Any] | None = None) -> int:
         """Add a node with one label, several or none, and return its id."""
         labels = fit_labels(labels)
-        return self._runner.write(lambda txn: GraphStore(txn, INSERT).add_node(labels, properties))
+        return self._runner.write(lambda txn: open_store(txn, INSERT).add_node(labels, properties))
 
     def node(self, id: int) -> Node:
         id = _id(id)
@@ -87,7 +88,7 @@ class Graph:
         added, removed = fit_labels(add_labels), fit_labels(remove_labels)
 
         def update(txn: Transaction) -> Node:
-            store = GraphStore(txn, SELECT, UPDATE)
+            store = open_store(txn, SELECT, UPDATE)
             old = store.node(id)
             labels = [*(label for label in old.labels if label not in removed), *added]
             return store.replace_node(old, labels, changes if replace else old.properties | changes)
@@ -99,7 +100,7 @@ class Graph:
         id = _id(id)
 
         def delete(txn: Transaction) -> None:
-            store = GraphStore(txn, DELETE)
+            store = open_store(txn, DELETE)
             store.delete_node(store.node(id), detach)
 
         self._runner.write(delete)
@@ -112,7 +113,7 @@ class Graph:
         """Add an edge from `a` to `b`, and return its id. Loops and parallel edges are allowed."""
         a, b = _id(a), _id(b)
         return self._runner.write(
-            lambda txn: GraphStore(txn, INSERT).add_edge(a, type, b, properties)
+            lambda txn: open_store(txn, INSERT).add_edge(a, type, b, properties)
         )
 
     def edge(self, id: int) -> Edge:
@@ -142,7 +143,7 @@ class Graph:
         id, changes = _id(id), _with_nones(properties)
 
         def update(txn: Transaction) -> Edge:
-            store = GraphStore(txn, SELECT, UPDATE)
+            store = open_store(txn, SELECT, UPDATE)
             old = store.edge(id)
             return store.replace_edge(old, changes if replace else old.properties | changes)
 
@@ -152,7 +153,7 @@ class Graph:
         id = _id(id)
 
         def delete(txn: Transaction) -> None:
-            store = GraphStore(txn, DELETE)
+            store = open_store(txn, DELETE)
             edge = store.edge(id)
             store.delete_edge(edge.id, edge.source, edge.type, edge.target)
 

@@ -157,6 +157,11 @@ def decode_edge(key: bytes, value: bytes) -> Edge:
     return Edge(unpack_int(key, end), source, unpack_name(key[SPACE_BYTES:end]), target, properties)
 
 
+def own_part(key: bytes) -> bytes:
+    """An OUT or IN key, up to its type."""
+    return key[: SPACE_BYTES + 1 + key[SPACE_BYTES] - ZERO]
+
+
 def decode_hops(pairs: Iterable[Pair], offset: int) -> Iterator[Hop]:
     """Decode OUT or IN keys whose type begins at `offset`."""
     head, name, at, number = b"\xff", "", 0, int.from_bytes

@@ -69,7 +69,7 @@ class EdgeLoader:
             records = list(map(values.encode, zip(sources, targets, fitted, strict=True)))
         except InvalidArgument:
             packed = {}  # The plain way says which edge it is.
-        if not packed or store.indexes_edges:
+        if not packed or store.indexes_edges or store.container.veil is not None:
             store.add_edges(list(map(NewEdge, sources, types, targets, properties)), resolved=True)
             return
         names.register(store.txn, store.layout, names.TYPE, distinct)

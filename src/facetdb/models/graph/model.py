@@ -6,18 +6,16 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument
 from facetdb.models.graph import names
 from facetdb.models.graph.check import faults
-from facetdb.models.graph.layout import Layout
 from facetdb.models.graph.sources import LabelSource, TypeSource
+from facetdb.models.graph.veil import GraphVeil
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
-    layout = container.derived(Layout)
     return [
-        *(LabelSource(container, *label) for label in names.known(txn, layout, names.LABEL)),
-        *(TypeSource(container, *type) for type in names.known(txn, layout, names.TYPE)),
+        (LabelSource if kind == names.LABEL else TypeSource)(container, name, table)
+        for kind, name, table in names.tables(txn, container)
     ]
 
 
@@ -30,4 +28,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 
 def veil(container: Container, sight: Sight) -> Veil:
-    raise InvalidArgument(f"{container} takes no labels")
+    return GraphVeil(container, sight)

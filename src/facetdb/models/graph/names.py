@@ -7,6 +7,7 @@ things and disturbs no other model. Only the first use of a name writes here.
 from collections.abc import Iterable, Iterator
 from itertools import count
 
+from facetdb.core.catalog import Container
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_text, prefix_end, unpack
 from facetdb.models.graph.layout import Layout, pack_name
@@ -40,3 +41,15 @@ def known(txn: Transaction, layout: Layout, kind: bytes) -> Iterator[tuple[str, 
     for pairs in txn.pages(prefix, prefix_end(prefix), first=256):
         for entry, table in pairs:
             yield unpack(entry, len(prefix))[0], table.decode()
+
+
+def tables(txn: Transaction, container: Container) -> Iterator[tuple[bytes, str, str]]:
+    """Each kind and name, with its name in SQL. Those that a veil left alike get suffixes here."""
+    layout, taken = container.derived(Layout), set[str]()
+    for kind in LABEL, TYPE:
+        for name, table in known(txn, layout, kind):
+            suffixes = count(2)
+            while table.casefold() in taken:
+                table = f"{name}_{next(suffixes)}"
+            taken.add(table.casefold())
+            yield kind, name, table

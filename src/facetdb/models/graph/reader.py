@@ -48,6 +48,13 @@ class GraphReader:
     def edge_types(self) -> list[str]:
         return [name for name, _ in names.known(self.txn, self.layout, names.TYPE)]
 
+    def possible_types(self) -> list[str]:
+        """`edge_types` and perhaps hidden ones: quicker, but only for where to look for edges."""
+        if self.container.veil is None:
+            return self.edge_types()
+        with self.txn.as_system():
+            return self.edge_types()
+
     # Nodes
 
     def node(self, node: int) -> Node:
@@ -93,7 +100,7 @@ class GraphReader:
 
     def edge(self, edge: int) -> Edge:
         """An edge of unknown type, looked for under every type in one read."""
-        keys = [self.layout.edge_key(type, edge) for type in self.edge_types()]
+        keys = [self.layout.edge_key(type, edge) for type in self.possible_types()]
         for key, value in self.txn.get_many(keys).items():
             return decode_edge(key, value)
         raise NotFound(f"the graph has no edge with the id {edge}")

@@ -14,12 +14,13 @@ from facetdb.core import indexes, values
 from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container, Index
 from facetdb.core.columns import BIGINT, Column
-from facetdb.core.keyset import Range
+from facetdb.core.keyset import KeySet, Range
+from facetdb.core.layout import SPACE_BYTES
 from facetdb.core.records import Conditions, Interval, Narrowing, Record, Rows, Source
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int, prefix_end, unpack_int
 from facetdb.models.graph import indexed
-from facetdb.models.graph.layout import Layout, Properties, pack_name
+from facetdb.models.graph.layout import Layout, Properties, decode_hops, own_part, pack_name
 from facetdb.models.graph.properties import term_range
 from facetdb.models.graph.reader import Direction, GraphReader
 
@@ -36,6 +37,8 @@ class _GraphSource(Source):
         self.name = table
         self._layout = container.derived(Layout)
         self._declared = tuple(column.name for column in self.columns)
+        self._is_partial = container.veil is not None and container.veil.hides_records
+        """Whether some elements are hidden. Another name may then come to have this table's."""
 
     def _as_columns(self, properties: Properties) -> Properties:
         renamed = _column_names(tuple(properties), self._declared)
@@ -66,6 +69,7 @@ class LabelSource(_GraphSource):
         super().__init__(container, table)
         self.label = label
         self.prefix = self._layout.nodes
+        self.version = (self._layout.labels + pack_name(label)) * self._is_partial
 
     def decode(self, key: bytes, value: bytes) -> Record | None:
         labels, properties, _ = values.decode(value)
@@ -105,6 +109,31 @@ class TypeSource(_GraphSource):
         super().__init__(container, table)
         self.type = type
         self.prefix = self._layout.edges + pack_name(type)
+        self.version = self.prefix * self._is_partial
+
+    @property
+    def basis(self) -> Range:
+        """A write to a node may hide or reveal its edges."""
+        return self._layout.nodes if self._is_partial else self.prefix, prefix_end(self.prefix)
+
+    def reach(self, txn: Transaction, written: KeySet) -> KeySet:
+        if not self._is_partial:
+            return written
+        layout, name = self._layout, pack_name(self.type)
+        nodes = written.within(layout.nodes, prefix_end(layout.nodes))
+        if nodes.ranges:
+            return KeySet((), [self.span])
+        reached = written.within(*self.span)
+        heads = [
+            side + key[SPACE_BYTES:] + name
+            for side in (layout.outgoing, layout.incoming)
+            for key in sorted(nodes.keys)
+        ]
+        with txn.as_system():
+            for pairs in txn.pages_within([(head, prefix_end(head)) for head in heads]):
+                hops = decode_hops(pairs, len(own_part(pairs[0][0])))
+                reached.keys.update(self.prefix + pack_int(edge) for _, _, edge in hops)
+        return reached
 
     def decode(self, key: bytes, value: bytes) -> Record:
         source, target, properties = values.decode(value)

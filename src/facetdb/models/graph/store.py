@@ -1,6 +1,6 @@
 """Writing the graph inside a transaction, one element at a time or in bulk.
 
-    store = GraphStore(txn, SELECT, INSERT)
+    store = beneath.open_store(txn, SELECT, INSERT)
     store.add_nodes([NewNode(["Airport"], {"code": "AUS"}, ImportKey("Airport", "AUS")), ...])
     sources, targets = store.resolve(["AUS", ...]), store.resolve(["LHR", ...], "Airport")
     store.add_edges([NewEdge(sources[0], "ROUTE", targets[0], {"miles": 4901}), ...], resolved=True)

@@ -1,7 +1,8 @@
 """What each request of one client does, and in which state it is allowed.
 
-Only RUN, COMMIT and a PULL past the records that are ready reach the database. Those are given a
-runner, on a thread; the others are answered at once.
+Only RUN, COMMIT and a PULL past the records that are ready reach the data. Those are given a
+runner, on a thread; the others are answered at once. But the client may have lost its rights since
+its last request, so most are preceded by `check_rights`.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from facetdb.core.access import Principal
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import gate
 from facetdb.errors import Unsupported
 from facetdb.models.graph.cypher import statements
 from facetdb.models.graph.cypher.procedures.describing import VERSION
@@ -20,6 +23,7 @@ from facetdb.models.graph.cypher.procedures.listings import DATABASE
 from facetdb.models.graph.cypher.running.run import DEFAULT_SECONDS, Limit
 from facetdb.models.graph.cypher.statements import Execution, Prepared
 from facetdb.server.bolt import replies, streams
+from facetdb.server.bolt.credentials import Credentials
 from facetdb.server.bolt.framing import Version
 from facetdb.server.bolt.packstream import Structure
 from facetdb.server.bolt.replies import Refused, success
@@ -30,6 +34,9 @@ from facetdb.sql.bridge import select
 HELLO, GOODBYE, RESET, RUN, BEGIN, COMMIT, ROLLBACK = 0x01, 0x02, 0x0F, 0x10, 0x11, 0x12, 0x13
 DISCARD, PULL, TELEMETRY, ROUTE, LOGON, LOGOFF = 0x2F, 0x3F, 0x54, 0x66, 0x6A, 0x6B
 
+UNCHECKED = frozenset((HELLO, LOGON, LOGOFF, RESET, ROLLBACK))
+"""The requests that need no log-in: they make one, or give something up."""
+
 _BOOKMARK = "facetdb"
 """Every read sees all that was committed before it, so a bookmark need say nothing."""
 _MAX_STREAMS = 1000
@@ -39,8 +46,11 @@ _numbers = itertools.count(1)
 
 
 class Conversation:
-    def __init__(self, version: Version, address: str) -> None:
+    def __init__(self, version: Version, address: str, guest: Principal) -> None:
         self._version, self._address = version, address
+        self.principal = self._guest = guest
+        self.credentials: Credentials | None = None
+        """Those that have yet to be proven. That comes before any other request."""
         self.output: list[bytes] = []
         self.structures = Structures(element_ids=version >= (5, 0), utc=version >= (5, 0))
         self.limit = Limit()
@@ -55,7 +65,7 @@ class Conversation:
 
     @property
     def is_ready(self) -> bool:
-        """Whether the client has introduced itself."""
+        """Whether the client has introduced itself, and logged in."""
         return self._awaited is None
 
     def needs_database(self, request: Structure) -> bool:
@@ -65,6 +75,22 @@ class Conversation:
         if request.tag == COMMIT:
             return self._transaction is not None and self._transaction.has_written
         return request.tag == RUN
+
+    def check_rights(self, request: Structure, runner: Autocommit) -> None:
+        """It reads the engine. A RUN that begins a transaction is checked there."""
+        if not self.is_ready or request.tag in UNCHECKED:
+            return
+        holder = self._transaction or next((s.execution for s in self._streams.values()), None)
+        if holder is not None and holder.lease is not None:
+            holder.lease.confirm()
+        elif request.tag != RUN:
+            runner.read(gate.require_login)
+
+    def admit(self, principal: Principal) -> None:
+        """The `credentials` have been proven."""
+        assert self.credentials is not None
+        self.output.append(self.credentials.welcome)
+        self.principal, self.credentials, self._awaited = principal, None, None
 
     def alone(self, request: Structure) -> Execution | None:
         """A RUN that is a transaction of its own, if it takes no parsing. See `opened`."""
@@ -94,7 +120,8 @@ class Conversation:
     def fail(self, error: Exception) -> None:
         """As in Neo4j, any error ends the transaction, and all but RESET is then ignored."""
         self.output.append(replies.failure(error))
-        self.failed, self.finished = True, self._awaited is not None
+        self.failed, self.credentials = True, None
+        self.finished = not self.is_ready or replies.is_unauthorized(error)
         self.close()
 
     def reset(self) -> None:
@@ -116,17 +143,22 @@ class Conversation:
         said: dict[str, Any] = {"connection_id": f"bolt-{next(_numbers)}", "hints": {}}
         if self._version < (5, 0) and type(patches) is list and "utc" in patches:
             self.structures, said["patch_bolt"] = Structures(element_ids=False, utc=True), ["utc"]
-        self._awaited = LOGON if self._version >= (5, 1) else None
-        self.output.append(success(server=f"Neo4j/{VERSION}", **said))  # Drivers insist on it.
+        welcome = success(server=f"Neo4j/{VERSION}", **said)  # Drivers insist on it.
+        if self._version >= (5, 1):
+            self._awaited = LOGON
+            self.output.append(welcome)
+        else:
+            self.credentials = Credentials(extra, welcome)
 
-    def _logon(self, credentials: dict[str, Any]) -> None:
-        """The database has no users, so a client is its owner whatever name it gives."""
-        self._awaited = None
-        self.output.append(success())
+    def _logon(self, token: dict[str, Any]) -> None:
+        if self._awaited != LOGON:
+            self._awaited = LOGON  # The client means to be someone else, so it cannot go on.
+            raise Refused("LOGON comes only after HELLO or LOGOFF")
+        self.credentials = Credentials(token, success())
 
     def _logoff(self) -> None:
         self.reset()
-        self._awaited = LOGON
+        self.principal, self._awaited = self._guest, LOGON
 
     def _telemetry(self, api: int) -> None:
         self.output.append(success())
@@ -245,7 +277,7 @@ _REQUESTS: dict[int, tuple[str, list[type] | None, Callable[..., None] | None]] 
 
 def _check_target(extra: dict[str, Any]) -> None:
     if extra.get("imp_user"):
-        raise Unsupported("FacetDB does not support impersonation")
+        raise Unsupported("FacetDB does not support impersonation (imp_user)")
     if (name := extra.get("db")) and str(name).lower() not in (DATABASE, "system"):
         said = f"there is no database named {name!r:.80}; the one graph is called {DATABASE}"
         raise Refused(said, "Database.DatabaseNotFound")

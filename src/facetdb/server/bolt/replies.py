@@ -45,11 +45,18 @@ def success(**metadata: Any) -> bytes:
 
 def failure(error: Exception) -> bytes:
     usual = next(f"Neo.{code}" for kind, code in _CODES if isinstance(error, kind))
+    if is_unauthorized(error):
+        usual = "Neo.ClientError.Security.Unauthorized"
     if not isinstance(error, errors.Error):
         return _message(
             _FAILURE, {"code": usual, "message": "internal error; see the server's log"}
         )
     return _message(_FAILURE, {"code": getattr(error, "code", usual), "message": str(error)})
+
+
+def is_unauthorized(error: Exception) -> bool:
+    """Whether the client is nobody, as opposed to someone who lacks a right."""
+    return isinstance(error, errors.AccessDenied) and error.sqlstate.startswith("28")
 
 
 def records(rows: Iterable[tuple[Any, ...]], structures: Structures) -> list[bytes]:

@@ -4,9 +4,11 @@ Most are answered on the loop. A known statement that is its own transaction joi
 else needs the database runs alone, on a thread.
 """
 
+import math
+from functools import partial
 from typing import Any
 
-from facetdb.core.access import guest
+from facetdb.core.access import Principal, guest
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
@@ -14,13 +16,28 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import Error
 from facetdb.models.graph.cypher.statements import Execution
 from facetdb.server.bolt import framing, packstream, replies, structures
-from facetdb.server.bolt.conversation import GOODBYE, RESET, Conversation
+from facetdb.server.bolt.conversation import (
+    GOODBYE,
+    LOGOFF,
+    LOGON,
+    PULL,
+    RESET,
+    RUN,
+    UNCHECKED,
+    Conversation,
+)
 from facetdb.server.bolt.packstream import Structure
 from facetdb.server.bolt.streams import PORTION, Stream
 from facetdb.server.contract import Peer, ProtocolError
+from facetdb.server.logins import Login
 from facetdb.server.scheduler import log
 
-_RESET, _GOODBYE = bytes((0xB0, RESET)), bytes((0xB0, GOODBYE))
+MAX_BEFORE_LOGIN = 1 << 16
+"""How many bytes a client may send until it has first been let in."""
+
+_RESET, _GOODBYE, _LOGOFF = (bytes((0xB0, tag)) for tag in (RESET, GOODBYE, LOGOFF))
+_NEVER_IGNORED = _RESET, _LOGOFF, bytes((0xB1, LOGON))
+"""A driver that has changed its user must not go on as the earlier one."""
 _LARGE_BYTES = 1 << 15
 """A longer message is not even decoded on the loop."""
 _REQUESTS_A_TURN = 16
@@ -31,10 +48,13 @@ class BoltSession:
 
     def __init__(self, store: Store, peer: Peer) -> None:
         self._peer, self._framer = peer, framing.Framer()
-        self._talk = Conversation(framing.VERSIONS[0], peer.local_address)
         self.principal = guest("bolt", peer.address)
-        self._idle_runner = Autocommit(store, self.principal)
-        """For the requests that will not use it."""
+        self._talk = Conversation(framing.VERSIONS[0], peer.local_address, self.principal)
+        self._runner = Autocommit(store, self.principal, nested=True)
+        """For checking rights on the loop, if the engine is local."""
+        self._allowed: float = MAX_BEFORE_LOGIN
+        self._pull_is_checked = False
+        """Whether the next request had come when a RUN began, whose rights then count for it."""
         self.output = self._talk.output
         self._greeted = self._broken = False
         self._resets = 0
@@ -49,7 +69,10 @@ class BoltSession:
         return self._framer.unread
 
     def receive(self, data: bytes) -> None:
+        self._allowed -= len(data)
         try:
+            if self._allowed < 0 and not self._broken:
+                raise ProtocolError(f"it sent over {MAX_BEFORE_LOGIN:,} bytes before logging in")
             resets = 0 if self._broken else self._framer.feed(data).count(_RESET)
         except ProtocolError as error:
             log.warning("closing the connection from %s: %s", self._peer.address, error)
@@ -62,7 +85,14 @@ class BoltSession:
     def advance(self, stalled: bool) -> Job | None:
         for _ in range(_REQUESTS_A_TURN):
             talk = self._talk
-            if stalled or talk.finished or not (talk.unfinished or self._framer.messages):
+            self._pull_is_checked &= not stalled
+            if stalled or talk.finished:
+                return None
+            if self.principal is not talk.principal:
+                self.principal = self._runner.principal = talk.principal
+            if (given := talk.credentials) is not None:
+                return Login(given.name, given.prove, self._admit, partial(_fail, talk))
+            if not (talk.unfinished or self._framer.messages):
                 return None
             if (job := self._next(talk)) is not None:
                 return job
@@ -80,11 +110,12 @@ class BoltSession:
 
     def _next(self, talk: Conversation) -> Job | None:
         message = talk.unfinished or self._framer.take()
+        is_checked, self._pull_is_checked = self._pull_is_checked, False
         if not self._greeted:
             self._greet(message)
         elif message == _GOODBYE:
             talk.finished = True
-        elif message != _RESET and (talk.failed or (self._resets and talk.is_ready)):
+        elif (talk.failed or (self._resets and talk.is_ready)) and _may_be_ignored(message):
             talk.unfinished = None
             self.output.append(replies.IGNORED)
         elif isinstance(message, bytes) and len(message) > _LARGE_BYTES:
@@ -94,15 +125,25 @@ class BoltSession:
             try:
                 request = _decoded(message)
                 if talk.needs_database(request):
+                    self._pull_is_checked = request.tag == RUN and bool(self._framer.messages)
                     return _Request(talk, request, talk.alone(request))
-                talk.answer(request, self._idle_runner)
+                if not (request.tag in UNCHECKED or (is_checked and request.tag == PULL)):
+                    if not self._runner.store.engine.local:
+                        return _Request(talk, request, None)
+                    talk.check_rights(request, self._runner)
+                talk.answer(request, self._runner)
             except Error as error:
                 talk.fail(error)
         return None
 
+    def _admit(self, principal: Principal) -> None:
+        self._allowed = math.inf
+        self._talk.admit(principal)
+
     def _greet(self, handshake: Any) -> None:
         version = framing.choose_version(handshake)
-        self._greeted, self._talk = True, Conversation(version or (0, 0), self._peer.local_address)
+        self._greeted = True
+        self._talk = Conversation(version or (0, 0), self._peer.local_address, self.principal)
         self.output, self._talk.finished = self._talk.output, version is None
         self.output.append(bytes((0, 0, *reversed(version or (0, 0)))))
 
@@ -122,16 +163,26 @@ class _Request(Job):
         return Stream.of_rows(self._execution, rows, self._talk.structures)
 
     def run_with(self, runner: Autocommit) -> None:  # type: ignore[override]
-        self._talk.answer(_decoded(self._message), runner)
+        request = _decoded(self._message)
+        self._talk.check_rights(request, runner)
+        self._talk.answer(request, runner)
 
     def finish(self, result: Stream | None) -> None:
         if result is not None:
             self._talk.opened(result)
 
     def fail(self, error: Exception) -> None:
-        if not isinstance(error, Error):
-            log.error("a Bolt request failed", exc_info=error)
-        self._talk.fail(error)
+        _fail(self._talk, error)
+
+
+def _fail(talk: Conversation, error: Exception) -> None:
+    if not isinstance(error, Error):
+        log.error("a Bolt request failed", exc_info=error)
+    talk.fail(error)
+
+
+def _may_be_ignored(message: bytes | Structure) -> bool:
+    return not (isinstance(message, bytes) and message.startswith(_NEVER_IGNORED))
 
 
 def _decoded(message: bytes | Structure) -> Structure:

@@ -14,6 +14,7 @@ from hashlib import blake2b
 
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Within
+from facetdb.core.security import leases
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, Error
 from facetdb.models.graph.cypher.errors import OutOfTime, too_deep
@@ -103,6 +104,7 @@ class OpenTransaction:
         self.read_only, self.has_written = read_only, False
         self._deadline = None if seconds is None else time.monotonic() + seconds
         self._txn: Transaction | None = None
+        self.lease: leases.Lease | None = None
         self._ids = IdLedger()
         self._told: list[Stream] | None = []
         """None once they are too many to run again."""
@@ -120,6 +122,7 @@ class OpenTransaction:
             self._txn = Transaction(runner.store, runner.principal, Mode.OPTIMISTIC)
             self._txn.private[IdLedger] = self._ids
             runner.store.idle.add(self._txn)
+            self.lease = leases.take(self._txn)
         if execution.prepared.writes:
             self.has_written = True
             stream = Stream.of_rows(execution, execution.through(Within(self._txn)), structures)

@@ -10,8 +10,10 @@ from typing import Any
 
 from facetdb.core.catalog import Container
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate, leases
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import InvalidArgument
+from facetdb.models.graph.beneath import open_store
 from facetdb.models.graph.cypher import explaining, schema
 from facetdb.models.graph.cypher.checking.clauses import check
 from facetdb.models.graph.cypher.errors import (
@@ -29,12 +31,11 @@ from facetdb.models.graph.cypher.running.view import View
 from facetdb.models.graph.cypher.syntax import tree
 from facetdb.models.graph.cypher.syntax.parser import parse
 from facetdb.models.graph.cypher.values import outside, sizes
-from facetdb.models.graph.store import GraphStore
 
 Rows = list[tuple[Any, ...]]
 
 MAX_TEXT = 4 << 20
-_CACHED_TEXT, _CACHED_STATEMENTS, _CACHED_PLANS = 20_000, 1000, 4
+_CACHED_TEXT, _CACHED_STATEMENTS, _CACHED_PLANS = 20_000, 1000, 8
 
 _cache: dict[str, Prepared] = {}
 
@@ -105,7 +106,7 @@ def prepare(text: str) -> Prepared:
 class Execution:
     """One run of a statement in a transaction. `counts` and `plan` are set once the rows end."""
 
-    __slots__ = ("_parameters", "_run", "_select", "counts", "limit", "plan", "prepared")
+    __slots__ = ("_parameters", "_run", "_select", "counts", "lease", "limit", "plan", "prepared")
 
     def __init__(
         self, prepared: Prepared, parameters: dict[str, Any], limit: Limit, select: Select
@@ -115,6 +116,8 @@ class Execution:
         self.limit, self._select = limit, select
         self.counts: dict[str, int] = {}
         self.plan: list[explaining.Explained] | None = None
+        self.lease: leases.Lease | None = None
+        """The rights under which it ran, for whoever keeps its rows for later."""
 
     def again(self) -> Execution:
         return Execution(self.prepared, self._parameters, Limit(self.limit.seconds), self._select)
@@ -135,13 +138,15 @@ class Execution:
 
     def batches(self, txn: Transaction) -> Iterator[Rows]:
         """The time for which their reader keeps them waiting is not counted."""
-        prepared = self.prepared
+        prepared, self.lease = self.prepared, leases.take(txn)
         if prepared.checked is None:
             assert prepared.definition is not None
             txn.spend(UNBOUNDED)
             self.counts = schema.define(txn, prepared.definition)
             return
-        view = View(GraphStore(txn, *prepared.checked.needs))
+        if not prepared.checked.needs:
+            gate.require_login(txn)
+        view = View(open_store(txn, *prepared.checked.needs))
         run = self._run = Run(view, self._parameters, self.limit, self._select)
         slots = [symbol.slot for symbol in prepared.checked.query.outputs]
         try:

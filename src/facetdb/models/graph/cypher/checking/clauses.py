@@ -34,7 +34,8 @@ def check(query: tree.Query) -> Checked:
         case [[tree.CallProcedure() as call]]:
             query = tree.Query((_standing_alone(call),))
     checked = checker.query(query, "")
-    return Checked(checked, checker.width, frozenset(checker.parameters), tuple(checker.needs))
+    needs = tuple(privilege for privilege in Privilege if privilege in checker.needs)
+    return Checked(checked, checker.width, frozenset(checker.parameters), needs)
 
 
 class _Checker(Expressions):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from facetdb.core.catalog import Index
+from facetdb.core.security import policy
 from facetdb.models.graph import indexed
 from facetdb.models.graph.cypher.functions.table import AGGREGATES, FUNCTIONS
 from facetdb.models.graph.cypher.procedures.table import PROCEDURES, Record, procedure
@@ -79,6 +80,24 @@ def _functions(run: Run) -> Iterator[Record]:
 def _databases(run: Run) -> Iterator[Record]:
     status = {"type": "standard", "access": "read-write", "currentStatus": "online"}
     yield {"name": DATABASE, **status, "default": True, "home": True}
+
+
+@procedure(
+    "show.user",
+    user=STRING,
+    roles=LIST,
+    passwordChangeRequired=BOOLEAN,
+    suspended=BOOLEAN,
+    home=STRING,
+)
+def _user(run: Run) -> Iterator[Record]:
+    roles = [*sorted(policy.rights(run.txn).roles), "PUBLIC"]
+    status = {"passwordChangeRequired": False, "suspended": False, "home": None}
+    yield {"user": run.txn.principal.user, "roles": roles, **status}
+
+
+for _name in ("procedures", "functions", "databases", "user"):
+    PROCEDURES[f"show.{_name}"].needs = ()
 
 
 def _described(index: Index) -> Record:

@@ -163,7 +163,7 @@ def by_id(values: Eval, types: Sequence[str] | None) -> Finder:
         if types is None:
             keys = [list(map(store.layout.node_key, ids)) for ids in wanted]
         else:
-            known = dict.fromkeys(types or store.edge_types())
+            known = dict.fromkeys(types or store.possible_types())
             keys = [
                 [store.layout.edge_key(type, id) for id in ids for type in known] for ids in wanted
             ]

@@ -174,9 +174,10 @@ def _first_refusal() -> Iterator[None]:
 def _add_nodes(run: Run, labels: list[list[str]], properties: list[Properties]) -> list[NodeId]:
     labels = [list(dict.fromkeys(own)) for own in labels]
     ids = list(map(NodeId, run.graph.store.add_nodes(list(map(NewNode, labels, properties)))))
-    run.graph.nodes.update(
-        zip(ids, zip(labels, properties, [None] * len(ids), strict=True), strict=True)
-    )
+    if run.graph.store.container.veil is None:  # Or it may not read back as it was given.
+        run.graph.nodes.update(
+            zip(ids, zip(labels, properties, [None] * len(ids), strict=True), strict=True)
+        )
     run.count("nodes_created", len(ids))
     run.count("labels_added", sum(map(len, labels)))
     return ids
@@ -199,7 +200,8 @@ def _add_edges(
         edges.append(NewEdge(source, named[0], target, own))
     ids = run.graph.store.add_edges(edges)
     links = [Link(id, *edge[:3]) for id, edge in zip(ids, edges, strict=True)]  # type: ignore[arg-type]
-    run.graph.edges.update(zip(links, properties, strict=True))
+    if run.graph.store.container.veil is None:
+        run.graph.edges.update(zip(links, properties, strict=True))
     run.graph.adjacency.forget()
     run.count("relationships_created", len(links))
     return links

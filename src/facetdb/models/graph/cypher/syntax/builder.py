@@ -27,7 +27,7 @@ from facetdb.models.graph.cypher.syntax.tree import (
 _UNIQUE = ("UNIQUE", "NODE UNIQUE", "REL UNIQUE", "RELATIONSHIP UNIQUE")
 _SHOWN = {"INDEX": "INDEXES", "CONSTRAINT": "CONSTRAINTS", "PROCEDURE": "PROCEDURES"}
 _SHOWN |= {"FUNCTION": "FUNCTIONS", "DATABASE": "DATABASES"}
-_SHOWN |= {plural: plural for plural in _SHOWN.values()}
+_SHOWN |= {plural: plural for plural in _SHOWN.values()} | {"CURRENT USER": "USER"}
 _SHOWN_ANYWAY = {"ALL", "RANGE", "UNIQUE", "UNIQUENESS", "DEFAULT", "HOME", "BUILT", "IN"}
 
 
@@ -200,9 +200,10 @@ class Builder(_Clauses):
         self, words: str, chosen: Projection, where: Any, last: Projection | None
     ) -> Query:
         *adjectives, noun = words.split()
-        if noun not in _SHOWN or not _SHOWN_ANYWAY.issuperset(adjectives):
+        shown = _SHOWN.get(noun if _SHOWN_ANYWAY.issuperset(adjectives) else words)
+        if shown is None:
             raise unsupported(f"SHOW {words}")
-        listing = tree.CallProcedure(f"show.{_SHOWN[noun].lower()}", ())
+        listing = tree.CallProcedure(f"show.{shown.lower()}", ())
         chosen = replace(chosen, star="as declared" if chosen.star else "", where=where)
         last = last or Projection((), "by name", returns=True)
         return Query(((listing, chosen, replace(last, star="as declared" if last.star else "")),))
