@@ -51,10 +51,14 @@ def label_by(txn: Transaction, container: Container, scope: Path, field: Path | 
 
 def expect_labelled_cells(txn: Transaction, container: Container) -> None:
     """Call it before storing a cell that has a label. Until the first, readers need no veil."""
-    where, label = _place(container), Label(CELLS, ())
-    if label not in policy.of(txn).labels.get(where, ()):
-        txn.put(tables.label_key(where, label), b"")
+    if not has_labelled_cells(txn, container):
+        txn.put(tables.label_key(_place(container), Label(CELLS, ())), b"")
         changes.note(txn, "labels", str(container), f"{container} has cells with labels")
+
+
+def has_labelled_cells(txn: Transaction, container: Container) -> bool:
+    """Whether it has ever had one."""
+    return Label(CELLS, ()) in policy.of(txn).labels.get(_place(container), ())
 
 
 def set_audited(

@@ -35,13 +35,19 @@ class Batch:
         self._mutations: list[Mutation] = []
         self._columns = 0
 
-    def put(self, row: Text, data: Mapping[Any, Text], wal: bool | None = None) -> None:
+    def put(
+        self,
+        row: Text,
+        data: Mapping[Any, Text],
+        wal: bool | None = None,
+        *,
+        label: str | None = None,
+    ) -> None:
         if isinstance(data, Mapping):
-            self._add(
-                Put(_kept(row), {key: _kept(value) for key, value in data.items()}), len(data)
-            )
+            kept = {key: _kept(value) for key, value in data.items()}
+            self._add(Put(_kept(row), kept, label), len(data))
         else:
-            self._add(Put(row, data), 1)
+            self._add(Put(row, data, label), 1)
 
     def delete(
         self, row: Text, columns: Sequence[Text] | None = None, wal: bool | None = None

@@ -1,10 +1,13 @@
 """The cells of a wide table: how they are stored, put and removed. `walks` reads them.
 
-    (table, CELLS, family number, row, qualifier, timestamp descending) -> flags (1 byte) | value
+    (table, CELLS, family number, row, qualifier, timestamp descending) -> contents
+
+    contents = 00 | value
+             | 01 | length of the label (2 bytes, big-endian) | label in UTF-8 | value
 
 Each family is a key range of its own. Within one, rows and qualifiers sort bytewise, and the
-newest version of a column comes first. Flags are 0. Their bits are set aside for what a cell may
-carry before its value, such as a label.
+newest version of a column comes first. The first byte of the contents is flags, whose other bits
+are set aside for what else a cell may carry before its value.
 
 A cell expires at its timestamp plus its family's time to live, so that time is stored nowhere but
 in `core.expiry`. Expired cells are always the oldest of their column.
@@ -13,6 +16,7 @@ Invariants:
 - A column has at most its family's `max_versions` keys. A put removes the versions that it pushes
   out, and a delete removes keys, so the stored cells are the visible ones and the expired ones.
 - A key is in `core.expiry` exactly if its family has a time to live, for the time that it expires.
+- If any cell has a label, the policy knows: see `marks.expect_labelled_cells`.
 """
 
 from __future__ import annotations
@@ -41,7 +45,8 @@ FEW = 64
 """About as many keys as can be read in the time that a further read would take to begin."""
 
 _CELLS = 0
-_PLAIN = b"\x00"
+_PLAIN, _LABELLED = b"\x00", b"\x01"
+_LABEL_START = 3
 
 
 class Family(NamedTuple):
@@ -57,7 +62,7 @@ class Family(NamedTuple):
 
 
 NewCell = tuple[Family, bytes, bytes, bytes]
-"""Family, row, qualifier and value."""
+"""Family, row, qualifier and `contents`."""
 
 
 def table_prefix(container: Container) -> bytes:
@@ -85,16 +90,46 @@ def timestamp_of(key: bytes) -> int:
     return unpack_int(descending(key[len(column_of(key)) :]), 0)
 
 
+def qualifier_of(key: bytes) -> bytes:
+    qualifier: bytes = unpack(column_of(key), FAMILY_BYTES)[1]
+    return qualifier
+
+
+def contents(value: bytes, label: str | None) -> bytes:
+    if label is None:
+        return _PLAIN + value
+    raw = label.encode()
+    return _LABELLED + len(raw).to_bytes(2) + raw + value
+
+
+def label_of(stored: bytes) -> str | None:
+    """One that is damaged comes out malformed, and so admits nobody."""
+    if stored[:1] == _PLAIN:
+        return None
+    return stored[_LABEL_START : _value_start(stored)].decode(errors="replace")
+
+
 def decode(key: bytes, stored: bytes) -> tuple[bytes, bytes, bytes, int, bytes]:
     """`column_of(key)`, row, qualifier, timestamp and value."""
     row_end = key.index(0, FAMILY_BYTES) + 1
     end = key.index(0, row_end) + 1
-    if stored[:1] != _PLAIN:
-        raise Corrupt(f"the cell {key.hex()} has flags that are not known")
+    value = stored[1:] if stored[:1] == _PLAIN else stored[_value_start(stored) :]
     row, qualifier = key[FAMILY_BYTES + 1 : row_end - 1], key[row_end + 1 : end - 1]
     if 1 in row or 1 in qualifier:  # 01 begins an escape.
         row, qualifier = unpack(key[:end], FAMILY_BYTES)
-    return key[:end], row, qualifier, unpack_int(descending(key[end:]), 0), stored[1:]
+    return key[:end], row, qualifier, unpack_int(descending(key[end:]), 0), value
+
+
+def newest(
+    txn: Transaction, family: Family, row: bytes, qualifier: bytes
+) -> tuple[bytes | None, str | None]:
+    """The value and the label of a column's newest version, if it has one that has not expired."""
+    column = column_key(family, row, qualifier)
+    for key, stored in txn.scan(column, prefix_end(column), limit=1):
+        *_, timestamp, value = decode(key, stored)
+        if timestamp >= family.oldest(txn):
+            return value, label_of(stored)
+    return None, None
 
 
 def read_together(txn: Transaction, columns: Sequence[bytes]) -> list[Pair] | None:
@@ -106,18 +141,18 @@ def read_together(txn: Transaction, columns: Sequence[bytes]) -> list[Pair] | No
     return pairs if len(pairs) < limit else None
 
 
-def put(txn: Transaction, cells: Iterable[NewCell], timestamp: int | None) -> None:
+def put(txn: Transaction, new: Iterable[NewCell], timestamp: int | None) -> None:
     """Add a version for each cell, in order. A version with the same timestamp is replaced.
 
     Without a timestamp, a version gets the time, or else one more than the column's newest.
     """
     rows: dict[bytes, tuple[Family, dict[bytes, list[bytes]]]] = {}
-    for family, row, qualifier, value in cells:
+    for family, row, qualifier, content in new:
         head = family.prefix + pack_bytes(row)
         columns = rows.setdefault(head, (family, {}))[1]
-        columns.setdefault(head + pack_bytes(qualifier), []).append(_PLAIN + value)
+        columns.setdefault(head + pack_bytes(qualifier), []).append(content)
     # All reads come first, since one that follows writes has to sort them in.
-    found = [(family, new, _version_keys(txn, family, new)) for family, new in rows.values()]
+    found = [(family, some, _version_keys(txn, family, some)) for family, some in rows.values()]
     for family, columns, keys in found:
         for column, stored in columns.items():
             if timestamp is None:
@@ -164,6 +199,13 @@ def schedule(txn: Transaction, family: Family, key: bytes) -> None:
 def unschedule(txn: Transaction, family: Family, key: bytes) -> None:
     if family.lifetime is not None:
         expiry.cancel(txn, key, timestamp_of(key) + family.lifetime)
+
+
+def _value_start(stored: bytes) -> int:
+    start = _LABEL_START + int.from_bytes(stored[1:_LABEL_START])
+    if stored[:1] != _LABELLED or not _LABEL_START < start <= len(stored):
+        raise Corrupt("a cell has flags that are not known, or a label that is cut short")
+    return start
 
 
 def _version_keys(

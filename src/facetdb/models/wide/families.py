@@ -16,6 +16,7 @@ from typing import Any
 from facetdb.core import catalog
 from facetdb.core.access import Privilege
 from facetdb.core.catalog import Container
+from facetdb.core.security import trail
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, NotFound, Unsupported
 from facetdb.models.wide import cells
@@ -57,6 +58,11 @@ class Families:
             )
         self.by_prefix = {family.prefix: family for family in self.by_name.values()}
 
+    def granted(self, txn: Transaction, *needs: Privilege) -> Families:
+        """Those on which the principal has all of `needs`, with which the table was opened."""
+        veil = self.container.veil
+        return self if veil is None or not veil.sight.parts else _Granted(txn, self, needs)
+
     def family(self, name: bytes) -> Family:
         family = self.by_name.get(name)
         if family is None:
@@ -88,6 +94,34 @@ class Families:
         for family, qualifier in map(self.column, columns):
             wanted.setdefault(family, set()).add(qualifier or b"")
         return [(family, None if b"" in some else some) for family, some in sorted(wanted.items())]
+
+
+class _Granted(Families):
+    """For one transaction. Naming any other family is refused, whether or not it exists."""
+
+    def __init__(self, txn: Transaction, table: Families, needs: Sequence[Privilege]) -> None:
+        assert table.container.veil is not None
+        self.container, self._txn = table.container, txn
+        self._parts = {need: table.container.veil.sight.granted(need) for need in needs}
+        self.by_name = {name: f for name, f in table.by_name.items() if not self._lacks(name)}
+        self.by_prefix = {family.prefix: family for family in self.by_name.values()}
+
+    def family(self, name: bytes) -> Family:
+        if lacking := self._lacks(name):
+            what = f"{self.container}.{shown(name):.255}"
+            said = f"{self._txn.principal.user} has not been granted {lacking[0].name} on {what}"
+            raise trail.refusal(self._txn, f"permission denied: {said}", what)
+        return super().family(name)
+
+    def _lacks(self, name: bytes) -> list[Privilege]:
+        return [need for need, parts in self._parts.items() if parts and shown(name) not in parts]
+
+
+def names_by_prefix(container: Container) -> dict[bytes, str]:
+    """Of every family, the dropped ones included."""
+    named = [(entry["number"], name) for name, entry in container.definition["families"].items()]
+    named += container.definition.get("dropped", ())
+    return {cells.family_prefix(container, number): name for number, name in named}
 
 
 def lookup(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Families:

@@ -6,8 +6,8 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument
 from facetdb.models.wide.source import CellSource
+from facetdb.models.wide.veil import CellVeil
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
@@ -24,4 +24,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 
 def veil(container: Container, sight: Sight) -> Veil:
-    raise InvalidArgument(f"{container} takes no labels")
+    return CellVeil(container, sight)

@@ -5,16 +5,17 @@ A mutation holds what its caller gave, and is checked when it is applied.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from facetdb.core.access import DELETE, INSERT, UPDATE, Privilege
+from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.security import gate, marks
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_bytes
 from facetdb.errors import ConstraintViolation, InvalidArgument
-from facetdb.models.wide import cells
+from facetdb.models.wide import cells, labelling
 from facetdb.models.wide.arguments import (
     Text,
     WrongType,
@@ -28,15 +29,17 @@ from facetdb.models.wide.arguments import (
 from facetdb.models.wide.cells import Family, NewCell
 from facetdb.models.wide.families import Families
 from facetdb.models.wide.filters.comparators import OPERATORS
-from facetdb.models.wide.walks import Walk, Window
+from facetdb.models.wide.veil import CellVeil
 
 COUNTS = range(-(1 << 63), 1 << 63)
+READ_AND_PUT = SELECT, INSERT, UPDATE
 _COUNTER_BYTES = 8
 
 
 class Put(NamedTuple):
     row: Text
     data: Mapping[Any, Text]
+    label: str | None = None
 
 
 class Delete(NamedTuple):
@@ -54,12 +57,26 @@ Mutation = Put | Delete | DeleteVersion
 Step = Callable[[], None]
 
 
+class _Writes(Protocol):
+    """The module `cells`, or a veil."""
+
+    def put(self, txn: Transaction, new: Iterable[NewCell], timestamp: int | None) -> None: ...
+
+    def delete(
+        self, txn: Transaction, family: Family, prefix: bytes, until: int | None = None
+    ) -> None: ...
+
+    def delete_version(
+        self, txn: Transaction, family: Family, column: bytes, timestamp: int | None
+    ) -> None: ...
+
+
 def needs(mutations: Sequence[Mutation]) -> list[Privilege]:
     puts = [type(mutation) is Put for mutation in mutations]
     return [INSERT, UPDATE] * (any(puts) or not puts) + [DELETE] * (not all(puts))
 
 
-def of_row(row: Text, put: Any, delete: Any) -> list[Mutation]:
+def of_row(row: Text, put: Any, delete: Any, label: Any) -> list[Mutation]:
     """The mutations for `mutate_row`: its deletes, and then its put."""
     found: list[Mutation] = []
     if delete is True:
@@ -70,7 +87,7 @@ def of_row(row: Text, put: Any, delete: Any) -> list[Mutation]:
             found.append(DeleteVersion(row, *each) if is_version else Delete(row, [each]))
     elif delete is not None and delete is not False:
         raise WrongType(f"delete is a list of columns, or True for the row, not {brief(delete)}")
-    return found if put is None else [*found, Put(row, put)]
+    return found if put is None else [*found, Put(row, put, label)]
 
 
 def plan(
@@ -80,27 +97,28 @@ def plan(
     for kind, run in groupby(mutations, type):
         alike: list[Any] = list(run)
         if kind is Put:
-            yield partial(cells.put, txn, list(new_cells(table, alike)), timestamp)
+            yield putting(txn, table, alike, timestamp)
         elif kind is Delete:
             for row, columns in alike:
-                for family, prefix in _doomed(table, as_row(row), as_columns(columns)):
-                    yield partial(cells.delete, txn, family, prefix, timestamp)
+                for family, prefix in _doomed(txn, table, as_row(row), as_columns(columns)):
+                    yield partial(_writes(table).delete, txn, family, prefix, timestamp)
         else:
+            granted = table.granted(txn, DELETE)
             for row, column, at in alike:
-                family, qualifier = table.one_column(as_bytes(column, "a column"))
+                family, qualifier = granted.one_column(as_bytes(column, "a column"))
                 key = cells.column_key(family, as_row(row), qualifier)
                 at = timestamp if at is None else as_timestamp(at)
-                yield partial(cells.delete_version, txn, family, key, at)
+                yield partial(_writes(table).delete_version, txn, family, key, at)
 
 
-def new_cells(table: Families, puts: Sequence[Put]) -> Iterator[NewCell]:
-    for given_row, data in puts:
-        row = as_row(given_row)
-        if type(data) is not dict and not isinstance(data, Mapping):
-            raise WrongType(f"data is a dict from columns to values, not {brief(data)}")
-        for given, value in data.items():
-            family, qualifier = table.one_column(column := as_bytes(given, "a column"))
-            yield family, row, qualifier, value if type(value) is bytes else _value(value, column)
+def putting(txn: Transaction, table: Families, puts: Sequence[Put], timestamp: int | None) -> Step:
+    granted, labelled = table.granted(txn, INSERT, UPDATE), False
+    new: list[NewCell] = []
+    for put in puts:
+        label = labelling.checked(txn, table.container, put.label)
+        new += _cells(granted, put, cells.contents(b"", label))
+        labelled |= bool(label and put.data)
+    return partial(_store, txn, table, new, timestamp, labelled)
 
 
 def condition(op: Any, value: Any) -> Callable[[bytes | None], bool]:
@@ -118,31 +136,33 @@ def condition(op: Any, value: Any) -> Callable[[bytes | None], bool]:
     return lambda found: (found is None) == (op != "!=")
 
 
-def newest(txn: Transaction, family: Family, row: bytes, qualifier: bytes) -> bytes | None:
-    found = Walk(txn, family, Window()).column(row, qualifier)
-    return found[0][4] if found else None
-
-
 def append(txn: Transaction, table: Families, put: Put) -> dict[bytes, bytes]:
-    joined: dict[tuple[Family, bytes, bytes], bytes] = {}
-    for family, row, qualifier, tail in new_cells(table, [put]):
+    """Like `add`, it gives the new version the label of the old one too."""
+    label = labelling.checked(txn, table.container, put.label)
+    joined: dict[tuple[Family, bytes, bytes], tuple[bytes, str | None]] = {}
+    for family, row, qualifier, tail in _cells(table.granted(txn, *READ_AND_PUT), put):
         place = family, row, qualifier
-        joined[place] = (joined.get(place) or newest(txn, *place) or b"") + tail
-    cells.put(txn, [(*place, value) for place, value in joined.items()], None)
+        head, inherited = joined.get(place) or cells.newest(txn, *place)
+        joined[place] = (head or b"") + tail, labelling.both(inherited, label)
+    new = [(*place, cells.contents(*cell)) for place, cell in joined.items()]
+    _store(txn, table, new, None, bool(label and new))
     return {
-        family.name + b":" + qualifier: value for (family, _, qualifier), value in joined.items()
+        family.name + b":" + qualifier: value
+        for (family, _, qualifier), (value, _) in joined.items()
     }
 
 
-def add(txn: Transaction, table: Families, row: bytes, column: bytes, step: int) -> int:
-    family, qualifier = table.one_column(column)
-    found = newest(txn, family, row, qualifier)
+def add(txn: Transaction, table: Families, row: bytes, column: bytes, step: int, label: Any) -> int:
+    label = labelling.checked(txn, table.container, label)
+    family, qualifier = table.granted(txn, *READ_AND_PUT).one_column(column)
+    found, inherited = cells.newest(txn, family, row, qualifier)
     count = step + (0 if found is None else count_in(found, column))
     if count not in COUNTS:
         raise ConstraintViolation(
             f"the counter {shown(column)} would not fit in 64 bits, so it was not changed"
         )
-    cells.put(txn, [(family, row, qualifier, counter(count))], None)
+    content = cells.contents(counter(count), labelling.both(inherited, label))
+    _store(txn, table, [(family, row, qualifier, content)], None, bool(label))
     return count
 
 
@@ -159,6 +179,30 @@ def count_in(stored: bytes, column: bytes) -> int:
     return int.from_bytes(stored, signed=True)
 
 
+def _writes(table: Families) -> _Writes:
+    veil = table.container.veil
+    return veil if isinstance(veil, CellVeil) else cells
+
+
+def _store(
+    txn: Transaction, table: Families, new: list[NewCell], timestamp: int | None, labelled: bool
+) -> None:
+    if labelled:
+        marks.expect_labelled_cells(txn, table.container)
+    _writes(table).put(txn, new, timestamp)
+
+
+def _cells(table: Families, put: Put, head: bytes = b"") -> Iterator[NewCell]:
+    """Each with `head` before its value."""
+    row, data = as_row(put.row), put.data
+    if type(data) is not dict and not isinstance(data, Mapping):
+        raise WrongType(f"data is a dict from columns to values, not {brief(data)}")
+    for given, value in data.items():
+        family, qualifier = table.one_column(column := as_bytes(given, "a column"))
+        value = value if type(value) is bytes else _value(value, column)
+        yield family, row, qualifier, head + value
+
+
 def _value(given: Any, column: bytes) -> bytes:
     try:
         return as_bytes(given, "a value")
@@ -167,9 +211,17 @@ def _value(given: Any, column: bytes) -> bytes:
 
 
 def _doomed(
-    table: Families, row: bytes, columns: list[bytes] | None
+    txn: Transaction, table: Families, row: bytes, columns: list[bytes] | None
 ) -> Iterator[tuple[Family, bytes]]:
-    """The prefixes of the keys that a delete names."""
-    for family, qualifier in map(table.column, table.by_name if columns is None else columns):
+    """The prefixes of the keys that a delete names.
+
+    A row is every family that the principal may read or delete, so none is left in sight.
+    """
+    granted, container = table.granted(txn, DELETE), table.container
+    if columns is None:
+        columns = list(granted.by_name)
+        if granted is not table and gate.allows(txn, SELECT, container.namespace, container.name):
+            columns += sorted(table.granted(txn, SELECT).by_name.keys() - granted.by_name.keys())
+    for family, qualifier in map(granted.column, columns):
         head = family.prefix + pack_bytes(row)
         yield family, head if qualifier is None else head + pack_bytes(qualifier)

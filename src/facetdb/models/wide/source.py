@@ -12,17 +12,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from facetdb.core import expiry
+from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container
 from facetdb.core.columns import BIGINT, VARCHAR, Column
 from facetdb.core.keyset import Range, merge
 from facetdb.core.records import Conditions, Interval, Narrowing, Record, Rows, Source
+from facetdb.core.security import labels, marks
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import open_bytes, pack_bytes, prefix_end
-from facetdb.errors import Corrupt
+from facetdb.errors import Corrupt, InvalidArgument
 from facetdb.models.wide import cells
 from facetdb.models.wide.arguments import shown
 from facetdb.models.wide.cells import EVERY, FAMILY_BYTES
-from facetdb.models.wide.families import Families
+from facetdb.models.wide.families import Families, names_by_prefix
 
 _ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")
 _MAX_SPELLINGS = 32
@@ -45,10 +47,13 @@ class CellSource(Source):
         self.container = container
         self.name = container.name
         self.prefix = cells.table_prefix(container)
-        self._families = container.derived(Families).by_prefix
-        self._names = {prefix: family.name.decode() for prefix, family in self._families.items()}
-        for number, name in container.definition.get("dropped", ()):
-            self._names[cells.family_prefix(container, number)] = name
+        self._names = names_by_prefix(container)
+        granted = container.veil and container.veil.sight.granted(SELECT)
+        self._families = {
+            prefix: family
+            for prefix, family in container.derived(Families).by_prefix.items()
+            if not granted or self._names[prefix] in granted
+        }
         self.lapses = any(family.lifetime for family in self._families.values())
         self.version = repr(
             [(f.prefix, f.name, f.lifetime) for f in self._families.values()]
@@ -98,8 +103,11 @@ class CellSource(Source):
     def check(self, txn: Transaction) -> Iterator[str]:
         """Decode every cell, and hold it against its family and the schedule of expiry."""
         column, count, mortal = b"\xff", 0, 0
+        expected = marks.has_labelled_cells(txn, self.container)
         for key, value in txn.scan(*self.span):
             record = self.decode(key, value)
+            if (label := cells.label_of(value)) and not (expected and _is_label(label)):
+                yield f"{_column_in(record)} has a label that is malformed, or is not enforced"
             family = self._families.get(key[:FAMILY_BYTES])
             if family is None:
                 yield f"{_column_in(record)} outlived its family"
@@ -120,6 +128,14 @@ class CellSource(Source):
 
 def _column_in(record: Record) -> str:
     return f"{record['family']}:{record['qualifier']:.80} of the row {record['row']:.80}"
+
+
+def _is_label(text: str) -> bool:
+    try:
+        labels.check(text)
+    except InvalidArgument:
+        return False
+    return True
 
 
 def _contains(interval: Interval, text: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, INSERT, SELECT, UPDATE, Privilege
 from facetdb.core.runners import Runner
+from facetdb.core.security import marks
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import open_bytes
 from facetdb.errors import Unsupported
@@ -31,14 +32,12 @@ from facetdb.models.wide.batch import Batch
 from facetdb.models.wide.cells import ALL_VERSIONS
 from facetdb.models.wide.families import MODEL, Families, define, describe, family_name, lookup
 from facetdb.models.wide.filters.syntax import compile_filter
-from facetdb.models.wide.mutations import COUNTS, Delete, DeleteVersion, Mutation, Put
+from facetdb.models.wide.mutations import COUNTS, READ_AND_PUT, Delete, DeleteVersion, Mutation, Put
 from facetdb.models.wide.rows import Request, Row, View, between
 from facetdb.models.wide.walks import Walk, Window
 
 TimeRange = tuple[int | None, int | None] | None
 Deletes = Sequence[Text | tuple[Text, int | None]] | bool | None
-
-_READ_AND_PUT = SELECT, INSERT, UPDATE
 
 
 class WideTable:
@@ -51,6 +50,9 @@ class WideTable:
     - `time_range=(start, end)` admits the versions from `start` up to but not including `end`.
     - `versions=n` makes each value a list of up to n versions, newest first.
     - `filter` is in HBase's filter language, and each ? in it takes one of `filter_params`.
+
+    Writes that make cells take a `label`, such as "pii&eu". Only users who satisfy it see those
+    cells. An append or an increment also keeps the label of the version that it builds on.
     """
 
     __slots__ = ("_runner", "name", "namespace")
@@ -78,7 +80,7 @@ class WideTable:
         self._define(lambda txn, table: catalog.drop(txn, table.container))
 
     def families(self) -> dict[bytes, dict[str, Any]]:
-        table = self._runner.read(lambda txn: self._open(txn, SELECT))
+        table = self._runner.read(self._readable)
         return {name: describe(family) for name, family in table.by_name.items()}
 
     def add_family(self, name: Text, options: Options = None) -> None:
@@ -177,15 +179,27 @@ class WideTable:
         include_timestamp: bool = False,
         *,
         time_range: TimeRange = None,
+        include_label: bool = False,
     ) -> list[Any]:
-        """The versions of one column, newest first."""
+        """The versions of one column, newest first.
+
+        With `include_label`, each is a tuple that ends in its own label, or None.
+        """
         key, name = as_row(row), as_bytes(column, "a column")
         most = as_count(versions, "versions") or ALL_VERSIONS
         window = Window(*as_time_range(time_range, timestamp), most)
 
         def read(txn: Transaction) -> list[Any]:
-            family, qualifier = self._open(txn, SELECT).one_column(name)
+            family, qualifier = self._readable(txn).one_column(name)
             found = Walk(txn, family, window).column(key, qualifier)
+            if include_label:
+                head = cells.column_key(family, key, qualifier)
+                keys = [cells.version_key(head, cell[3]) for cell in found]
+                labels = map(cells.label_of, map(txn.get_many(keys).__getitem__, keys))
+                return [
+                    (value, at, label) if include_timestamp else (value, label)
+                    for (*_, at, value), label in zip(found, labels, strict=True)
+                ]
             return [(value, at) if include_timestamp else value for _, _, _, at, value in found]
 
         return self._runner.read(read)
@@ -247,13 +261,19 @@ class WideTable:
     # Writing
 
     def put(
-        self, row: Text, data: Mapping[Any, Text], timestamp: int | None = None, wal: bool = True
+        self,
+        row: Text,
+        data: Mapping[Any, Text],
+        timestamp: int | None = None,
+        wal: bool = True,
+        *,
+        label: str | None = None,
     ) -> None:
         """Add a version of each column in `data`. Without a timestamp it is always the newest."""
-        puts, at = [Put(row, data)], as_timestamp(timestamp)
+        puts, at = [Put(row, data, label)], as_timestamp(timestamp)
 
         def write(txn: Transaction) -> None:
-            cells.put(txn, mutations.new_cells(self._open(txn, INSERT, UPDATE), puts), at)
+            mutations.putting(txn, self._open(txn, INSERT, UPDATE), puts, at)()
 
         self._runner.write(write)
 
@@ -277,17 +297,21 @@ class WideTable:
         put: Mapping[Any, Text] | None = None,
         delete: Deletes = None,
         timestamp: int | None = None,
+        *,
+        label: str | None = None,
     ) -> None:
         """Delete and then put, atomically.
 
         `delete` is True for the row, or lists families, columns and (column, timestamp) pairs.
         """
-        self._apply(mutations.of_row(as_row(row), put, delete), as_timestamp(timestamp))
+        self._apply(mutations.of_row(as_row(row), put, delete, label), as_timestamp(timestamp))
 
-    def append(self, row: Text, data: Mapping[Any, Text]) -> dict[bytes, bytes]:
+    def append(
+        self, row: Text, data: Mapping[Any, Text], *, label: str | None = None
+    ) -> dict[bytes, bytes]:
         """Add to the end of each column's newest value atomically, and return the new values."""
         return self._runner.write(
-            lambda txn: mutations.append(txn, self._open(txn, *_READ_AND_PUT), Put(row, data))
+            lambda txn: mutations.append(txn, self._open(txn, *READ_AND_PUT), Put(row, data, label))
         )
 
     def batch(
@@ -309,9 +333,11 @@ class WideTable:
         value: Text | None,
         data: Mapping[Any, Text],
         timestamp: int | None = None,
+        *,
+        label: str | None = None,
     ) -> bool:
         """`put`, if the newest value of `column` is `value`."""
-        return self._apply_if(row, column, "=", value, [Put(row, data)], timestamp)
+        return self._apply_if(row, column, "=", value, [Put(row, data, label)], timestamp)
 
     def check_and_delete(
         self,
@@ -333,9 +359,12 @@ class WideTable:
         put: Mapping[Any, Text] | None = None,
         delete: Deletes = None,
         timestamp: int | None = None,
+        *,
+        label: str | None = None,
     ) -> bool:
         """`mutate_row`, if the newest value of `column` is `op` `value`, such as "<" b"5"."""
-        return self._apply_if(row, column, op, value, mutations.of_row(row, put, delete), timestamp)
+        changes = mutations.of_row(row, put, delete, label)
+        return self._apply_if(row, column, op, value, changes, timestamp)
 
     # Counters are columns that hold a signed big-endian integer of 8 bytes.
 
@@ -346,26 +375,35 @@ class WideTable:
             return self.counter_inc(row, column, 0)
         return mutations.count_in(found[0], as_bytes(column, "a column"))
 
-    def counter_set(self, row: Text, column: Text, value: int = 0) -> None:
+    def counter_set(
+        self, row: Text, column: Text, value: int = 0, *, label: str | None = None
+    ) -> None:
         count = as_integer(value, "a counter's value", COUNTS[0], COUNTS[-1])
-        self.put(row, {as_bytes(column, "a column"): mutations.counter(count)})
+        self.put(row, {as_bytes(column, "a column"): mutations.counter(count)}, label=label)
 
-    def counter_inc(self, row: Text, column: Text, value: int = 1) -> int:
+    def counter_inc(
+        self, row: Text, column: Text, value: int = 1, *, label: str | None = None
+    ) -> int:
         """Add to a counter atomically, and return its new value. A missing one starts at 0."""
-        return self._add(row, column, _step(value))
+        return self._add(row, column, _step(value), label)
 
-    def counter_dec(self, row: Text, column: Text, value: int = 1) -> int:
-        return self._add(row, column, -_step(value))
+    def counter_dec(
+        self, row: Text, column: Text, value: int = 1, *, label: str | None = None
+    ) -> int:
+        return self._add(row, column, -_step(value), label)
 
-    def _add(self, row: Text, column: Text, step: int) -> int:
+    def _add(self, row: Text, column: Text, step: int, label: str | None) -> int:
         key, name = as_row(row), as_bytes(column, "a column")
         return self._runner.write(
-            lambda txn: mutations.add(txn, self._open(txn, *_READ_AND_PUT), key, name, step)
+            lambda txn: mutations.add(txn, self._open(txn, *READ_AND_PUT), key, name, step, label)
         )
 
     def _apply(self, changes: Sequence[Mutation], timestamp: int | None) -> None:
         def write(txn: Transaction) -> None:
             table = self._open(txn, *mutations.needs(changes))
+            if table.container.veil and any(type(c) is Put and c.label for c in changes):
+                marks.expect_labelled_cells(txn, table.container)  # For the deletes among them.
+                table = self._open(txn, *mutations.needs(changes))
             for step in mutations.plan(txn, table, changes, timestamp):
                 step()
 
@@ -380,8 +418,8 @@ class WideTable:
         def write(txn: Transaction) -> bool:
             table = self._open(txn, SELECT, *mutations.needs(changes))
             steps = list(mutations.plan(txn, table, changes, at))  # A bad one fails either way.
-            family, qualifier = table.one_column(name)
-            if not holds(mutations.newest(txn, family, key, qualifier)):
+            family, qualifier = table.granted(txn, SELECT).one_column(name)
+            if not holds(cells.newest(txn, family, key, qualifier)[0]):
                 return False
             for step in steps:
                 step()
@@ -395,8 +433,11 @@ class WideTable:
     def _open(self, txn: Transaction, *needs: Privilege) -> Families:
         return lookup(txn, self.namespace, self.name, *needs)
 
+    def _readable(self, txn: Transaction) -> Families:
+        return lookup(txn, self.namespace, self.name, SELECT).granted(txn, SELECT)
+
     def _view(self, txn: Transaction, request: Request) -> View:
-        return View(txn, self._open(txn, SELECT), request)
+        return View(txn, self._readable(txn), request)
 
 
 def _request(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from facetdb.core.security import gate, policy
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.results import SchemaChange
 from facetdb.models.wide.cql.system import inventory
@@ -23,7 +24,10 @@ class Sight(NamedTuple):
 
 
 def look(txn: Transaction, last: Sight | None) -> Sight:
-    if last is not None and last.version is txn.catalog_version:
+    """What the principal may read. One who is no longer logged in is told nothing more."""
+    if last is None:
+        gate.require_login(txn)
+    elif last.version is txn.catalog_version or not policy.rights(txn).logged_in:
         return last
     things: dict[_Name, Any] = {}
     for keyspace, tables in inventory.of_users(txn):

@@ -41,6 +41,11 @@ class Framer:
         self.unread = 0
         """The bytes of the whole frames that have not been taken."""
 
+    @property
+    def held(self) -> int:
+        """`unread`, and what has come of the next frame."""
+        return self.unread + len(self._buffer)
+
     def feed(self, data: bytes) -> None:
         """Raises `BadFrame`. The frames before that one can still be taken."""
         buffer, at = self._buffer, 0

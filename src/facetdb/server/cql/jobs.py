@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.models.wide.cql import statements
 from facetdb.models.wide.cql.results import Outcome
@@ -28,25 +30,47 @@ Work = Callable[[Transaction], Any]
 class Preparation:
     """What PREPARE comes to."""
 
-    def __init__(self, text: str, prepared: Prepared, plan: Plan) -> None:
-        self.text, self.prepared, self.plan = text, prepared, plan
+    def __init__(self, who: Principal, text: str, prepared: Prepared, plan: Plan) -> None:
+        self.who, self.text, self.prepared, self.plan = who, text, prepared, plan
+
+
+class Step(Job):
+    """A read that the conversation waits for."""
+
+    __slots__ = ("fail", "finish", "run")
+
+    def __init__(
+        self, run: Work, finish: Callable[[Any], None], fail: Callable[[Exception], None]
+    ) -> None:
+        self.keys, self.long, self.writes = (), False, False
+        self.run, self.finish, self.fail = run, finish, fail  # type: ignore[assignment]
 
 
 class Request(Job):
     """`answer` is given the frame, and an `Outcome`, a `Preparation` or an exception."""
 
-    __slots__ = ("_address", "_answer", "_defines", "_frame", "_keyspace", "_registry", "_work")
+    __slots__ = (
+        "_address",
+        "_answer",
+        "_defines",
+        "_frame",
+        "_keyspace",
+        "_registry",
+        "_who",
+        "_work",
+    )
 
     def __init__(
         self,
         frame: Frame,
+        who: Principal,
         keyspace: str,
         address: Address,
         registry: Registry,
         answer: Callable[[Frame, Any], None],
     ) -> None:
         self._frame, self._keyspace, self._address = frame, keyspace, address
-        self._registry, self._answer = registry, answer
+        self._who, self._registry, self._answer = who, registry, answer
         self.keys, self.writes, self._defines = (), False, False
         self._work: Work | None = None
         has_text = frame.opcode not in (EXECUTE, BATCH)
@@ -61,7 +85,9 @@ class Request(Job):
         return self._work(txn)
 
     def run_with(self, runner: Runner) -> Any:
-        work = self._work or self._decode()
+        if (work := self._work) is None:
+            runner.read(gate.require_login)  # Parsing a long text takes much memory.
+            work = self._decode()
         return runner.write(work, long=self._defines) if self.writes else runner.read(work)
 
     def finish(self, result: Outcome | Preparation) -> None:
@@ -91,7 +117,7 @@ class Request(Job):
 
     def _prepare(self, text: str) -> Work:
         prepared = statements.prepare(text, self._keyspace, lifting=False)
-        return lambda txn: Preparation(text, prepared, prepared.statement.plan(txn))
+        return lambda txn: Preparation(self._who, text, prepared, prepared.statement.plan(txn))
 
     def _batch(self, body: Body) -> Work:
         kind, calls, options = requests.batch(body, self._address)
@@ -106,7 +132,7 @@ class Request(Job):
         if isinstance(call.statement, str):
             return statements.prepare(call.statement, self._keyspace), call.bind
         id = call.statement
-        prepared, told, _ = self._registry.find(id)
+        prepared, told, _ = self._registry.find(self._who, id)
 
         def bind(variables: Sequence[Heading]) -> list[Any]:
             if variables is not told and variables != told:  # The bytes may mean something else.

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from facetdb import errors
+from facetdb.core.security.logins import LoginFailed
 from facetdb.models.wide.cql import errors as cql
 from facetdb.models.wide.cql.results import KeyspaceSet, Outcome, Page, SchemaChange
 from facetdb.models.wide.cql.run import Heading
@@ -13,7 +14,7 @@ from facetdb.models.wide.cql.types import Type
 from facetdb.server.contract import ProtocolError
 from facetdb.server.cql.framing import integer, short, string, strings
 
-ERROR, READY, SUPPORTED, RESULT, EVENT = 0, 2, 6, 8, 12
+ERROR, READY, AUTHENTICATE, SUPPORTED, RESULT, EVENT, AUTH_SUCCESS = 0, 2, 3, 6, 8, 12, 16
 MAX_RESULT_BYTES = 256 << 20
 """The most that drivers take in one frame."""
 
@@ -47,6 +48,7 @@ _CODES: list[tuple[Any, int, _Details | None]] = [
     ),
     ((cql.BadRequest, ProtocolError), 0x000A, None),
     (errors.QueryError, 0x2000, None),
+    (LoginFailed, 0x0100, None),
     (errors.AccessDenied, 0x2100, None),
     # As a write that timed out, whose outcome is unknown too: level ONE, 0 answers of 1.
     (errors.CommitUnknown, 0x1100, lambda _: short(1) + integer(0) + integer(1) + string("SIMPLE")),

@@ -9,6 +9,9 @@ from facetdb.models.wide.cql.syntax.tree import BatchKind
 from facetdb.server.cql.framing import Body
 
 STARTUP, OPTIONS, QUERY, PREPARE, EXECUTE, REGISTER, BATCH = 1, 5, 7, 9, 10, 11, 13
+AUTH_RESPONSE = 15
+STATEMENTS = QUERY, PREPARE, EXECUTE, BATCH
+OPCODES = STARTUP, OPTIONS, AUTH_RESPONSE, REGISTER, *STATEMENTS
 
 _VALUES, _SKIP_METADATA, _PAGE_SIZE, _STATE, _SERIAL, _TIMESTAMP, _NAMES = (
     1 << n for n in range(7)

@@ -6,10 +6,10 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument
 from facetdb.models.wide.cql.schema import tables
 from facetdb.models.wide.cql.storage import checking, writer
 from facetdb.models.wide.cql.storage.source import RowSource
+from facetdb.models.wide.cql.storage.veil import RowVeil
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
@@ -25,4 +25,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 
 def veil(container: Container, sight: Sight) -> Veil:
-    raise InvalidArgument(f"{container} takes no labels")
+    return RowVeil(container, sight)

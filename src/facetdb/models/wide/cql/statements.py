@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.security import gate, trail
 from facetdb.core.transaction import Transaction
-from facetdb.errors import AccessDenied, Error
+from facetdb.errors import Error, NotFound
 from facetdb.models.wide.cql import system
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.results import KeyspaceSet, Outcome, Page
@@ -28,7 +29,7 @@ NO_OPTIONS = Options()
 Bind = Callable[[Sequence[Heading]], Sequence[Any]]
 """Makes the bound values, given the markers' names and types."""
 
-_CACHED_TEXT, _CACHED_SHAPES = 20_000, 2000
+_CACHED_TEXT, _CACHED_SHAPES, _CACHED_PLANS = 20_000, 2000, 16
 _NEEDS = {tree.Select: (SELECT,), tree.Delete: (DELETE,)}
 _UPSERT = INSERT, UPDATE
 _LIFTED = tree.Select, tree.Insert, tree.Update, tree.Delete, tree.Batch
@@ -58,10 +59,13 @@ class Statement:
         self._subjects = [self._subject(part) for part in self._parts]
         self.is_qualified = bool(self._parts) and all(part.table.keyspace for part in self._parts)
         """Whether it means the same in any keyspace."""
+        self._system = [each for each in self._subjects if each[0] in system.KEYSPACES]
         self._virtual = None
         if isinstance(self.tree, tree.Select):
             self._virtual = system.find(*self._subjects[0][:2])
         self._plan: Plan | None = None
+        self._veiled: dict[tuple[Table, ...], Plan] = {}
+        """Users who see different things have different tables, and would displace `_plan`."""
 
     @property
     def likely_plan(self) -> Plan | None:
@@ -70,15 +74,13 @@ class Statement:
 
     def plan(self, txn: Transaction) -> Plan:
         """This is where the catalog, and so the principal, is asked."""
-        if self._virtual is not None:
-            found = [self._virtual.table]
+        if self._system or not self._subjects:
+            found = self._unstored(txn)
         else:
             found = [tables.lookup(txn, *subject) for subject in self._subjects]
         plan = self._plan
         if plan is None or plan.tables != found:
-            txn.spend(100 * len(found))
-            plan, resolved = self._compile(txn, found)
-            self._plan = None if resolved else plan
+            plan = self._veiled.get(tuple(found)) or self._replan(txn, found)
         return plan
 
     def execute(self, plan: Plan, run: Run, options: Options) -> Outcome:
@@ -104,17 +106,38 @@ class Statement:
 
     def _subject(self, part: tree.Select | tree.Change) -> tuple[Any, ...]:
         needs: tuple[Privilege, ...] = _NEEDS.get(type(part), _UPSERT)
-        keyspace = part.table.keyspace or self.keyspace
         if not isinstance(part, tree.Select):
-            if keyspace in system.KEYSPACES:
-                raise AccessDenied(f"{keyspace} is a system keyspace, so it cannot be changed")
             needs += (SELECT,) * bool(part.conditions)
-        return keyspace, part.table.name, *needs
+        return part.table.keyspace or self.keyspace, part.table.name, *needs
+
+    def _unstored(self, txn: Transaction) -> list[Table]:
+        """For a statement that names a table of the system's, or none. It needs no grant yet."""
+        gate.require_login(txn)
+        if self._virtual is not None:
+            return [self._virtual.table]
+        if not self._system:
+            return []
+        keyspace, name = self._system[0][:2]
+        if self.writes:
+            said = f"{keyspace} is a system keyspace, so it cannot be changed"
+            raise trail.refusal(txn, said, keyspace)
+        raise NotFound(f"the table {keyspace}.{tokens.quote(name)} does not exist")
+
+    def _replan(self, txn: Transaction, found: list[Table]) -> Plan:
+        txn.spend(100 * len(found))
+        plan, resolved = self._compile(txn, found)
+        if not any(table.container.veil for table in found):
+            self._plan = None if resolved else plan
+        elif not resolved:
+            if len(self._veiled) >= _CACHED_PLANS:
+                self._veiled.clear()
+            self._veiled[tuple(found)] = plan
+        return plan
 
     def _compile(self, txn: Transaction, found: list[Table]) -> tuple[Plan, bool]:
         """A plan that named a user type must not be kept, as its tables do not show a change."""
         select, changes, timestamp = None, [], None
-        scopes = [Scope(keyspaces.resolver(txn, table.keyspace), table) for table in found]
+        scopes = [Scope(keyspaces.resolver(txn, table), table) for table in found]
         for part, table, scope in zip(self._parts, found, scopes, strict=True):
             if isinstance(part, tree.Select):
                 select = SelectPlan(table, part, scope)
@@ -163,6 +186,7 @@ def run_batch(
     txn: Transaction, kind: tree.BatchKind, parts: Sequence[tuple[Prepared, Bind]], options: Options
 ) -> Outcome:
     """A batch that a driver has put together from separate statements."""
+    gate.require_login(txn)
     writes: list[Write] = []
     for prepared, bind in parts:
         if not isinstance(prepared.statement.tree, tree.Change):

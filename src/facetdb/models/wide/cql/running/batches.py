@@ -10,11 +10,14 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from facetdb.core.access import SELECT
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.results import Page
 from facetdb.models.wide.cql.run import UNSET, Heading, Run
+from facetdb.models.wide.cql.running import guarding
 from facetdb.models.wide.cql.running.changes import ChangePlan, Write
 from facetdb.models.wide.cql.running.conditions import Condition
 from facetdb.models.wide.cql.running.operations import Moment, Operation
@@ -76,6 +79,10 @@ def _load(txn: Transaction, writes: Sequence[Write]) -> dict[Table, Writer]:
     wanted: dict[Table, tuple[dict[Place, tuple[Any, ...]], dict[bytes, None]]] = {}
     for write in writes:
         plan = write.plan
+        if plan.counts_elements:
+            gate.require(txn, SELECT, plan.table.keyspace, plan.table.name)
+        if plan.table.container.veil is not None:
+            guarding.permit(txn, write)
         places, partitions = wanted.setdefault(plan.table, ({}, {}))
         for partition, head in write.partitions:
             partitions[partition] = None
@@ -83,7 +90,10 @@ def _load(txn: Transaction, writes: Sequence[Write]) -> dict[Table, Writer]:
                 places[partition, b""] = head + (None,) * len(plan.table.clustering)
             for rest, tail in write.rows:
                 places[partition, rest] = head + tail
-    writers = {table: Writer(txn, table) for table in wanted}
+    writers = {
+        table: (Writer if table.container.veil is None else guarding.VeiledWriter)(txn, table)
+        for table in wanted
+    }
     for table, (places, partitions) in wanted.items():
         txn.spend(30 * len(places))
         writers[table].load(places, list(partitions))

@@ -50,6 +50,8 @@ class ChangePlan:
         self.timestamp = compile_timestamp(change.using, scope)
         self._ttl = change.using.ttl and compile_term(change.using.ttl, types.INT, "[ttl]", scope)
         self._json: _Json | None = None
+        self.counts_elements = any(_is_position(table, part) for part in _targets(change))
+        """Whether it names a list's element, and so tells how long the list is."""
         if isinstance(change, tree.Insert):
             self.where, operations = self._insert(change, scope)
         else:
@@ -154,10 +156,16 @@ class ChangePlan:
 
 
 class _Json:
-    """The object of INSERT JSON, as a further bound value for each column."""
+    """The object of INSERT JSON, as a further bound value for each column.
+
+    A hidden column that it leaves out keeps its value.
+    """
 
     def __init__(self, table: Table, json: tree.Json, scope: Scope) -> None:
-        self._table, self._default = table, UNSET if json.default_unset else None
+        self._table = table
+        self._defaults = [
+            (c, UNSET if json.default_unset or c in table.hidden else None) for c in table.columns
+        ]
         self._text = compile_term(json.value, types.TEXT, "[json]", scope)
         self.markers = [tree.Marker(at, None) for at in range(-len(table.columns), 0)]
 
@@ -168,10 +176,19 @@ class _Json:
             raise Invalid("INSERT JSON takes the text of one JSON object")
         run.txn.spend(len(text) // 4)
         given = {self._table.column(name): item for name, item in types.by_name(parsed).items()}
-        values = [
-            _from_json(c, given[c]) if c in given else self._default for c in self._table.columns
-        ]
+        values = [_from_json(c, given[c]) if c in given else usual for c, usual in self._defaults]
         return Run(run.txn, [*run.values, *values], run.literals)
+
+
+def _targets(change: tree.Change) -> Sequence[tree.Part]:
+    if isinstance(change, tree.Update):
+        return [each.target for each in change.assignments]
+    return change.parts if isinstance(change, tree.Delete) else ()
+
+
+def _is_position(table: Table, part: tree.Part) -> bool:
+    column = table.by_name.get(str(part.of[0])) if isinstance(part, tree.Element) else None
+    return column is not None and column.type.name == "list"
 
 
 def _from_json(column: Column, item: Any) -> Any:

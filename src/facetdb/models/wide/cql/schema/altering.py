@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from facetdb.core.access import DEFINE
+from facetdb.core.security import marks
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.errors import BadConfiguration, Invalid
 from facetdb.models.wide.cql.results import SchemaChange
@@ -84,6 +85,7 @@ def _rename(txn: Transaction, table: Table, change: tree.RenameColumns) -> Parts
         creating.check_column_name(new)
         _check_not_indexed(table, column)
         columns[column.slot - FIRST_SLOT] = [new, *columns[column.slot - FIRST_SLOT][1:]]
+        marks.rename_field(txn, table.container, old, new)
     return {"columns": columns}
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, DELETE
+from facetdb.core.security import trail
 from facetdb.core.transaction import Transaction
-from facetdb.errors import AccessDenied
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.results import SchemaChange
 from facetdb.models.wide.cql.schema import altering, creating, indexes, keyspaces, tables, usertypes
@@ -24,9 +24,8 @@ def define(txn: Transaction, statement: tree.Definition, keyspace: str) -> Schem
     subject = _keyspace_of(statement) or keyspace
     if subject in keyspaces.SYSTEM:
         invalid = subject == keyspaces.VIRTUAL or isinstance(statement, tree.CreateKeyspace)
-        raise (Invalid if invalid else AccessDenied)(
-            f"{subject} is a system keyspace, so neither it nor its tables can be changed"
-        )
+        said = f"{subject} is a system keyspace, so neither it nor its tables can be changed"
+        raise Invalid(said) if invalid else trail.refusal(txn, said, subject)
     kind = statement.kind if isinstance(statement, tree.Drop) else type(statement)
     return _DEFINERS[kind](txn, statement, subject)
 
@@ -52,7 +51,10 @@ def _drop_table(txn: Transaction, statement: tree.Drop, keyspace: str) -> Schema
 
 
 def _truncate(txn: Transaction, statement: tree.Truncate, keyspace: str) -> None:
-    layout.truncate(txn, tables.lookup(txn, keyspace, statement.table.name, DELETE))
+    table = tables.lookup(txn, keyspace, statement.table.name, DELETE)
+    if (veil := table.container.veil) is not None:
+        raise veil.refusal(txn, "TRUNCATE would destroy what is hidden from you")
+    layout.truncate(txn, table)
 
 
 _DEFINERS: dict[type | str, Definer] = {

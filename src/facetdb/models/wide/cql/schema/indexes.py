@@ -12,7 +12,7 @@ from facetdb.core.access import DEFINE
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.errors import BadConfiguration, Invalid, missing, unsupported
 from facetdb.models.wide.cql.results import SchemaChange
-from facetdb.models.wide.cql.schema import creating, options, shapes, tables
+from facetdb.models.wide.cql.schema import creating, keyspaces, options, shapes, tables
 from facetdb.models.wide.cql.schema.tables import Column, Table
 from facetdb.models.wide.cql.storage import indexing
 from facetdb.models.wide.cql.syntax import tree
@@ -28,7 +28,7 @@ _ANALYSIS = ("case_sensitive", "normalize", "ascii")
 def create(txn: Transaction, statement: tree.CreateIndex, keyspace: str) -> SchemaChange | None:
     table = tables.lookup(txn, keyspace, statement.table.name, DEFINE)
     using, settings = _method(statement)
-    taken = _owners(txn, keyspace)
+    taken = _owners(tables.within(txn, keyspace))
     if statement.name in taken:
         if statement.if_not_exists:
             return None
@@ -52,18 +52,20 @@ def create(txn: Transaction, statement: tree.CreateIndex, keyspace: str) -> Sche
 
 
 def drop(txn: Transaction, statement: tree.Drop, keyspace: str) -> SchemaChange | None:
+    """An index that the principal cannot list is taken for missing."""
     name = statement.place.name
-    table = _owners(txn, keyspace).get(name)
+    keyspaces.require_reach(txn, keyspace)
+    table = _owners(tables.readable(txn, keyspace)).get(name)
     if table is None:
         if statement.if_exists:
             return None
         raise missing("index", f"{quote(keyspace):.80}.{quote(name):.80}")
-    catalog.drop_index(txn, table.container, name)
+    catalog.drop_index(txn, tables.lookup(txn, keyspace, table.name, DEFINE).container, name)
     return SchemaChange("UPDATED", "TABLE", keyspace, table.name)
 
 
-def _owners(txn: Transaction, keyspace: str) -> dict[str, Table]:
-    return {each.entry.name: t for t in tables.within(txn, keyspace) for each in t.indexes}
+def _owners(found: list[Table]) -> dict[str, Table]:
+    return {each.entry.name: table for table in found for each in table.indexes}
 
 
 def _method(statement: tree.CreateIndex) -> tuple[str, dict[str, str]]:

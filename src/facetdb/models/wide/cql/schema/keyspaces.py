@@ -13,14 +13,14 @@ Any key may be missing. One that has "replication" counts as created. A field's 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from facetdb.core import catalog, values
-from facetdb.core.access import DEFINE
+from facetdb.core.access import DEFINE, SELECT
 from facetdb.core.catalog import Container
-from facetdb.core.security import gate
+from facetdb.core.security import gate, policy
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.errors import Exists, Invalid, missing
@@ -92,16 +92,39 @@ def lookup(txn: Transaction, name: str) -> Keyspace:
 
 
 def require(txn: Transaction, name: str) -> None:
-    if name not in SYSTEM:
+    """For USE. Any grant within a keyspace is enough, and every session begins in main."""
+    if name not in SYSTEM and name != catalog.MAIN:
+        require_reach(txn, name)
         lookup(txn, name)
 
 
-def resolver(txn: Transaction, keyspace: str) -> Callable[[tree.TypeName], Type]:
-    """It reads the catalog only when it is asked."""
+def require_reach(txn: Transaction, name: str) -> None:
+    if not policy.rights(txn).reaches(name):
+        gate.require(txn, SELECT, name)
+
+
+def around(name: str, found: Iterable[tables.Table]) -> Keyspace:
+    """For one who may use these tables but not read their keyspace: only the types they have."""
+    used = {}
+    waiting = [column.type for table in found for column in table.columns if column.type.members]
+    while waiting:
+        type = waiting.pop()
+        waiting += type.members
+        if type.name == "udt":
+            dumped = (member.dump() for member in type.members)
+            used[type.label] = list(zip(type.fields, dumped, strict=True))
+    return Keyspace(name, {"types": used})
+
+
+def resolver(txn: Transaction, table: tables.Table) -> Callable[[tree.TypeName], Type]:
+    """For a statement about `table`. It reads the catalog only when it is asked."""
+    name = table.keyspace
 
     def resolve(written: tree.TypeName) -> Type:
-        entry = catalog.find(txn, keyspace, "")
-        return (of(entry) if entry else Keyspace(keyspace, {})).resolve(written)
+        entry = catalog.find(txn, name, "")
+        if entry is not None and gate.allows(txn, SELECT, name, ""):
+            return of(entry).resolve(written)
+        return around(name, [table]).resolve(written)
 
     return resolve
 
@@ -144,13 +167,16 @@ def alter(txn: Transaction, statement: tree.AlterKeyspace, name: str) -> SchemaC
 
 
 def drop(txn: Transaction, statement: tree.Drop, name: str) -> SchemaChange | None:
-    """The containers of other models stay, and keep the namespace in being."""
+    """The containers of other models stay, and keep the namespace in being.
+
+    A table with anything hidden from the principal refuses the whole statement.
+    """
     entry = catalog.find(txn, name, "", DEFINE)
     if statement.if_exists and not find(txn, name):
         return None
     lookup(txn, name)
     for table in tables.within(txn, name):
-        catalog.drop(txn, table.container)
+        catalog.drop(txn, tables.lookup(txn, name, table.name, DEFINE).container)
     if entry is not None:
         catalog.drop(txn, entry)
     return SchemaChange("DROPPED", "KEYSPACE", name)

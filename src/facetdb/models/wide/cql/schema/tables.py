@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import heapq
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
@@ -24,6 +24,7 @@ from unicodedata import normalize
 from facetdb.core import catalog, values
 from facetdb.core.access import Privilege
 from facetdb.core.catalog import Container, Index
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import NotFound
 from facetdb.models.wide.cql import types
@@ -122,9 +123,15 @@ class Table:
             )
             for each in container.indexes
         )
+        self.hidden = self.named(container.veil.sight.hidden if container.veil else ())
+        """From those to whom the catalog gives this object."""
 
     def __str__(self) -> str:
         return f"{quote(self.keyspace)}.{quote(self.name)}"
+
+    def named(self, paths: Collection[tuple[str, ...]]) -> tuple[Column, ...]:
+        """The columns that these paths of labels cover."""
+        return tuple(column for column in self.columns if (column.name.casefold(),) in paths)
 
     def column(self, name: str) -> Column:
         found = self.by_name.get(name)
@@ -137,6 +144,11 @@ def within(txn: Transaction, keyspace: str | None) -> list[Table]:
     """The tables of a keyspace, or of all, whoever may read them."""
     found = (each for each in catalog.within(txn, keyspace) if each.model == MODEL)
     return [of(each) for each in found if keyspace in (None, each.namespace)]
+
+
+def readable(txn: Transaction, keyspace: str) -> list[Table]:
+    """The tables of a keyspace that the principal may read, without their hidden indexes."""
+    return list(map(of, gate.listed(txn, [table.container for table in within(txn, keyspace)])))
 
 
 def redefine(txn: Transaction, table: Table, **parts: Any) -> bool:

@@ -159,6 +159,10 @@ class Cells:
             row[STAMPS] = rows.encode((usual, self.deletion, marked, details))
         return tuple(row), bool(live)
 
+    def latest(self) -> int:
+        """The greatest timestamp that it has now."""
+        return max([*self._deletions(), *(cell[0] for cell in self._cells())], default=(NEVER,))[0]
+
     def _cells(self) -> Iterator[Cell]:
         yield from self.single.values()
         for parts in self.parts.values():
@@ -195,8 +199,7 @@ def load(table: Table, row: Row, now: int) -> Cells:
     if plain:
         cells.newest, cells.before = stamps, row
         return cells
-    every = [*cells._deletions(), *(cell[0] for cell in cells._cells())]
-    cells.newest = max(every, default=(NEVER,))[0]
+    cells.newest = cells.latest()
     if 0 < row[DUE] <= now:
         cells.settle(now)
         shown, live = cells.dump()

@@ -124,8 +124,9 @@ class Writer:
                 expiry.schedule(txn, each, due * 1000)
         encoded = b"" if row is None else rows.encode(row)
         was_live = old_key.startswith(own.rows)
-        if self.table.indexes and (live or was_live):
-            source = self.table.container.derived(StoredRows)
+        whole = self.table.container.whole
+        if whole.indexes and (live or was_live):
+            source = whole.derived(StoredRows)
             if live and was_live:
                 source.replace(txn, key, encoded, {"row": old}, {"row": row})
             elif live:

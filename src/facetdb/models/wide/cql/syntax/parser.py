@@ -33,10 +33,14 @@ _OTHER_OBJECTS = {
     **dict.fromkeys(("FUNCTION", "OR"), ("user-defined functions", "")),
     "AGGREGATE": ("user-defined aggregates", ""),
     "TRIGGER": ("triggers", "use the change feed"),
-    **dict.fromkeys(("ROLE", "USER", "IDENTITY"), ("roles and users in CQL", "")),
+    **dict.fromkeys(
+        ("ROLE", "USER", "IDENTITY"),
+        ("roles and users in CQL", "use CREATE USER, CREATE ROLE, ALTER and DROP in SQL"),
+    ),
 }
 _BEYOND = {
-    **dict.fromkeys(("GRANT", "REVOKE", "LIST"), ("permissions in CQL", "")),
+    **dict.fromkeys(("GRANT", "REVOKE"), ("permissions in CQL", "use GRANT and REVOKE in SQL")),
+    "LIST": ("permissions in CQL", "query admin.users and admin.grants with SQL"),
     "MASKED": ("masked columns", ""),
     "COMPACT": ("COMPACT STORAGE", "leave it out"),
     "ANN": ("vector search", ""),

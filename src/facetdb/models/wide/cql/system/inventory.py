@@ -13,6 +13,7 @@ from facetdb.models.wide.cql.schema.tables import Table
 from facetdb.models.wide.cql.system import virtual
 
 _LOCAL = {"replication": {"class": tuning.LOCATORS + "LocalStrategy"}}
+_NO_KEYSPACES = {*keyspaces.SYSTEM, *catalog.SHARED, *(c.namespace for c in catalog.ADMIN.values())}
 
 
 class Listed(NamedTuple):
@@ -24,10 +25,7 @@ def of_users(txn: Transaction) -> list[Listed]:
     """In order of name, ignoring case, and so are the tables of each."""
     found: dict[str, list[catalog.Container]] = {catalog.MAIN: []}
     for container in catalog.containers(txn):
-        if (
-            container.namespace not in keyspaces.SYSTEM
-            and container.namespace not in catalog.SHARED
-        ):
+        if container.namespace not in _NO_KEYSPACES:
             found.setdefault(container.namespace, []).append(container)
     return [_listed(name, found[name]) for name in sorted(found, key=str.casefold)]
 
@@ -42,17 +40,4 @@ def _listed(name: str, containers: list[catalog.Container]) -> Listed:
     found = [tables.of(each) for each in containers if each.model == tables.MODEL]
     if containers and not containers[0].name:
         return Listed(keyspaces.of(containers[0]), found)
-    return Listed(Keyspace(name, {"types": _types_within(found)}), found)
-
-
-def _types_within(found: list[Table]) -> dict[str, list[tuple[str, object]]]:
-    """For one who may read tables but not their keyspace: a driver needs the types they use."""
-    used = {}
-    waiting = [column.type for table in found for column in table.columns if column.type.members]
-    while waiting:
-        type = waiting.pop()
-        waiting += type.members
-        if type.name == "udt":
-            dumped = (member.dump() for member in type.members)
-            used[type.label] = list(zip(type.fields, dumped, strict=True))
-    return used
+    return Listed(keyspaces.around(name, found), found)
