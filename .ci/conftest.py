@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import realms
 
 import facetdb
 from tests import clusters, rings, servers
@@ -45,3 +46,17 @@ def cassandra_port():
         return
     with rings.Ring() as ring:
         yield ring.port
+
+
+@pytest.fixture(scope="session")
+def kdc(tmp_path_factory):
+    with realms.started(tmp_path_factory.mktemp("realm")) as running:
+        yield running
+
+
+@pytest.fixture
+def realm(kdc, monkeypatch):
+    """A `realms.Realm`, which this process and its children belong to during the test."""
+    for name, value in kdc.environment.items():
+        monkeypatch.setenv(name, value)
+    return kdc

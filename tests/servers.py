@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import redis
+import trustme
 
 
 class Running(NamedTuple):
@@ -57,11 +58,33 @@ def _started(command, **options):
 
 @contextmanager
 def facetdb_server(target, *options):
-    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "cql", "postgres")]
+    ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "cql", "postgres", "http")]
     command = [sys.executable, "-m", "facetdb", "serve", target, *ports, *options]
     with _started(command, stdout=subprocess.PIPE) as process:
         urls = filter(None, (re.search(r"(\w+)://.*:(\d+)", line) for line in process.stdout))
         yield Running(process, {url[1]: int(url[2]) for url in islice(urls, len(ports))})
+
+
+class Certified(NamedTuple):
+    """The paths of PEM files."""
+
+    ca: str
+    cert: str
+    key: str
+
+    @property
+    def options(self):
+        return {"tls_cert": self.cert, "tls_key": self.key}
+
+
+def certify(folder, *names):
+    """A server's certificate for these hosts, from an authority of its own."""
+    authority, files = trustme.CA(), [str(folder / f"{name}.pem") for name in Certified._fields]
+    issued = authority.issue_cert(*names)
+    parts = authority.cert_pem, issued.cert_chain_pems[0], issued.private_key_pem
+    for part, path in zip(parts, files, strict=True):
+        part.write_to_path(path)
+    return Certified(*files)
 
 
 def redis_server(folder, *options):

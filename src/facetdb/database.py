@@ -193,22 +193,33 @@ class Database(_Models):
         bolt_port: int | None = None,
         cql_port: int | None = None,
         postgres_port: int | None = None,
+        http_port: int | None = None,
+        tls_cert: PathLike | None = None,
+        tls_key: PathLike | None = None,
+        keytab: PathLike | None = None,
+        private_network: bool = False,
+        allowed_hosts: Sequence[str] = (),
         sql_memory: int | None = None,
     ) -> Server:
         """Serve other programs' clients from a thread, until the server or the database is closed.
 
         Every protocol gets a free port, unless any port is named: then only those named start.
+        `tls_cert` and `tls_key` are PEM files, with which every port needs TLS. A `host` beyond
+        loopback needs users, and either those or `private_network`. `keytab` accepts Kerberos
+        tickets. `allowed_hosts` are further names by which HTTP clients may know the server.
         `sql_memory` is the megabytes past which clients' SQL queries spill to disk, or stop.
         """
         from facetdb.server.server import Server
+        from facetdb.server.settings import Settings
 
+        settings = Settings.load(tls_cert, tls_key, keytab, allowed_hosts)
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}
-        ports |= {"cql": cql_port, "postgres": postgres_port}
+        ports |= {"cql": cql_port, "postgres": postgres_port, "http": http_port}
         if sql_memory is not None:
             from facetdb.sql.reading.planner import Planners
 
             self._store.owned(Planners).limit_memory(sql_memory)
-        self._servers.append(Server(self._runner, host, ports))
+        self._servers.append(Server(self._runner, host, ports, settings, private_network))
         return self._servers[-1]
 
     def import_files(

@@ -16,11 +16,13 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 from facetdb import database, errors
+from facetdb.core.access import OWNER
 from facetdb.core.columns import CLOCKS, INTEGER_BITS
+from facetdb.core.security.leases import Lease
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
 from facetdb.sql.result import Result, Row
-from facetdb.sql.session import COMMIT, ROLLBACK, Session
+from facetdb.sql.session import COMMIT, ROLLBACK, Session, introduce
 from facetdb.sql.syntax.common import Statement
 from facetdb.sql.syntax.controls import Begin, CopyFrom, End
 from facetdb.sql.watch import Watch
@@ -127,9 +129,10 @@ class Connection:
         self.autocommit = autocommit
         """Unless it is set, the first statement begins a transaction."""
         self._owned, self._runner = opened if owns else None, opened._runner
-        self._session: Session | None = Session(
-            self._runner.store, self._runner.principal, Client()
-        )
+        client = Client()
+        if self._runner.principal is not OWNER:
+            self._runner.read(lambda txn: introduce(txn, client))
+        self._session: Session | None = Session(self._runner.store, self._runner.principal, client)
 
     def cursor(self) -> Cursor:
         self._open()
@@ -211,6 +214,7 @@ class Cursor:
         self.connection = connection
         self.arraysize, self.rowcount = 1, -1
         self._result: Result | None = None
+        self._lease: Lease | None = None
         self._closed = False
 
     @property
@@ -231,7 +235,7 @@ class Cursor:
 
     def execute(self, operation: str, parameters: Parameters | None = None) -> Self:
         [self._result] = self._results(operation, [parameters])
-        self.rowcount = self._result.rowcount
+        self.rowcount, self._lease = self._result.rowcount, self.connection._open().lease
         return self
 
     def executemany(self, operation: str, parameter_sets: Iterable[Parameters]) -> Self:
@@ -276,6 +280,8 @@ class Cursor:
         self._check()
         if self._result is None or not self._result.columns:
             raise ProgrammingError("the last statement returned no rows").coded("24000")
+        if self._lease is not None:
+            self._lease.confirm()
         return self._result
 
     def _check(self) -> None:

@@ -10,38 +10,28 @@ temporary file.
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, cast
 
+from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
-from facetdb.server.contract import Peer, Session
-from facetdb.server.scheduler import Scheduler, log
+from facetdb.server.accepted import Accepted, Site
+from facetdb.server.contract import Service
+from facetdb.server.scheduler import log
 from facetdb.server.spool import Spool
 
 MAX_UNSENT_BYTES = MAX_UNANSWERED_BYTES = 4 << 20
 MAX_SPOOLED_BYTES = 1 << 30
-MAX_CONNECTIONS = 10_000
 
 _LINGER_SECONDS = 10.0
 """For how long a closing connection waits for its client to read the rest."""
 _MAX_TIMER_SECONDS = 86_400.0
 
 
-class Connection(asyncio.Protocol):
+class Connection(Accepted):
     """Apart from `wake` and `drop`, for the loop's thread only."""
 
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        scheduler: Scheduler,
-        new_session: Callable[[Peer], Session],
-        everyone: set["Connection"],
-    ) -> None:
-        self._loop = loop
-        self._lanes = scheduler.lanes
-        self._scratch_file = scheduler.scratch_file
-        self._new_session = new_session
-        self._everyone = everyone
+    def __init__(self, site: Site, service: Service) -> None:
+        super().__init__(site)
+        self._lanes, self._service = site.scheduler.lanes, service
         self._timer: asyncio.TimerHandle | None = None
         self._has_job = self._stalled = self._deaf = self._woken = False
         self._launches, self._launched = False, 0
@@ -50,20 +40,13 @@ class Connection(asyncio.Protocol):
         """No more requests will come. Those that have come are answered."""
         self._stopping = False
         """No more requests are begun."""
-        self._closing = self._lost = False
+        self._closing = self._lost = self._answered = False
         self._spool: Spool | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        super().connection_made(transport)
         self._transport.set_write_buffer_limits(MAX_UNSENT_BYTES, MAX_UNSENT_BYTES // 4)
-        self.address = spell_address(transport.get_extra_info("peername"))
-        self.local_address = spell_address(transport.get_extra_info("sockname"))
-        self.descriptor: int = transport.get_extra_info("socket").fileno()
-        self._session = self._new_session(self)
-        self._everyone.add(self)
-        if len(self._everyone) > MAX_CONNECTIONS:
-            log.warning("refused a connection: there are %d already", MAX_CONNECTIONS)
-            self._transport.abort()
+        self._session = self._service.session(self._site.store, self)
 
     def data_received(self, data: bytes) -> None:
         if self._spool is not None or self._closing:
@@ -115,22 +98,30 @@ class Connection(asyncio.Protocol):
         job.principal = self._session.principal
         self._lanes[job.writes].submit(job, self._landed)
 
+    def start_tls(self) -> None:
+        from facetdb.server.tls import Tunnel
+
+        assert self.settings.tls is not None
+        self._transport.write(b"".join(self._session.output))
+        self._session.output.clear()
+        self._transport = Tunnel(self._transport, self.settings.tls, self).transport
+
+    def loiterer(self) -> Principal | None:
+        is_monitor, self._answered = self._answered and self._service.has_monitors, False
+        principal = self._session.principal
+        return principal if principal.is_guest and not is_monitor else None
+
     def drop(self) -> None:
         self._stopping = True
-        self._soon(self._transport.abort)
+        super().drop()
 
     def stop(self) -> None:
-        """Close, after the reply to the job that is out."""
         self._stopping = True
         self._on_wake()
 
     @property
     def has_job(self) -> bool:
         return self._has_job or self._launched > 0
-
-    def _soon(self, callback: Callable[[], None]) -> None:
-        with suppress(RuntimeError):  # The server has stopped.
-            self._loop.call_soon_threadsafe(callback)
 
     def _on_wake(self) -> None:
         self._woken = False
@@ -176,6 +167,7 @@ class Connection(asyncio.Protocol):
         if output := session.output:
             transport.write(b"".join(output))
             output.clear()
+            self._answered = True
         if job is not None:
             self._has_job, job.principal = True, session.principal
             self._lanes[job.writes].submit(job, self._job_done)
@@ -200,7 +192,7 @@ class Connection(asyncio.Protocol):
                 self._spool = None
         full = self._spool is not None or session.backlog > MAX_UNANSWERED_BYTES
         if full and self._stalled:
-            self._spool = self._spool or Spool(self._scratch_file())
+            self._spool = self._spool or Spool(self._site.store.scratch_file())
         self._hear(self._stalled or not full)
 
     def _hear(self, wanted: bool) -> None:
@@ -243,9 +235,4 @@ class Connection(asyncio.Protocol):
         if self._spool is not None:
             self._spool.close()
         self._session.close()
-        self._everyone.discard(self)
-
-
-def spell_address(address: Any) -> str:
-    host, port = (address or ("", 0))[:2]  # A client may be gone before it is asked.
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._site.everyone.discard(self)

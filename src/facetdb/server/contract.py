@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
+from facetdb.server.settings import Settings
 
 
 class ProtocolError(Exception):
@@ -24,12 +25,18 @@ class Peer(Protocol):
 
     address: str
     local_address: str
+    known_as: str
+    """`local_address`, but with the host name that the client gave TLS. Tell clients this one."""
+    settings: Settings
 
     def wake(self) -> None:
         """Have the session's `advance` called soon."""
 
     def launch(self, job: Job) -> None:
         """Only within `advance`: run a job beside any others, and advance again once it is done."""
+
+    def start_tls(self) -> None:
+        """Only within `advance`: send the output so far as it is, and encrypt all that follows."""
 
     def drop(self) -> None:
         """Close at once, discarding what is unsent."""
@@ -73,9 +80,14 @@ class Session(Protocol):
 class Service(NamedTuple):
     title: str
     url: str
-    """With `{address}` in it."""
+    tls_url: str
+    """Each has `{address}` in it."""
     sessions: str
     """The class, as "module:Name" within this package. It is imported for its first client."""
+    asks_for_tls: bool = False
+    """Whether a client begins in plain text, so that its session must call `start_tls`."""
+    has_monitors: bool = False
+    """Whether drivers keep a connection that never logs in. It may stay while it gets answers."""
 
     def session(self, store: Store, peer: Peer) -> Session:
         made: Session = resolve_name(f"{__package__}.{self.sessions}")(store, peer)

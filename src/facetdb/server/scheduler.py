@@ -11,14 +11,17 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from facetdb.core import reclaim
+from facetdb.core.access import Principal
 from facetdb.core.jobs import Failure, Job, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded
+from facetdb.core.transaction import Transaction
 from facetdb.errors import Busy, UsageError
 from facetdb.server.logins import Doorway, Login
 
+T = TypeVar("T")
 Done = Callable[[bool], None]
 """Is told whether the job's session is still sound."""
 
@@ -42,8 +45,24 @@ class Scheduler:
         """Where to submit a job, by whether it writes."""
         self._loop = loop
         self._store = runner.store
-        self.scratch_file = runner.store.scratch_file
         self._upkeep = loop.create_task(self._keep_up())
+
+    async def run(
+        self,
+        principal: Principal,
+        operation: Callable[[Transaction], T],
+        *,
+        writes: bool = False,
+        long: bool = False,
+    ) -> T:
+        """Run an operation as a job, for a coroutine instead of a session."""
+        job, done = _Awaited(operation), asyncio.Event()
+        job.principal, job.keys, job.writes, job.long = principal, (), writes, long
+        self.lanes[writes].submit(job, lambda _: done.set())
+        await done.wait()
+        if type(job.outcome) is Failure:
+            raise job.outcome.error
+        return job.outcome  # type: ignore[no-any-return]
 
     def refuse_writes(self) -> None:
         """Have the writes that are still waiting or running on threads fail, and commit nothing."""
@@ -70,6 +89,19 @@ class Scheduler:
                 reclaim.keep_up(store, patient=False, rest_per_work=1)
             else:
                 await self._loop.run_in_executor(self._writes.threads, reclaim.keep_up, store)
+
+
+class _Awaited(Job):
+    __slots__ = ("outcome", "run")
+
+    def __init__(self, operation: Callable[[Transaction], Any]) -> None:
+        self.run = operation  # type: ignore[assignment, method-assign]
+
+    def finish(self, result: Any) -> None:
+        self.outcome = result
+
+    def fail(self, error: Exception) -> None:
+        self.outcome = Failure(error)
 
 
 class Lane:

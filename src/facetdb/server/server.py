@@ -2,21 +2,24 @@
 
 import asyncio
 import errno
-import ipaddress
 import os
 import socket
 import sys
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import logins
 from facetdb.errors import CannotListen, InvalidArgument, UsageError
-from facetdb.server.connection import Connection, spell_address
+from facetdb.server.accepted import Accepted, Handshake, Site, drop_loiterers, spell_address
+from facetdb.server.connection import Connection
 from facetdb.server.contract import Service
 from facetdb.server.scheduler import Scheduler
+from facetdb.server.settings import Address, Settings, address_to_listen_on
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -24,13 +27,31 @@ else:
     from uvloop import new_event_loop
 
 SERVICES: dict[str, Service] = {
-    "redis": Service("Redis", "redis://{address}", "redis.session:RedisSession"),
-    "mongo": Service("MongoDB", "mongodb://{address}", "mongo.session:MongoSession"),
-    "bolt": Service("Neo4j", "bolt://{address}", "bolt.session:BoltSession"),
-    "cql": Service("Cassandra", "cassandra://{address}", "cql.session:CqlSession"),
-    "postgres": Service(
-        "PostgreSQL", "postgresql://owner@{address}/facetdb", "postgres.session:PostgresSession"
+    "redis": Service(
+        "Redis", "redis://{address}", "rediss://{address}", "redis.session:RedisSession"
     ),
+    "mongo": Service(
+        "MongoDB",
+        "mongodb://{address}",
+        "mongodb://{address}/?tls=true",
+        "mongo.session:MongoSession",
+        has_monitors=True,
+    ),
+    "bolt": Service("Neo4j", "bolt://{address}", "bolt+s://{address}", "bolt.session:BoltSession"),
+    "cql": Service(
+        "Cassandra",
+        "cassandra://{address}",
+        "cassandra://{address}?ssl=true",
+        "cql.session:CqlSession",
+    ),
+    "postgres": Service(
+        "PostgreSQL",
+        "postgresql://{user}{address}/facetdb",
+        "postgresql://{user}{address}/facetdb?sslmode=verify-full",
+        "postgres.session:PostgresSession",
+        asks_for_tls=True,
+    ),
+    "http": Service("HTTP", "http://{address}", "https://{address}", ""),
 }
 
 _BACKLOG = 4096
@@ -42,22 +63,36 @@ _LAST_SECONDS, _LOOK_SECONDS = 0.5, 0.002
 class Server:
     """A running server; see `Database.serve`. Closing it leaves the database open."""
 
-    def __init__(self, runner: Autocommit, host: str, named: Mapping[str, int | None]) -> None:
+    def __init__(
+        self,
+        runner: Autocommit,
+        host: str,
+        named: Mapping[str, int | None],
+        settings: Settings,
+        private_network: bool,
+    ) -> None:
         ports = {name: port for name, port in named.items() if port is not None}
         ports = ports or dict.fromkeys(SERVICES, 0)
         if runner.store.closed:
             raise UsageError("the database is closed")
+        users = Autocommit(runner.store, runner.principal, nested=True).read(logins.are_needed)
+        tls = settings.tls is not None
+        address = address_to_listen_on(host, users=users, tls=tls, private_network=private_network)
+        self._settings = replace(settings, name=settings.name_for(address))
         with ExitStack() as opened:
             self._sockets = {
-                name: opened.enter_context(_listen(host, port, name))
+                name: opened.enter_context(_listen(address, port, name))
                 for name, port in ports.items()
             }
             opened.pop_all()
-        addresses = {name: each.getsockname() for name, each in self._sockets.items()}
-        self.ports: dict[str, int] = {name: address[1] for name, address in addresses.items()}
+        self.ports: dict[str, int] = {
+            name: each.getsockname()[1] for name, each in self._sockets.items()
+        }
         self.urls = {
-            name: SERVICES[name].url.format(address=spell_address(address))
-            for name, address in addresses.items()
+            name: (SERVICES[name].tls_url if tls else SERVICES[name].url).format(
+                address=spell_address((self._settings.name, port)), user="" if users else "owner@"
+            )
+            for name, port in self.ports.items()
         }
         """What to give each protocol's clients, by names such as "redis"."""
         self._runner = runner
@@ -65,7 +100,7 @@ class Server:
         self._loop = new_event_loop()
         self._stop = asyncio.Event()
         self._closing = threading.Lock()
-        self._connections: set[Connection] = set()
+        self._connections: set[Accepted] = set()
         _running.add(self)
         self._thread = threading.Thread(target=self._run, name="facetdb-server", daemon=True)
         self._thread.start()
@@ -88,12 +123,16 @@ class Server:
     @property
     def cql_address(self) -> tuple[str, int]:
         """The contact point and the port, since Cassandra's drivers take no URL."""
-        host, _, port = self._url("cql").partition("://")[2].rpartition(":")
-        return host.strip("[]"), int(port)
+        self._url("cql")
+        return self._settings.name, self.ports["cql"]
 
     @property
     def postgres_url(self) -> str:
         return self._url("postgres")
+
+    @property
+    def http_url(self) -> str:
+        return self._url("http")
 
     def close(self) -> None:
         """Stop listening, answer what is running, and disconnect everyone. May be repeated."""
@@ -126,17 +165,14 @@ class Server:
         loop, store = self._loop, self._runner.store
         scheduler = Scheduler(loop, self._runner)
         connections = self._connections
+        site = Site(loop, store, scheduler, self._settings, connections)
         listeners = [
-            await loop.create_server(
-                partial(
-                    Connection, loop, scheduler, partial(SERVICES[name].session, store), connections
-                ),
-                sock=each,
-                backlog=_BACKLOG,
-            )
+            await loop.create_server(partial(_greet, site, name), sock=each, backlog=_BACKLOG)
             for name, each in self._sockets.items()
         ]
+        watching = loop.create_task(drop_loiterers(site))
         await self._stop.wait()
+        watching.cancel()
         self._sockets = {}
         for listener in listeners:
             listener.close()
@@ -170,6 +206,20 @@ class Server:
                     os.dup2(nothing.fileno(), number, inheritable=False)
 
 
+def _greet(site: Site, name: str) -> Accepted:
+    if site.settings.tls is None or SERVICES[name].asks_for_tls:
+        return _connection(site, name)
+    return Handshake(site, partial(_connection, site, name))
+
+
+def _connection(site: Site, name: str) -> Accepted:
+    if name != "http":
+        return Connection(site, SERVICES[name])
+    from facetdb.server.http.connection import HttpConnection
+
+    return HttpConnection(site)
+
+
 _running: set[Server] = set()
 
 
@@ -182,16 +232,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
-def _listen(host: str, port: int, name: str) -> socket.socket:
-    try:
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
-    except ValueError:
-        address = None
-    if address is None or not address.is_loopback:
-        raise InvalidArgument(
-            f"cannot listen on {host!r}: the database has no users, so anyone who could connect "
-            "would own it. Give a loopback address, such as 127.0.0.1 or ::1."
-        )
+def _listen(address: Address, port: int, name: str) -> socket.socket:
     option = f"--{name}-port, or {name}_port in Python"
     if type(port) is not int or not 0 <= port <= 65_535:
         raise InvalidArgument(f"a port is a number from 0 to 65535, not {port!r} ({option})")

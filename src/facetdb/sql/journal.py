@@ -16,6 +16,7 @@ from typing import NamedTuple
 from facetdb.core.access import Principal
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate, leases, policy
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, Error
@@ -63,6 +64,9 @@ class OpenTransaction:
         """Whether every step succeeded, within an allowance."""
         self._rows, self._seconds, self._drawn = 0, 0.0, dict(client.drawn)
         self.has_written = False
+        self.lease: leases.Lease | None = None
+        self._rights: policy.Rights | None = None
+        """Those of its snapshot."""
 
     @property
     def must_commit(self) -> bool:
@@ -75,9 +79,11 @@ class OpenTransaction:
         return is_small and self._was_quick and self.has_written
 
     def context(self, params: Parameters = (), draws: Draws | None = None) -> Context:
+        """For the next step, unless the principal has lost a right since the first."""
         if self._txn is None:
-            self._txn = Transaction(self._store, self._principal, Mode.OPTIMISTIC)
-            self._store.idle.add(self._txn)
+            self._txn = self._begin()
+        elif self.lease is not None:
+            self.lease.confirm()
         self._txn.ensure_open()
         return Context(self._txn, self._client, self._unit, params, draws)
 
@@ -124,6 +130,8 @@ class OpenTransaction:
 
     def replay(self, txn: Transaction) -> None:
         """An operation. It raises `Differs`, or leaves what this transaction would have."""
+        if self.lease is not None and policy.rights(txn) is not self._rights:
+            self.lease.confirm()
         unit, client = Unit(self._unit.now), replace(self._client, drawn=dict(self._drawn))
         try:
             for step in self._steps:
@@ -139,6 +147,17 @@ class OpenTransaction:
         if self._txn is not None:
             self._txn.rollback()
             self._store.idle.remove(self._txn)
+
+    def _begin(self) -> Transaction:
+        txn = Transaction(self._store, self._principal, Mode.OPTIMISTIC)
+        try:
+            if (lease := leases.take(txn)) is not None:
+                self._rights, self.lease = gate.require_login(txn), lease
+        except BaseException:
+            txn.rollback()
+            raise
+        self._store.idle.add(txn)
+        return txn
 
     def _has_room(self) -> bool:
         """Whether to keep one more step. If not, none of them is of any use."""

@@ -10,6 +10,7 @@ from facetdb.core.columns import Column
 from facetdb.sql.result import Result, Row
 
 if TYPE_CHECKING:
+    from facetdb.core.security.leases import Lease
     from facetdb.sql.duck.answers import Answer
 
 BATCH_ROWS = 2048
@@ -36,10 +37,13 @@ class Reply(NamedTuple):
 
 
 class Portal:
-    """A reply's rows, for taking a few at a time."""
+    """A reply's rows, for taking a few at a time, while its client may still see them."""
 
-    def __init__(self, reply: Reply) -> None:
-        self.reply = reply
+    def __init__(self, reply: Reply, lease: Lease | None, *, at_once: bool = False) -> None:
+        """The `lease` is the statement's. It is new, if the first rows are taken `at_once`."""
+        self.reply, self.lease = reply, lease
+        self.must_confirm = lease is not None and not at_once
+        """Whether the next `take` reads the engine for that."""
         rows = reply.rows
         self.ready: deque[Row] = deque(rows if isinstance(rows, list) else ())
         self._batches: Iterator[list[Row]] | None = None
@@ -53,6 +57,9 @@ class Portal:
 
     def take(self, most: int) -> list[Row]:
         """Up to so many rows, and none only at the end. Unless some are `ready`, it may wait."""
+        if self.lease is not None and self.must_confirm:
+            self.lease.confirm()
+        self.must_confirm = self.lease is not None
         while not self.ready and self._batches is not None:
             batch = next(self._batches, None)
             self.ready += batch or ()

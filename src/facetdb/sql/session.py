@@ -1,6 +1,7 @@
 """A client's session, as PostgreSQL has them: BEGIN and COMMIT, settings, cursors, PREPARE.
 
-It does no I/O. The server drives it from a socket, and `facetdb.dbapi` from Python.
+It does no I/O. The server drives it from a socket, and `facetdb.dbapi` from Python. Every statement
+needs a log-in, but for the ROLLBACK of a transaction that is open.
 """
 
 from __future__ import annotations
@@ -9,9 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from facetdb.core.access import Principal
+from facetdb.core.access import OWNER, Principal
 from facetdb.core.columns import Column
+from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate, leases
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import AlreadyExists, NotFound, QueryError, Unsupported, UsageError
@@ -23,6 +26,7 @@ from facetdb.sql.dml.programs import Cells
 from facetdb.sql.draws import Draws
 from facetdb.sql.journal import Differs, OpenTransaction
 from facetdb.sql.reply import ALL, BATCH_ROWS, Batches, Portal, Reply
+from facetdb.sql.settings import Settings
 from facetdb.sql.syntax import controls
 from facetdb.sql.syntax.common import Parameters, Statement
 from facetdb.sql.syntax.controls import Control, End, Savepoint
@@ -44,6 +48,13 @@ class Prepared:
     constants: list[Any] | None = None
 
 
+def introduce(txn: Transaction, client: Client) -> None:
+    """Have a new client's settings say which user it is."""
+    is_superuser = "on" if gate.require_login(txn).total else "off"
+    said = {"session_authorization": txn.principal.user, "is_superuser": is_superuser}
+    client.settings = client.lasting = Settings({**client.lasting.values, **said})
+
+
 class Session:
     def __init__(self, store: Store, principal: Principal, client: Client) -> None:
         self._store, self._principal, self.client = store, principal, client
@@ -52,6 +63,8 @@ class Session:
         self.is_explicit = False
         """Whether the transaction began with BEGIN, or only holds statements that came together."""
         self.failed = False
+        self.lease: leases.Lease | None = None
+        """That of the last statement, for whoever holds on to its rows."""
         self.endings = 0
         """How many transactions have ended."""
         self.prepared: dict[str, Prepared] = {}
@@ -74,13 +87,18 @@ class Session:
             self._before, self._older = self.client.lasting, {"": set(self.cursors.values())}
 
     def needs_database(self, statement: Statement) -> bool:
-        """If not, `execute` neither waits nor uses its runner."""
+        """If not, `execute` reads no more than the version of the policy."""
         if isinstance(statement, End):
             open_one = self.transaction
             return bool(
                 statement.tag == "COMMIT" and not self.failed and open_one and open_one.must_commit
             )
         return type(statement) not in _IMMEDIATE
+
+    def only_lets_go(self, statement: Statement) -> bool:
+        """Whether it ends a transaction without a commit. `execute` then reads nothing at all."""
+        ends = isinstance(statement, End) and self.transaction is not None
+        return ends and (self.failed or statement.tag == "ROLLBACK")
 
     def execute(
         self,
@@ -97,14 +115,16 @@ class Session:
         self.admit(statement)
         draws = draws or Draws()
         if isinstance(statement, Control):
+            if not isinstance(statement, End):
+                self._confirm(runner)
             return _CONTROLS[type(statement)](self, runner, statement, params)
         if self.transaction is None or (isinstance(statement, Savepoint) and not self.is_explicit):
             try:
-                return executor.alone(runner, self.client, [statement], params, draws)
+                return executor.alone(runner, self.client, [statement], self._leased(params), draws)
             finally:
                 self.client.settings = self.client.lasting
         reply = self.transaction.run(statement, params, draws, allowance)
-        self.failed = False
+        self.failed, self.lease = False, self.transaction.lease
         if isinstance(statement, Savepoint) and statement.tag == "SAVEPOINT":
             self._older[statement.name] = set(self.cursors.values())
         elif isinstance(statement, Savepoint) and statement.tag == "ROLLBACK":
@@ -120,7 +140,8 @@ class Session:
         """
         open_one = self.transaction
         if open_one is None and statement.is_plain and not isinstance(statement, Savepoint):
-            return lambda txn: executor.in_one(txn, self.client, (statement,), params, draws)
+            given = self._leased(params)
+            return lambda txn: executor.in_one(txn, self.client, (statement,), given, draws)
         is_commit = isinstance(statement, End) and not statement.chain
         return open_one.replay if is_commit and open_one and open_one.is_short else None
 
@@ -142,12 +163,18 @@ class Session:
         """Read the catalog as the next statement will see it."""
         if self.transaction is not None:
             return look(self.transaction.context())
-        return runner.read(lambda txn: look(Context(txn, self.client, Unit())))
+
+        def operation(txn: Transaction) -> T:
+            gate.require_login(txn)
+            return look(Context(txn, self.client, Unit()))
+
+        return runner.read(operation)
 
     def describe(
         self, runner: Runner, statement: Statement, declared: Types
     ) -> tuple[Types, Sequence[Column] | None]:
         if isinstance(statement, controls.Fetch) and statement.tag == "FETCH":
+            self._confirm(runner)
             return declared, _columns(self._cursor(statement.name))
         if isinstance(statement, controls.Execute):
             inner = self._prepared(statement.name)
@@ -192,6 +219,25 @@ class Session:
         self.end(committed=False)
         self._close_cursors(sparing=set())
 
+    def _leased(self, params: Parameters) -> Parameters:
+        """Parameters are worked out first, and in the transaction in which their statement runs."""
+        if self._principal is OWNER:
+            return params
+
+        def given(context: Context) -> Parameters:
+            gate.require_login(context.txn)
+            self.lease = leases.take(context.txn)
+            return params(context) if callable(params) else params
+
+        return given
+
+    def _confirm(self, runner: Runner) -> None:
+        """For a statement that no transaction may see."""
+        if self.transaction is not None and self.transaction.lease is not None:
+            self.transaction.lease.confirm()
+        elif self._principal is not OWNER:  # The one read is what confirms the cached policy.
+            runner.glance(lambda txn: (gate.require_login(txn), txn.get(POLICY_VERSION)))
+
     def _close_cursors(self, sparing: set[Portal]) -> None:
         for name in [name for name, cursor in self.cursors.items() if cursor not in sparing]:
             self.cursors.pop(name).close()
@@ -212,6 +258,8 @@ class Session:
         if statement.chain and not self.is_explicit:
             raise UsageError(f"{statement.tag} AND CHAIN needs an open transaction").coded("25P01")
         try:
+            if not self.only_lets_go(statement):
+                self._confirm(runner)
             if commits and self.transaction is not None:
                 self.transaction.commit(runner)
         except BaseException:
@@ -281,13 +329,15 @@ class Session:
             raise AlreadyExists(f"the cursor {statement.name} already exists").coded("42P03")
         if len(self.cursors) >= MAX_CURSORS:
             raise QueryError(f"a session keeps {MAX_CURSORS} cursors open").coded("54000")
-        self.cursors[statement.name] = Portal(self.execute(runner, statement.query, params))
+        reply = self.execute(runner, statement.query, params)
+        self.cursors[statement.name] = Portal(reply, self.lease)
         if statement.held:
             self._held.add(statement.name)
         return Reply(statement.tag)
 
     def _fetch(self, runner: Runner, statement: controls.Fetch, params: Parameters) -> Reply:
         cursor = self._cursor(statement.name)
+        self.lease = cursor.lease
 
         def batches(left: int) -> Batches:
             while left and (rows := cursor.take(min(left, BATCH_ROWS))):

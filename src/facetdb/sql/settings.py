@@ -102,6 +102,7 @@ SETTINGS = {
         Setting("lock_timeout", "0", _duration),
         Setting("max_identifier_length", "255"),
         Setting("max_index_keys", "32"),
+        Setting("password_encryption", "scram-sha-256", _among("scram-sha-256")),
         Setting("search_path", MAIN, str),
         Setting("server_encoding", "UTF8", None, True),
         Setting("server_version", SERVER_VERSION, None, True),

@@ -42,12 +42,6 @@ def by_kerberos(txn: Transaction, proven: str, name: str | None = None) -> Princ
     return _concluded(txn, name or proven, account, agrees, f"Kerberos, as {proven}")
 
 
-def offers_kerberos(txn: Transaction, name: str) -> bool:
-    """For a protocol in which the server chooses the way, from the name."""
-    account = _account(txn, name)
-    return account is not None and account.kerberos is not None and account.verifier is None
-
-
 def fail(txn: Transaction, name: str, how: str) -> LoginFailed:
     """Record an attempt that failed before it got here."""
     txn.store.local(Trail).add(txn.principal._replace(user=name), "failed login", detail=how)
@@ -58,7 +52,7 @@ class Scram:
     """One SCRAM-SHA-256 exchange. Call it only if logins `are_needed`.
 
     `name` overrides that in the first message. `binding` is the server's certificate in PEM, if
-    the client chose SCRAM-SHA-256-PLUS.
+    SCRAM-SHA-256-PLUS was offered.
     """
 
     def __init__(self, name: str | None = None, binding: str | None = None) -> None:
@@ -71,11 +65,12 @@ class Scram:
             self._account, verifier = _claimed(txn, self.name)
             return verifier
 
-        mechanism = ScramMechanism(passwords.MECHANISM + "-PLUS" * bool(self._binding))
         binding = ("tls-server-end-point", self._binding) if self._binding else None
-        self._server = mechanism.make_server(find, binding)
+        self._server = ScramMechanism(passwords.MECHANISM).make_server(find, binding)
         try:
-            self._server.set_client_first(message)
+            # PostgreSQL's clients leave the name empty, which scramp refuses. They sign it so.
+            self._server.set_client_first(message.replace(",n=,", ",n=-,", bool(self.name)))
+            self._server.client_first_bare = message.split(",", 2)[2]
             return str(self._server.get_server_first())
         except ScramException:
             raise fail(txn, self.name, passwords.MECHANISM) from None

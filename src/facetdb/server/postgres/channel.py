@@ -45,7 +45,8 @@ class Channel:
 
         while sent < most and (rows.ready or not rows.is_whole):
             few = rows.is_whole and len(rows.ready) <= _FEW_ROWS
-            count, data = batch() if few else (yield from self.tasks.threaded(batch))
+            at_once = few and (self.tasks.is_local or not rows.must_confirm)
+            count, data = batch() if at_once else (yield from self.tasks.threaded(batch))
             sent += count
             self.unsent.append(data)
             if not few:

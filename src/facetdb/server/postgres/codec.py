@@ -20,7 +20,7 @@ STARTUP = ""
 SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = 80877103, 80877104, 80877102
 
 _MAX_STARTUP_BYTES = 10_000
-_KINDS = frozenset(b"QPBDECHSXdcfF")
+_KINDS = frozenset(b"QPBDECHSXdcfFp")
 _INT2, _INT4 = struct.Struct(">H"), struct.Struct(">i")
 
 
@@ -61,6 +61,10 @@ class Framer:
             if not self._started:
                 self._started = int.from_bytes(body[:4]) not in (SSL_REQUEST, GSS_REQUEST)
         del buffer[:at]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.messages or self._buffer)
 
     def take(self) -> Message:
         message = self.messages.popleft()

@@ -40,6 +40,8 @@ class Conversation:
         self._endings = 0
         self._skipping = False
         """Whether all up to the next Sync is passed over, after an error."""
+        self.expelled: Error | None = None
+        """Set once its client is found to be logged in no longer."""
 
     @property
     def patience(self) -> float:
@@ -53,9 +55,15 @@ class Conversation:
         try:
             if kind == "F":
                 raise Unsupported("calling a function by its number is not supported")
+            if kind == "p":
+                raise codec.malformed("the log-in is over; connect again to be someone else")
             if (task := _HANDLERS[kind](self, Fields(message.body), message)) is not None:
                 yield from task
         except Exception as error:
+            if isinstance(error, Error) and error.sqlstate == "28000":
+                self.expelled = error
+                self._flush()
+                return
             self.fail(error)
             self._skipping = kind not in "QSF"
             self._flush()
@@ -238,12 +246,14 @@ class Conversation:
                     self._channel, self._session, statement
                 )
             else:
-                count = yield from copying.send(self._channel, statement, bound.params, zone)
+                count = yield from copying.send(
+                    self._channel, self._session, statement, bound.params
+                )
             unsent.append(replies.complete("COPY", count))
             return
         if bound.rows is None:
             reply = yield from self.tasks.execute(statement, bound.guarded_params())
-            bound.rows = Portal(reply)
+            bound.rows = Portal(reply, self._session.lease, at_once=True)
             if reply.rows is None:
                 if extended and bound.describes:
                     unsent.append(replies.NO_DATA)

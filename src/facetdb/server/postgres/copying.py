@@ -24,9 +24,9 @@ from facetdb.sql.syntax.controls import CopyFrom, CopyTo
 _SPOOLED_IN_MEMORY = 1 << 20
 
 
-def send(channel: Channel, statement: CopyTo, params: Parameters, zone: tzinfo) -> Task[int]:
+def send(channel: Channel, session: Session, statement: CopyTo, params: Parameters) -> Task[int]:
     reply = yield from channel.tasks.execute(statement, params)
-    rows = Portal(reply)
+    rows, zone = Portal(reply, session.lease, at_once=True), session.client.settings.zone
     try:
         form = CopyFormat.of(statement.options, reply.columns)
         header = form.header()

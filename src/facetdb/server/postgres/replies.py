@@ -35,6 +35,10 @@ def complete(tag: str, count: int | None) -> bytes:
     return message(b"C", _text(f"{'INSERT 0' if tag == 'INSERT' else tag} {count}"))
 
 
+def challenge(code: int, data: bytes = b"") -> bytes:
+    return message(b"R", _INT4.pack(code) + data)
+
+
 def setting(name: str, value: str) -> bytes:
     return message(b"S", _text(name) + _text(value))
 

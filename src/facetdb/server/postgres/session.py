@@ -8,15 +8,19 @@ from facetdb.core.access import guest
 from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
-from facetdb.errors import Error, Unsupported, UsageError
+from facetdb.errors import AccessDenied, Error, StorageError, Unsupported, UsageError
 from facetdb.server.contract import Peer, ProtocolError
 from facetdb.server.postgres import codec, replies, startup
 from facetdb.server.postgres.codec import Fields, Framer
 from facetdb.server.postgres.conversation import Conversation
-from facetdb.server.postgres.tasks import WAIT, Task
+from facetdb.server.postgres.greeting import Greeting
+from facetdb.server.postgres.tasks import WAIT, Task, looked_up
 from facetdb.server.scheduler import log
+from facetdb.sql.session import introduce
 
 _MESSAGES_A_TURN = 32
+_MAX_UNPROVEN_BYTES = 96 << 10
+"""All that a client may send before it is let in. A Kerberos ticket may have 64 KB."""
 
 
 class PostgresSession:
@@ -31,6 +35,9 @@ class PostgresSession:
         self._talk: Conversation | None = None
         self._task: Task[None] | None = None
         self._broken: ProtocolError | None = None
+        self._asked: set[int] = set()
+        """The kinds of encryption that the client has asked for."""
+        self._unproven = 0
 
     @property
     def backlog(self) -> int:
@@ -38,8 +45,13 @@ class PostgresSession:
 
     def receive(self, data: bytes) -> None:
         try:
-            if self._broken is None:
-                self._framer.feed(data)
+            if self._broken is not None:
+                return
+            if self._talk is None:
+                self._unproven += len(data)
+                if self._unproven > _MAX_UNPROVEN_BYTES:
+                    raise ProtocolError("too much was sent before the log-in")
+            self._framer.feed(data)
         except ProtocolError as error:
             log.warning("closing the connection from %s: %s", self._peer.address, error)
             self._broken = error
@@ -58,6 +70,8 @@ class PostgresSession:
                 self._begin()
             elif (step := next(self._task, None)) is None:
                 self._task = None
+                if self._talk is not None and self._talk.expelled is not None:
+                    self._end(self._talk.expelled)
             elif step is WAIT:
                 return None
             elif isinstance(step, Job):
@@ -96,30 +110,54 @@ class PostgresSession:
         elif self._talk is not None:
             self._task = self._talk.answer(message)
         else:
-            try:
-                self._start(Fields(message.body))
-            except Error as error:
-                self._end(error)
+            self._task = self._start(Fields(message.body))
 
-    def _start(self, fields: Fields) -> None:
-        """The database has no users, so a client is its owner whatever name it gives."""
-        code, directory = fields.integer(), self._store.local(startup.Directory)
-        if code in (codec.SSL_REQUEST, codec.GSS_REQUEST):
+    def _start(self, fields: Fields) -> Task[None]:
+        try:
+            code = fields.integer()
+            if code in (codec.SSL_REQUEST, codec.GSS_REQUEST):
+                self._negotiate(code)
+            elif code == codec.CANCEL_REQUEST:  # Most drivers send it without TLS.
+                self.finished = True
+                self._store.local(startup.Directory).cancel(fields)
+            elif code >> 16 != 3:
+                raise Unsupported(f"version {code >> 16} of the protocol is not supported; use 3.0")
+            elif self._peer.settings.tls is not None and codec.SSL_REQUEST not in self._asked:
+                raise AccessDenied("this server needs TLS; set sslmode").coded("28000")
+            else:
+                yield from self._let_in(fields, minor=code & 0xFFFF)
+        except StorageError as error:  # It may name a file or a server.
+            log.error("could not let in %s: %s", self._peer.address, error)
+            self._end(StorageError("the database is unavailable"))
+        except Error as error:
+            self._end(error)
+
+    def _negotiate(self, code: int) -> None:
+        if code in self._asked:
+            raise codec.malformed("encryption was asked for twice")
+        self._asked.add(code)
+        if code != codec.SSL_REQUEST or self._peer.settings.tls is None:
             self.output.append(b"N")
-        elif code == codec.CANCEL_REQUEST:
-            self.finished = True
-            directory.cancel(fields)
-        elif code >> 16 != 3:
-            raise Unsupported(f"version {code >> 16} of the protocol is not supported; use 3.0")
+        elif not self._framer.is_empty:  # Anyone on the way could have added those bytes.
+            raise codec.malformed("unencrypted data came after the request for TLS")
         else:
-            client, extensions = startup.introduction(fields)
-            client.number = directory.enter(self)
-            if extensions or code & 0xFFFF:
-                self.output.append(replies.negotiation(extensions))
-            self.output += replies.AUTHENTICATED, replies.key(client.number, self.secret)
-            runner = Autocommit(self._store, self.principal, nested=True)
-            self._talk = Conversation(runner, client, self._framer, self.output)
-            self._talk.ready()
+            self.output.append(b"S")
+            self._peer.start_tls()
+
+    def _let_in(self, fields: Fields, minor: int) -> Task[None]:
+        client, extensions = startup.introduction(fields)
+        if extensions or minor:
+            self.output.append(replies.negotiation(extensions))
+        name = client.settings["session_authorization"]
+        greeting = Greeting(name, self._peer.settings, self._framer, self.output)
+        self.principal = (yield from greeting.log_in()) or self.principal
+        if not self.principal.is_guest:
+            yield from looked_up(lambda txn: introduce(txn, client))
+        client.number = self._store.local(startup.Directory).enter(self)
+        self.output += replies.AUTHENTICATED, replies.key(client.number, self.secret)
+        runner = Autocommit(self._store, self.principal, nested=True)
+        self._talk = Conversation(runner, client, self._framer, self.output)
+        self._talk.ready()
 
     def _end(self, error: Error) -> None:
         self.output.append(replies.failure(error, "FATAL"))

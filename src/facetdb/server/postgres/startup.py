@@ -52,7 +52,7 @@ def introduction(fields: Fields) -> tuple[Client, list[str]]:
     fields.finish()
     if given.pop("replication", "0").lower() not in ("0", "false", "off", "no"):
         raise Unsupported("replication is not supported")
-    user = given.pop("user", "owner")
+    user = given.pop("user", "") or "owner"
     client = Client(confined=True, served=True, database=given.pop("database", "") or user)
     client.settings = client.lasting = Settings({**DEFAULTS.values, "session_authorization": user})
     options = given.pop("options", "").strip()

@@ -2,7 +2,7 @@
 
 | Statement | Runs |
 |---|---|
-| BEGIN, SET and the like | at once |
+| BEGIN, SET and the like | at once, if the engine is local, since the log-in must be confirmed |
 | a plain one in an open transaction | at once too, within an allowance, if the engine is local |
 | a plain one on its own; COMMIT of a short transaction | in a group, sharing a snapshot or sync |
 | any other, and one that overspends | on a thread, where it can be cancelled |
@@ -32,7 +32,7 @@ PAUSE, WAIT = "pause", "wait"
 Task = Generator[Job | str, None, T]
 
 
-class _Call(Job):
+class Call(Job):
     __slots__ = ("_alone", "_error", "_result", "run")
 
     def __init__(
@@ -60,12 +60,19 @@ class _Call(Job):
         return self._result
 
 
+def looked_up(operation: Callable[[Transaction], T]) -> Task[T]:
+    """A short read, in a group."""
+    job = Call(lambda runner: runner.read(operation), operation)
+    yield job
+    return job.outcome()  # type: ignore[no-any-return]
+
+
 class Tasks:
     def __init__(self, session: Session, idle: Autocommit) -> None:
         """`idle` is a runner for the statements that will not use one."""
         self._session, self._idle = session, idle
         self.store = idle.store
-        self._local = idle.store.engine.local
+        self.is_local = idle.store.engine.local
         self.watch: Watch | None = None
         """That of the message being answered, from when it first needs a thread."""
         self._abandoned = self._writing = False
@@ -77,7 +84,7 @@ class Tasks:
             self.watch.stop()
 
     def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
-        job = _Call(partial(self._watched, work))
+        job = Call(partial(self._watched, work))
         yield job
         return job.outcome()  # type: ignore[no-any-return]
 
@@ -85,13 +92,17 @@ class Tasks:
         session, draws = self._session, Draws()
         self._writing = statement.writes or isinstance(statement, End | Execute)
         if not session.needs_database(statement):
-            return session.execute(self._idle, statement, params)
-        if session.transaction is not None and statement.is_plain and self._local:
+            if self.is_local or session.only_lets_go(statement):
+                return session.execute(self._idle, statement, params)
+            job = Call(partial(session.execute, statement=statement, params=params))
+            yield job
+            return job.outcome()  # type: ignore[no-any-return]
+        if session.transaction is not None and statement.is_plain and self.is_local:
             with suppress(TooLong):
                 return session.execute(self._idle, statement, params, draws, ALLOWANCE)
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
         if (together := session.operation(statement, params, draws)) is not None:
-            job = _Call(partial(self._watched, alone), together, self._writing)
+            job = Call(partial(self._watched, alone), together, self._writing)
             yield job
             if (reply := session.conclude(job.outcome)) is not None:
                 return reply

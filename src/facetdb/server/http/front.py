@@ -1,0 +1,66 @@
+"""What every request passes: where it is from, who sent it, and only then what it asks for."""
+
+from __future__ import annotations
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
+
+from facetdb import errors
+from facetdb.core.security import trail
+from facetdb.server.http import basic, origins
+from facetdb.server.http.routes import ROUTES
+from facetdb.server.http.visit import Caller, Visit
+
+_CHALLENGE = {"www-authenticate": 'Basic realm="FacetDB", charset="UTF-8"'}
+_STATUSES: dict[type, int] = {
+    **dict.fromkeys((errors.InvalidArgument, errors.QueryError, errors.Unsupported), 400),
+    errors.AccessDenied: 403,
+    errors.NotFound: 404,
+    **dict.fromkeys((errors.AlreadyExists, errors.Conflict, errors.ConstraintViolation), 409),
+    **dict.fromkeys((errors.Busy, errors.StorageError), 503),
+}
+
+
+async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    """The ASGI application."""
+    caller: Caller = scope["state"]["caller"]
+    try:
+        try:
+            response = await _answer(Visit(Request(scope, receive), caller, caller.guest))
+        except errors.Error as error:
+            response = _failure(error)
+        await response(scope, receive, send)
+    finally:
+        caller.is_served = False
+
+
+async def _answer(visit: Visit) -> Response:
+    request, caller = visit.request, visit.caller
+    if (said := origins.objection(request, caller.site.settings)) is not None:
+        raise await visit.read(lambda txn: trail.refusal(txn, f"permission denied: {said}"))
+    tried = [(entry, *entry.pattern.matches(request.scope)) for entry in ROUTES]
+    entry, found = next(
+        ((e, parts) for e, match, parts in tried if match is Match.FULL), (None, {})
+    )
+    if entry is None or not entry.public:
+        visit = visit._replace(principal=await basic.log_in(visit))
+    caller.is_served = caller.was_served = True
+    if entry is not None:
+        request.scope.update(found)
+        return await entry.answer(visit)
+    others = [each.pattern.methods or () for each, match, _ in tried if match is Match.PARTIAL]
+    if not others:
+        raise errors.NotFound("nothing is served at this path")
+    methods = ", ".join(sorted(set().union(*others)))
+    return JSONResponse({"error": f"this path takes {methods}"}, 405, {"allow": methods})
+
+
+def _failure(error: errors.Error) -> Response:
+    if error.sqlstate.startswith("28"):
+        return JSONResponse({"error": str(error)}, 401, _CHALLENGE)
+    status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
+    # It may name a file or a server, to someone who has not logged in.
+    said = "the database is unavailable" if isinstance(error, errors.StorageError) else str(error)
+    return JSONResponse({"error": said}, status)
