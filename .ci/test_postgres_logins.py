@@ -79,8 +79,11 @@ def test_a_ticket_logs_in_its_own_user_and_no_other(db, realm):
         "the name or the password is wrong"
     ]
     assert psql(port, "SELECT current_user", user="bo", password="secret") == "bo\n"
-    assert audit(db, "user", "detail", where="event = 'login'")[0] == ("ana", f"Kerberos, as {ANA}")
-    assert len(audit(db, "user", where="event = 'failed login'")) == 3
+    assert audit(db, '"user"', "detail", where="event = 'login'")[0] == (
+        "ana",
+        f"Kerberos, as {ANA}",
+    )
+    assert len(audit(db, '"user"', where="event = 'failed login'")) == 3
 
 
 def test_the_way_to_log_in_does_not_show_who_exists_and_a_bad_ticket_fails(db, realm):

@@ -49,7 +49,7 @@ class BoltSession:
     def __init__(self, store: Store, peer: Peer) -> None:
         self._peer, self._framer = peer, framing.Framer()
         self.principal = guest("bolt", peer.address)
-        self._talk = Conversation(framing.VERSIONS[0], peer.local_address, self.principal)
+        self._talk = Conversation(framing.VERSIONS[0], peer.known_as, self.principal)
         self._runner = Autocommit(store, self.principal, nested=True)
         """For checking rights on the loop, if the engine is local."""
         self._allowed: float = MAX_BEFORE_LOGIN
@@ -143,7 +143,7 @@ class BoltSession:
     def _greet(self, handshake: Any) -> None:
         version = framing.choose_version(handshake)
         self._greeted = True
-        self._talk = Conversation(version or (0, 0), self._peer.local_address, self.principal)
+        self._talk = Conversation(version or (0, 0), self._peer.known_as, self.principal)
         self.output, self._talk.finished = self._talk.output, version is None
         self.output.append(bytes((0, 0, *reversed(version or (0, 0)))))
 

@@ -48,7 +48,7 @@ class MongoSession:
         self.peer = {
             "id": next(_numbers),
             "address": peer.address,
-            "local_address": peer.local_address,
+            "local_address": peer.known_as,
         }
         self._wake = peer.wake
         self._framer = codec.Framer()
