@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from facetdb.core import layout, values
 from facetdb.core.access import DEFINE, SELECT, Privilege
-from facetdb.core.security import gate, tables, trail
+from facetdb.core.security import gate, policy, tables, trail
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack, pack_int, prefix_end, unpack_int
-from facetdb.errors import AccessDenied, AlreadyExists, InvalidArgument, NotFound
+from facetdb.errors import AlreadyExists, InvalidArgument, NotFound
 
 if TYPE_CHECKING:
     from facetdb.core.security.veils import Screen, Sight, Veil
@@ -122,6 +122,15 @@ def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Cont
     return gate.admit(txn, namespace, name, container, needs)
 
 
+def entry(txn: Transaction, namespace: str, name: str) -> Container | None:
+    """`find`, whoever may read it and with no veil: like `within`, for keeping it consistent."""
+    stored = txn.read_catalog(_key(namespace, name))
+    if stored is None:
+        return _BUILT_IN.get(_key(namespace, name))
+    container = _decode(stored)
+    return _noted(txn, container) if container.watch else container
+
+
 def lookup(
     txn: Transaction, namespace: str, name: str, model: str, *needs: Privilege
 ) -> Container | None:
@@ -170,8 +179,8 @@ def create_namespace(txn: Transaction, namespace: str) -> Container:
 def namespace_entry(txn: Transaction, namespace: str) -> Container:
     """A namespace's own entry, for changing. It is made if need be, even beside containers."""
     _check_namespace(namespace)
-    entry = find(txn, namespace, "", DEFINE)
-    return entry or save(txn, Container(_new_owner(txn), namespace, "", SCHEMA))
+    found = find(txn, namespace, "", DEFINE)
+    return found or save(txn, Container(_new_owner(txn), namespace, "", SCHEMA))
 
 
 def create(
@@ -263,9 +272,11 @@ def drop_index(txn: Transaction, container: Container, name: str) -> Container:
 
 
 def spelling(txn: Transaction, namespace: str) -> str:
-    """A namespace in the case that its containers already use, if it has any."""
+    """A namespace in the case that its containers already use, if the principal may know of any."""
     if namespace.casefold() == MAIN:
         return MAIN
+    if not policy.rights(txn).reaches(namespace):
+        return namespace
     prefix = layout.CATALOG + pack(namespace.casefold())
     for _, stored in txn.scan(prefix, prefix_end(prefix), limit=1):
         return _decode(stored).namespace
@@ -347,7 +358,7 @@ def _new_owner(txn: Transaction) -> int:
 
 def _open_admin(txn: Transaction, container: Container, needs: tuple[Privilege, ...]) -> None:
     if any(privilege is not SELECT for privilege in needs):
-        raise AccessDenied(f"{container} can only be read")
+        raise trail.refusal(txn, f"permission denied: {container} can only be read", str(container))
     if needs and container.name == "audit":
         trail.expect_current(txn)
 

@@ -210,13 +210,17 @@ def find_source(txn: Transaction, namespace: str, name: str) -> Source | None:
 
 def named_source(txn: Transaction, name: str) -> Source:
     """The source called "name" in the main namespace, or else "namespace.name"."""
-    namespace, _, rest = name.partition(".")
-    is_whole = not rest or gate.allows(txn, SELECT, catalog.MAIN, name)
-    source = find_source(txn, catalog.MAIN, name) if is_whole else None
-    source = source or (find_source(txn, namespace, rest) if rest else None)
+    source = find_source(txn, *place_of(txn, name))
     if source is None:
         raise missing_source(txn, catalog.MAIN, name)
     return source
+
+
+def place_of(txn: Transaction, name: str) -> tuple[str, str]:
+    """The namespace and the name that `named_source` takes this for. It refuses nothing."""
+    namespace, dot, rest = name.partition(".")
+    is_whole = gate.knows(txn, catalog.MAIN, name) and catalog.entry(txn, catalog.MAIN, name)
+    return (catalog.MAIN, name) if is_whole or not dot else (namespace, rest)
 
 
 def missing_source(txn: Transaction, namespace: str, name: str) -> NotFound:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
+from facetdb.core.access import OWNER, SELECT, UPDATE
+from facetdb.core.security import gate, policy
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import QueryError
 from facetdb.models.tables import sequences
@@ -55,7 +57,7 @@ class Client:
 class Context:
     """A `formulas.Surroundings`. Each attempt at a statement has a new one."""
 
-    __slots__ = ("_draws", "_taken", "client", "inferred", "params", "txn", "unit")
+    __slots__ = ("_draws", "_taken", "client", "inferred", "lent", "params", "txn", "unit")
 
     def __init__(
         self,
@@ -69,6 +71,21 @@ class Context:
         self._draws, self._taken = draws, 0
         self.inferred = False
         """Whether it has used types that come from a source's records."""
+        self.lent: Collection[str] = ()
+        """The sequences, as it spells them, of the column's default that is being computed."""
+
+    @property
+    def user(self) -> str:
+        """Until there are users, a client has whatever name it gave."""
+        if not self.txn.principal.is_guest:
+            return self.txn.principal.user
+        is_open = policy.of(self.txn).founding is None
+        return self.client.settings["session_authorization"] if is_open else OWNER.user
+
+    def setting(self, name: str) -> str:
+        if name.lower() == "is_superuser":
+            return "on" if policy.rights(self.txn).total else "off"
+        return self.user if name.lower() == "session_authorization" else self.client.settings[name]
 
     @property
     def zone(self) -> tzinfo:
@@ -102,11 +119,14 @@ class Context:
             ).coded("54000")
 
     def next_value(self, sequence: str) -> int:
-        container = names.sequence(self, sequence)
+        lent = names.default_sequence(self, sequence) if sequence in self.lent else None
+        container = lent or names.sequence(self, sequence, UPDATE)
         counter, txn = sequences.of(container), self.txn
         count = self._draw(counter.epoch, lambda: txn.store.ids.serial(txn, counter.epoch))
         value = counter.value(count, str(container))
         self.client.drawn[container.id] = self.client.drawn[None] = value
+        if lent and not gate.allows(txn, SELECT, lent.namespace, lent.name):
+            del self.client.drawn[None]  # It may have gone into a hidden column.
         return value
 
     def random_uuid(self) -> UUID:

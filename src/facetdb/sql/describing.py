@@ -32,7 +32,8 @@ def parameter_types(context: Context, statement: Statement, declared: Types) -> 
     """Those that were declared, and as many of the others as the statement tells."""
     if None not in declared:
         return declared
-    version, key = context.txn.catalog_version, (declared, context.client.settings.path)
+    version = context.txn.catalog_version
+    key = declared, context.client.settings.path, context.txn.principal.proof
     known_for, known = statement.described
     if version is not None and known_for is version and key in known:
         return tuple(known[key])

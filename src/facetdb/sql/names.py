@@ -1,11 +1,13 @@
 """What a name in a statement stands for, by the search path.
 
 PostgreSQL's `public` is `main` here, unless another model has made a namespace of that name.
+
+A place on the path where the user has been granted nothing is passed over, whatever is there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -14,12 +16,14 @@ from facetdb.core.access import SELECT, Privilege
 from facetdb.core.catalog import MAIN, Container
 from facetdb.core.columns import BIGINT, VARCHAR, quote
 from facetdb.core.records import Source
+from facetdb.core.security import gate
 from facetdb.errors import NotFound, QueryError, Unsupported
 from facetdb.models.tables import sequences
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Field
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor, Name
+from facetdb.models.tables.language.lexer import Token
 from facetdb.models.tables.table import Table
 from facetdb.sql import system
 from facetdb.sql.oids import OID
@@ -47,8 +51,11 @@ def namespaces(context: Context, written: str) -> tuple[str, ...]:
 def find(context: Context, name: Name, *needs: Privilege) -> Container | None:
     if SELECT in needs and system.has(name):  # Anyone may read these, and they come first.
         return None
-    for namespace in namespaces(context, name[0]):
-        if (container := catalog.find(context.txn, namespace, name[1], *needs)) is not None:
+    for namespace in _searched(context, name, needs):
+        if namespace != MAIN and namespace.casefold() in catalog.SHARED:
+            for privilege in needs:  # Its sources are no containers, and are granted together.
+                gate.require(context.txn, privilege, namespace)
+        elif (container := catalog.find(context.txn, namespace, name[1], *needs)) is not None:
             return container
     return None
 
@@ -64,7 +71,7 @@ def require(context: Context, name: Name, model: str, *needs: Privilege) -> Cont
 
 
 def source(context: Context, name: Name) -> Source | None:
-    for namespace in namespaces(context, name[0]):
+    for namespace in _searched(context, name, (SELECT,)):
         if (found := records.find_source(context.txn, namespace, name[1])) is not None:
             return found
     return None
@@ -86,27 +93,59 @@ def place(context: Context, name: Name) -> Name:
     return catalog.spelling(context.txn, choices[-1] if name[0] else choices[0]), name[1]
 
 
-def sequence(context: Context, text: str) -> Container:
-    """The one that `nextval` means. A column's default leaves out the namespace if it is main."""
-    if (container := _sequence(context, text)) is None:
+def sequence(context: Context, text: str, *needs: Privilege) -> Container:
+    """The one that `nextval` means."""
+    container = find(context, from_text(text), *needs)
+    if container is None or container.model != sequences.MODEL:
         raise NotFound(f"there is no sequence named {text}")
     return container
+
+
+def default_sequence(context: Context, text: str) -> Container | None:
+    """The one that a column's default means, for any user and path. It may leave out main."""
+    written, name = from_text(text)
+    for namespace in namespaces(context, written or MAIN):
+        if (container := catalog.entry(context.txn, namespace, name)) is not None:
+            return container if container.model == sequences.MODEL else None
+    return None
+
+
+def drawn_by(default: str) -> Iterator[tuple[Token, int]]:
+    """Each string that names a sequence to `nextval`, and where it ends with its cast."""
+    found = lexer.tokens(default)
+    for at, token in enumerate(found[2:], start=2):
+        if token.kind == lexer.STRING and found[at - 2].word == "NEXTVAL":
+            cast = [each.word for each in found[at + 1 : at + 3]] == ["::", "REGCLASS"]
+            if cast or found[at + 1].word in (")", "::"):
+                yield token, found[at + 2 * cast].end
 
 
 def drawing_from(context: Context, drawn: Container) -> Iterator[tuple[Table, Field, str]]:
     """The columns whose defaults name a sequence, each with the string that names it."""
     for container in catalog.within(context.txn):
         for field in tables.of(container).fields if container.model == tables.MODEL else ():
-            found = lexer.tokens(field.default or "")
-            for call, _, argument in zip(found, found[1:], found[2:], strict=False):
-                if call.word == "NEXTVAL" and _sequence(context, argument.value) is drawn:
-                    yield tables.of(container), field, argument.value
+            for token, _ in drawn_by(field.default or ""):
+                if default_sequence(context, token.value) is drawn:
+                    yield tables.of(container), field, token.value
 
 
-def _sequence(context: Context, text: str) -> Container | None:
-    name = from_text(text)
-    container = find(context, name) or find(context, (name[0] or MAIN, name[1]))
-    return container if container and container.model == sequences.MODEL else None
+def _searched(context: Context, name: Name, needs: Sequence[Privilege]) -> Sequence[str]:
+    """The namespaces to ask the catalog about, in turn. If it would refuse all, just one."""
+    listed = namespaces(context, name[0])
+    if len(listed) < 2:
+        return listed
+    txn, asked = context.txn, []
+    for namespace in listed:
+        place = _granted_as(namespace, name[1])
+        if gate.knows(txn, *place) and (
+            all(gate.allows(txn, each, *place) for each in needs) or catalog.entry(txn, *place)
+        ):
+            asked.append(namespace)
+    return asked or [listed[-1] if name[0] else listed[0]]
+
+
+def _granted_as(namespace: str, name: str) -> Name:
+    return namespace, "" if namespace.casefold() in catalog.SHARED else name
 
 
 @lru_cache(maxsize=1024)

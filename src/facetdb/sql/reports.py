@@ -24,18 +24,17 @@ EXPLAINED = ("table", "path", "detail")
 
 
 def show(context: Context, statement: Show) -> Reply:
-    name, settings = statement.name, context.client.settings
+    name = statement.name
     if name == "tables":
         found = [(s.container, s.name) for s in records.sources(context.txn)]
         found += [(c, c.name) for c in catalog.containers(context.txn) if c.model == views.MODEL]
         rows: list[Row] = [(container.namespace, own, container.model) for container, own in found]
         return _report("SHOW", ("namespace", "name", "model"), rows)
     if name == "all":
-        rows = [(each.name, settings[key]) for key, each in SETTINGS.items()]
+        rows = [(each.name, context.setting(key)) for key, each in SETTINGS.items()]
         return _report("SHOW", ("name", "setting"), rows)
-    return _report(
-        "SHOW", (SETTINGS[name].name if name in SETTINGS else name,), [(settings[name],)]
-    )
+    heading = SETTINGS[name].name if name in SETTINGS else name
+    return _report("SHOW", (heading,), [(context.setting(name),)])
 
 
 def describe(context: Context, statement: Describe) -> Reply:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from facetdb.core import catalog
+from facetdb.core.security import gate
 from facetdb.errors import NotFound, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.sql import names, point, reports
@@ -24,6 +25,8 @@ def run(context: Context, statement: Statement) -> Reply:
     if client.watch is not None and context.txn.allowance is None:
         with client.watch.over(context.txn):
             return run(context, statement)
+    if not statement.is_plain:  # A plain one opens a table, and meets the gate there.
+        gate.require_login(context.txn)
     if statement.writes and client.settings.read_only:
         raise UsageError(f"cannot run {statement.tag} in a read-only transaction").coded("25006")
     if callable(context.params):
@@ -64,6 +67,7 @@ def _set_constraints(context: Context, statement: SetConstraints) -> Reply:
         reference.name.casefold()
         for container in entries
         if container.model == tables.MODEL
+        and gate.knows(context.txn, container.namespace, container.name)
         for reference in tables.of(container).definition.references
         if reference.deferrable
     }

@@ -91,7 +91,7 @@ class Unit:
 def settle(txn: Transaction, doubts: Doubts, patient: Unit | None = None) -> None:
     """Raise if a row refers to nothing, other than by a key that `patient` still defers."""
     for (place, name), values in doubts.items():
-        container = catalog.find(txn, *place)
+        container = catalog.entry(txn, *place)
         if container is None or container.model != tables.MODEL:
             continue
         child = tables.of(container)

@@ -14,8 +14,9 @@ from facetdb.core.access import DEFINE, INSERT
 from facetdb.core.catalog import STAGING, Container
 from facetdb.core.columns import Column
 from facetdb.core.modes import Mode
-from facetdb.core.records import Record
+from facetdb.core.records import Record, place_of
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import (
     AlreadyExists,
@@ -54,22 +55,18 @@ class Target(NamedTuple):
 def find_target(txn: Transaction, into: str) -> Target:
     """What "name" or "namespace.name" means. As in SQL, case is ignored."""
     catalog.check_name(into)
-    namespace, dot, name = into.partition(".")
-    found = catalog.find(txn, catalog.MAIN, into, INSERT)
-    if found is None and dot:
-        catalog.check_name(namespace, "namespace")
-        catalog.check_name(name)
-        if namespace.casefold() in catalog.SHARED:
-            raise refusal(
-                f"the namespace {namespace} holds no collections or tables; for the graph, pass "
-                "--as nodes or --as edges with the label or type alone",
-                InvalidArgument,
-            )
-        found = catalog.find(txn, namespace, name, INSERT)
-    if found is None:
-        return Target(
-            *((catalog.spelling(txn, namespace), name) if dot else (catalog.MAIN, into)), None
+    namespace, name = place_of(txn, into)
+    catalog.check_name(namespace, "namespace")
+    catalog.check_name(name)
+    if namespace.casefold() in catalog.SHARED:
+        raise refusal(
+            f"the namespace {namespace} holds no collections or tables; for the graph, pass "
+            "--as nodes or --as edges with the label or type alone",
+            InvalidArgument,
         )
+    found = catalog.find(txn, namespace, name, INSERT)
+    if found is None:
+        return Target(catalog.spelling(txn, namespace), name, None)
     if found.model not in (DOCUMENTS, TABLE):
         raise refusal(
             f"{found} is neither a collection nor a table; choose another name", Unsupported
@@ -105,6 +102,7 @@ def create(
     name, old = staging.new_name(), target.existing
 
     def begin(txn: Transaction) -> None:
+        gate.require(txn, DEFINE, target.namespace, target.name)
         _define(txn, name, columns, key, old)
         if columns is None:
             documents.check_name(target.name)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC
 
+from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container
 from facetdb.core.columns import Column
 from facetdb.core.transaction import Transaction
 from facetdb.errors import ConstraintViolation, InvalidArgument
-from facetdb.models.tables import casts, references, terms, views
+from facetdb.models.tables import casts, dependents, references, terms, views
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Reference
 from facetdb.models.tables.language import lexer
@@ -70,6 +71,7 @@ def refuse_replacing(txn: Transaction, old: Container, columns: Sequence[Column]
     table = tables.of(old)
     for child, reference in references.incoming(txn, table):
         if child.place != table.place:
+            dependents.require(txn, child.place, table)
             raise refusal(
                 f"{table} cannot be replaced, because {child} has the foreign key {reference.name} "
                 "to it; drop that constraint first, or leave out --replace",
@@ -81,6 +83,7 @@ def refuse_replacing(txn: Transaction, old: Container, columns: Sequence[Column]
         found = lexer.tokens(views.of(view).select)
         for name in (token.value for token in found if token.kind in (lexer.WORD, lexer.NAME)):
             if name.casefold() in gone:
+                dependents.require(txn, (view.namespace, view.name), table, SELECT)
                 raise refusal(
                     f"the view {view} reads {name} of {table}, which the new table would lack; "
                     "add that column, or drop the view first",

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from facetdb.core import catalog
-from facetdb.core.records import Record, Source, named_source
+from facetdb.core.access import SELECT
+from facetdb.core.records import Record, Source, named_source, place_of
 from facetdb.core.runners import Autocommit
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, StorageError, Unsupported
 from facetdb.models.tables import views
@@ -97,8 +99,8 @@ def export_file(
 
 
 def _refuse_view(txn: Transaction, name: str) -> None:
-    namespace, _, rest = name.partition(".")
-    found = catalog.find(txn, catalog.MAIN, name) or (rest and catalog.find(txn, namespace, rest))
+    place = place_of(txn, name)
+    found = gate.allows(txn, SELECT, *place) and catalog.entry(txn, *place)
     if found and found.model == views.MODEL:
         raise Unsupported(
             f"{found} is a view, which has no records of its own; write its rows with "

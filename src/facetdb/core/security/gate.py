@@ -33,6 +33,12 @@ def allows(txn: Transaction, privilege: Privilege, namespace: str, name: str) ->
     return policy.rights(txn).allows(privilege, namespace, name)
 
 
+def knows(txn: Transaction, namespace: str, name: str) -> bool:
+    """Whether anything is granted on a name, so that its user may be told what has it."""
+    rights = policy.rights(txn)
+    return any(rights.allows(privilege, namespace, name) for privilege in policy.ALL)
+
+
 def require(txn: Transaction, privilege: Privilege, namespace: str = "", name: str = "") -> None:
     """For work that opens no container. An empty name stands for the whole namespace."""
     rights = policy.rights(txn)

@@ -16,10 +16,11 @@ from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
 from facetdb.core.columns import Column
 from facetdb.core.records import Record
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.errors import AlreadyExists, InvalidArgument, QueryError
-from facetdb.models.tables import lookups, references, sequences, terms, views
+from facetdb.models.tables import dependents, lookups, references, sequences, terms, views
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Definition, Field, Reference
 from facetdb.models.tables.table import MAX_COLUMNS, Table
@@ -80,6 +81,12 @@ def redefine(txn: Transaction, table: Table, definition: Definition, **entry: An
     return tables.of(catalog.save(txn, changed))
 
 
+def follow(txn: Transaction, table: Table, definition: Definition) -> Table:
+    """`redefine`, only to keep up with a change to something else. That needs no grant here."""
+    with txn.as_system():
+        return redefine(txn, table, definition)
+
+
 def rebuild(
     txn: Transaction,
     table: Table,
@@ -100,6 +107,8 @@ def rebuild(
 
 
 def truncate(txn: Transaction, table: Table) -> None:
+    if table.veil is not None and (table.hidden or table.veil.hides_records):
+        raise table.veil.refusal(txn, "TRUNCATE would destroy whatever is hidden from you in it")
     for prefix in (table.prefix, *map(indexes.prefix, table.indexes)):
         txn.delete_range(prefix, prefix_end(prefix))
 
@@ -203,7 +212,7 @@ def drop_reference(txn: Transaction, table: Table, reference: Reference) -> Tabl
     if all(each.parent != reference.parent for each in kept):
         parent = references.related(txn, reference.parent)
         referrers = tuple(name for name in parent.definition.referrers if name != table.place)
-        redefine(txn, parent, replace(parent.definition, referrers=referrers))
+        follow(txn, parent, replace(parent.definition, referrers=referrers))
     return settle(txn, current(txn, table))
 
 
@@ -211,6 +220,7 @@ def release(txn: Transaction, table: Table, what: str, cascade: bool) -> Table:
     """Deal with the foreign keys to a table that no longer has the unique ordering they need."""
     for child, reference in list(references.incoming(txn, table)):
         if lookups.covering(table, reference.parent_columns, unique=True) is None:
+            dependents.require(txn, child.place, table, *[DEFINE] * cascade)
             if not cascade:
                 raise depended_on(what, f"the foreign key {reference.name} of {child}")
             drop_reference(txn, child, reference)
@@ -220,24 +230,27 @@ def release(txn: Transaction, table: Table, what: str, cascade: bool) -> Table:
 def drop(txn: Transaction, doomed: Sequence[Container], *, cascade: bool = False) -> None:
     """Drop containers of any model together, with their sequences."""
     gone, waiting = {each.id: each for each in doomed}, list(doomed)
+    for container in doomed:
+        gate.require(txn, DEFINE, container.namespace, container.name)
     while waiting:
         container = waiting.pop()
         for view in views.reading(txn, container):
             if view.id not in gone:
+                dependents.require(txn, (view.namespace, view.name), container, *[DEFINE] * cascade)
                 if not cascade:
                     raise depended_on(str(container), f"the view {view}")
                 gone[view.id] = view
                 waiting.append(view)
     for table in [tables.of(each) for each in gone.values() if each.model == tables.MODEL]:
         for child, reference in list(references.incoming(txn, current(txn, table))):
+            dependents.require(txn, child.place, table, *[DEFINE] * cascade)
             if child.container.id not in gone and not cascade:
                 raise depended_on(str(table), f"the foreign key {reference.name} of {child}")
             drop_reference(txn, child, reference)
         for reference in current(txn, table).definition.references:
             drop_reference(txn, table, reference)
         for field in table.fields:
-            if owned := owned_sequence(txn, table, field):
-                gone[owned.id] = owned
+            drop_owned_sequence(txn, table, field)
     for listed in gone.values():
         if entry := catalog.find(txn, listed.namespace, listed.name, DEFINE):
             (sequences.drop if entry.model == sequences.MODEL else catalog.drop)(txn, entry)
@@ -249,19 +262,27 @@ def vacate(txn: Transaction, old: Container) -> None:
         table = tables.of(old)
         for child, _ in references.incoming(txn, table):
             if child.place != table.place:
+                dependents.require(txn, child.place, table)
                 said = f"{table} cannot be replaced, because {child} has a foreign key to it"
                 raise QueryError(said).coded("2BP01")
         for reference in table.definition.references:
             table = drop_reference(txn, table, reference)
-        for owned in filter(None, (owned_sequence(txn, table, field) for field in table.fields)):
-            sequences.drop(txn, owned)
+        for field in table.fields:
+            drop_owned_sequence(txn, table, field)
         old = table.container
     catalog.drop(txn, old)
 
 
 def owned_sequence(txn: Transaction, table: Table, field: Field) -> Container | None:
-    found = catalog.find(txn, table.container.namespace, field.sequence) if field.sequence else None
+    """It is a part of its table: whoever may define that may change it, in `as_system`."""
+    found = catalog.entry(txn, table.place[0], field.sequence) if field.sequence else None
     return found if found is not None and found.model == sequences.MODEL else None
+
+
+def drop_owned_sequence(txn: Transaction, table: Table, field: Field) -> None:
+    if owned := owned_sequence(txn, table, field):
+        with txn.as_system():
+            sequences.drop(txn, owned)
 
 
 def depended_on(what: str, dependent: str) -> Exception:

@@ -6,9 +6,10 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import ConstraintViolation, InvalidArgument
+from facetdb.errors import ConstraintViolation
 from facetdb.models.tables import references
 from facetdb.models.tables import table as tables
+from facetdb.models.tables.veil import TableVeil
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
@@ -32,4 +33,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 
 def veil(container: Container, sight: Sight) -> Veil:
-    raise InvalidArgument(f"{container} takes no labels")
+    return TableVeil(container, sight)

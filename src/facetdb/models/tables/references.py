@@ -2,6 +2,8 @@
 
 Invariant: a foreign key's columns begin an ordering of its own table, and those that it refers to
 are a unique ordering of the parent. So neither question needs a scan.
+
+A parent that labels hide from the user is missing. A child counts whether it is hidden or not.
 """
 
 from __future__ import annotations
@@ -9,10 +11,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 from facetdb.core import catalog
+from facetdb.core.access import Privilege
+from facetdb.core.catalog import Container
 from facetdb.core.records import Record
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import ConstraintViolation, Corrupt
-from facetdb.models.tables import lookups
+from facetdb.models.tables import dependents, lookups
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Reference
 from facetdb.models.tables.language.cursor import Name
@@ -21,11 +26,13 @@ from facetdb.models.tables.table import Table, spell_values
 
 
 def related(txn: Transaction, name: Name) -> Table:
-    """A table at either end of a foreign key, which is kept whatever the user may read."""
-    container = catalog.find(txn, *name)
-    if container is None or container.model != tables.MODEL:
-        raise Corrupt(f"a foreign key leads to {'.'.join(name)}, which is not a table")
-    return tables.of(container)
+    """The whole table at either end of a foreign key, which is kept whatever the user may read."""
+    return _table(catalog.entry(txn, *name), name)
+
+
+def seen(txn: Transaction, name: Name, *needs: Privilege) -> Table:
+    """`related`, as the labels show it to the user."""
+    return _table(catalog.find(txn, *name, *needs), name)
 
 
 def incoming(txn: Transaction, parent: Table) -> Iterator[tuple[Table, Reference]]:
@@ -48,9 +55,11 @@ def values_of(child: Table, reference: Reference, rows: Iterable[Record]) -> dic
 
 def unmatched(txn: Transaction, reference: Reference, wanted: Collection[Values]) -> list[Values]:
     """Those that no row of the parent has."""
-    parent = related(txn, reference.parent)
+    parent = seen(txn, reference.parent)
     ordering = lookups.covering(parent, reference.parent_columns, unique=True)
-    assert ordering is not None
+    if ordering is None:
+        assert parent.hidden
+        return list(wanted)
     places = [reference.parent_columns.index(name) for name in ordering.names]
     terms = {values: ordering.pack([values[at] for at in places]) for values in wanted}
     held = lookups.holders(txn, parent, ordering, terms.values())
@@ -61,11 +70,22 @@ def refuse_children(
     txn: Transaction, child: Table, reference: Reference, gone: Collection[Values]
 ) -> None:
     """Raise if any row refers to one of these values."""
-    for _, row in lookups.rows_with(txn, child, reference.columns, gone) if gone else ():
-        namespace, name = reference.parent
-        parent = name if namespace == catalog.MAIN else f"{namespace}.{name}"
-        values = tuple(row[name] for name in reference.columns)
-        raise _violation(child, reference, values, f"would refer to no row of {parent}")
+    if not gone:
+        return
+    parent, whole = related(txn, reference.parent), child.whole
+    named = parent if gate.knows(txn, *parent.place) else "its parent table"
+    known = seen(txn, child.place) if gate.knows(txn, *child.place) else None
+    concealed: dict[Values, None] = {}
+    with txn.as_system():
+        for _, row in lookups.rows_with(txn, whole, reference.columns, gone):
+            values = tuple(row[name] for name in reference.columns)
+            if known is not None and (known.veil is None or known.veil.admits(row)):
+                raise _violation(known, reference, values, f"would refer to no row of {named}")
+            concealed[values] = None
+        orphaned = concealed and unmatched(txn, reference, concealed)
+    # Hidden rows that refer to a hidden parent are in order, and must not be noticed.
+    if concealed and (orphaned or len(unmatched(txn, reference, concealed)) < len(concealed)):
+        raise dependents.collision(txn, named)
 
 
 def verify(txn: Transaction, child: Table, reference: Reference) -> None:
@@ -75,8 +95,15 @@ def verify(txn: Transaction, child: Table, reference: Reference) -> None:
         refuse_children(txn, child, reference, lacking[:1])
 
 
+def _table(container: Container | None, name: Name) -> Table:
+    if container is None or container.model != tables.MODEL:
+        raise Corrupt(f"a foreign key leads to {'.'.join(name)}, which is not a table")
+    return tables.of(container)
+
+
 def _violation(child: Table, reference: Reference, values: Values, why: str) -> Exception:
+    shown = child.hidden.isdisjoint(reference.columns)
+    having = f" with {spell_values(reference.columns, values)}" if shown else ""
     return ConstraintViolation(
-        f'violates foreign key constraint "{reference.name}": a row of {child} with '
-        f"{spell_values(reference.columns, values)} {why}"
+        f'violates foreign key constraint "{reference.name}": a row of {child}{having} {why}'
     ).coded("23503", **child.subject(constraint=reference.name))

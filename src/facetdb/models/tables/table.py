@@ -12,7 +12,7 @@ Types, NOT NULL and uniqueness are kept here. CHECK and foreign keys need SQL; s
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from facetdb.core import catalog, values
 from facetdb.core.access import Privilege
@@ -26,6 +26,9 @@ from facetdb.models.tables import lookups
 from facetdb.models.tables.cells import Misfit, fitter, shown
 from facetdb.models.tables.definition import Definition, Field
 from facetdb.models.tables.terms import Ordering
+
+if TYPE_CHECKING:
+    from facetdb.models.tables.veil import TableVeil
 
 MODEL = "table"
 MAX_COLUMNS = 1600
@@ -46,7 +49,13 @@ class Table(IndexedSource):
         self.place = container.namespace, container.name
         self.prefix = container.space(_ROWS)
         self.version = definition.stamp
-        self.fields = definition.fields
+        self.veil = cast("TableVeil | None", container.veil)
+        self.hidden = self.veil.columns if self.veil else frozenset[str]()
+        """The columns that read as NULL, whatever was declared."""
+        self.fields = tuple(
+            each._replace(nullable=True, missing=None) if each.name in self.hidden else each
+            for each in definition.fields
+        )
         self.columns = tuple(field.column for field in self.fields)
         self.names = [field.name for field in self.fields]
         self.by_name = dict(zip(self.names, self.columns, strict=True))
@@ -94,6 +103,12 @@ class Table(IndexedSource):
             cells += values.decode(values.encode(self._missing[len(cells) :]))  # Nothing shared.
         return dict(zip(self.names, cells, strict=True))
 
+    def encode(self, row: Record) -> bytes:
+        cells = list(row.values())
+        for at in self._dropped:
+            cells.insert(at, None)
+        return values.encode(cells)
+
     def rows(self, txn: Transaction, pairs: Sequence[Pair]) -> Iterator[Rows]:
         yield Rows([key for key, _ in pairs], [self.decode(*pair) for pair in pairs])
 
@@ -113,19 +128,19 @@ class Table(IndexedSource):
             keys = [self.key_of(self.key.values(row)) for row in rows]
         else:
             keys = [self.prefix + pack_int(number) for number in txn.store.ids.records(len(rows))]
-        self._store(txn, [(key, self._encode(r), r) for key, r in zip(keys, rows, strict=True)])
+        self._store(txn, [(key, self.encode(r), r) for key, r in zip(keys, rows, strict=True)])
 
     def update(self, txn: Transaction, changes: Sequence[Change]) -> None:
         """Replace rows with fitted ones, none of which takes a unique value from another."""
         for key, old, new in changes:
-            self.replace(txn, key, self._encode(new), old, new)
+            self.replace(txn, key, self.encode(new), old, new)
 
     def restore(self, txn: Transaction, changes: Sequence[Change]) -> None:
         """Store the new rows, once the old are deleted. Without a key, each keeps its place."""
         if self.identity:
             self.add_fitted(txn, [new for _, _, new in changes])
         else:
-            self._store(txn, [(key, self._encode(new), new) for key, _, new in changes])
+            self._store(txn, [(key, self.encode(new), new) for key, _, new in changes])
 
     def fit(self, record: Record) -> Record:
         """The row to store, with its columns in order."""
@@ -176,12 +191,6 @@ class Table(IndexedSource):
                     yield f"row {key.hex()} is not stored under its primary key"
         if self.indexes:
             yield from super().check(txn)
-
-    def _encode(self, row: Record) -> bytes:
-        cells = list(row.values())
-        for at in self._dropped:
-            cells.insert(at, None)
-        return values.encode(cells)
 
     def _store(self, txn: Transaction, rows: Sequence[NewRecord]) -> None:
         if len(rows) == 1:

@@ -67,6 +67,17 @@ def packer(name: str, kind: ColumnType) -> Packer:
     return _PACKERS[kind.name]
 
 
+def columns_of(index: Index) -> set[str]:
+    """Those that it needs, case-folded."""
+    from facetdb.models.tables.language import mentions
+
+    found = set(mentions.names(index.options.get(WHERE, "")))
+    for at, (text, _) in enumerate(index.fields):
+        computed = at in index.options.get(COMPUTED, ())
+        found.update(mentions.names(text) if computed else [text.casefold()])
+    return found
+
+
 class Ordering:
     """The primary key, or one index: the values that it orders rows by."""
 

@@ -12,16 +12,16 @@ from facetdb.core.catalog import Container
 from facetdb.core.columns import ColumnType
 from facetdb.core.records import Record
 from facetdb.errors import InvalidArgument, QueryError, Unsupported, UsageError
-from facetdb.models.tables import casts, lifecycle, sequences, views
+from facetdb.models.tables import casts, lifecycle, sequences, terms, views
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Definition, Field
 from facetdb.models.tables.language import mentions
 from facetdb.models.tables.table import Table
 from facetdb.sql import names
 from facetdb.sql.context import Context
-from facetdb.sql.ddl import constraints, indexes, renaming, viewing
+from facetdb.sql.ddl import constraints, renaming, viewing
 from facetdb.sql.dml import rules
-from facetdb.sql.dml.programs import Program
+from facetdb.sql.dml.programs import Default, Program
 from facetdb.sql.syntax.common import Expression
 from facetdb.sql.syntax.definitions import Action, Alter, Comment
 
@@ -72,7 +72,8 @@ def _configure(context: Context, container: Container, options: dict[str, object
         assert isinstance(step, int)
         last = old.next + (used - 1) * old.increment
         options = {**options, "next": last + step if used else old.next}
-    sequences.restart(context.txn, container, sequences.configured(options, old))
+    with context.txn.as_system():  # The user may define the sequence, or the table that owns it.
+        sequences.restart(context.txn, container, sequences.configured(options, old))
 
 
 def _add_column(context: Context, table: Table, action: Action) -> Table:
@@ -80,15 +81,15 @@ def _add_column(context: Context, table: Table, action: Action) -> Table:
     if action.lenient and table.column(field.name):
         return table
     lifecycle.check_fields([*table.fields, field])
-    if counter is not None:
+    if counter is None:
+        field = constraints.pinned(context, field)
+    else:
         field = constraints.with_counter(context, table.place, field, counter)
-    field = constraints.pinned(context, field)
     field = field._replace(missing=constraints.default_value(context, table, field))
     definition = replace(table.definition, fields=(*table.fields, field), stamp=os.urandom(8))
     occupied = any(context.txn.scan(*table.span, limit=1))
     if occupied and field.default and constraints.is_volatile(field.default):
-        program = Program((), "", Expression.of(field.default))
-        table = _refill(context, table, definition, field, program)
+        table = _refill(context, table, definition, field, Default(field.default))
     elif occupied and field.missing is None and not field.nullable:
         raise table.null_refusal(field.name)
     else:
@@ -112,11 +113,10 @@ def _drop_column(context: Context, table: Table, action: Action) -> Table:
     if field.name in table.identity:
         table = constraints.drop(context, table, table.key_name, cascade=action.cascade)
     for index in table.indexes:
-        if folded in indexes.columns_of(index):
+        if folded in terms.columns_of(index):
             table = tables.of(catalog.drop_index(txn, table.container, index.name))
     table = lifecycle.release(txn, table, what, action.cascade)
-    if owned := lifecycle.owned_sequence(txn, table, field):
-        sequences.drop(txn, owned)
+    lifecycle.drop_owned_sequence(txn, table, field)
     table = lifecycle.redefine(txn, table, _without(table.definition, field))
     if broken := viewing.disturbed(context, before):
         if not action.cascade:
@@ -230,7 +230,8 @@ def _add_identity(context: Context, table: Table, action: Action) -> Table:
 def _drop_identity(context: Context, table: Table, action: Action) -> Table:
     if action.lenient and not table.field(action.name).identity:
         return table
-    sequences.drop(context.txn, _identity_sequence(context, table, action.name))
+    _identity_sequence(context, table, action.name)
+    lifecycle.drop_owned_sequence(context.txn, table, table.field(action.name))
     field = table.field(action.name)._replace(identity="", default=None, sequence="")
     return _with(context, table, field)
 

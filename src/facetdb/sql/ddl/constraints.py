@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
 from facetdb.core import catalog
-from facetdb.core.access import DEFINE
+from facetdb.core.access import DEFINE, UPDATE
 from facetdb.core.columns import INTEGER_BITS
 from facetdb.errors import AlreadyExists, InvalidArgument, NotFound, QueryError, Unsupported
-from facetdb.models.tables import casts, lifecycle, references, sequences, spelling, terms
+from facetdb.models.tables import (
+    casts,
+    dependents,
+    lifecycle,
+    references,
+    sequences,
+    spelling,
+    terms,
+)
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Check, Field, Reference
 from facetdb.models.tables.language import lexer, mentions
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.table import Table
-from facetdb.sql import names
+from facetdb.sql import names, system
 from facetdb.sql.context import Context
 from facetdb.sql.dml import rules
-from facetdb.sql.dml.programs import Program
+from facetdb.sql.dml.programs import Default
 from facetdb.sql.syntax.common import Expression
 from facetdb.sql.syntax.declarations import Rule, Unique
 
 _VOLATILE = {"nextval", "random", "gen_random_uuid", "uuid", "uuidv4", "uuidv7", "clock_timestamp"}
+_OF_SEQUENCES = ("nextval", "currval", "lastval")
 
 
 def add(context: Context, table: Table, rule: Rule) -> Table:
@@ -70,14 +80,23 @@ def with_counter(context: Context, place: Name, field: Field, options: dict[str,
         raise InvalidArgument(f"{field.name} cannot count: it is a {field.type}, not an integer")
     name = relation_name(context, place, "", [field.name], "seq")
     counter = sequences.configured({**options, "type": field.type.name})
-    sequences.create(context.txn, place[0], name, counter)
-    parts = [name] if place[0] == catalog.MAIN else [place[0], name]
-    spelled = ".".join(map(mentions.spelled, parts))
-    return field._replace(default=f"nextval({lexer.literal(spelled)}::regclass)", sequence=name)
+    with context.txn.as_system():
+        made = sequences.create(context.txn, place[0], name, counter)
+    return field._replace(default=f"nextval({_sequence_literal(made)}::regclass)", sequence=name)
 
 
 def pinned(context: Context, field: Field) -> Field:
-    """A default that spells a moment means it in the zone of the session that declares it."""
+    """A default means its sequences and its moment as the session that declares it does.
+
+    That user must be allowed to draw from them, since all who write the table then will.
+    """
+    edits = []
+    for token, _ in names.drawn_by(field.default or ""):
+        meant = names.sequence(context, token.value, UPDATE)
+        if meant is not names.default_sequence(context, token.value):
+            edits.append((token.start, token.end, _sequence_literal(meant)))
+    if field.default and edits:
+        return field._replace(default=lexer.edited(field.default, edits))
     node = Expression.of(field.default).node if field.default else None
     is_text = node is not None and node.kind == "constant" and type(node.value) is str
     if node is None or not is_text or field.type.name != "TIMESTAMPTZ":
@@ -94,13 +113,11 @@ def default_value(context: Context, table: Table, field: Field) -> Any:
     """Refuse a default that would fail every INSERT. One that is not volatile has its value."""
     if field.default is None:
         return None
-    _refuse_queries(field.default, f"the default of {field.name}")
-    program = Program((), "", Expression.of(field.default))
+    _refuse_reading(field.default, f"the default of {field.name}", _OF_SEQUENCES)
+    program = Default(field.default)
     if is_volatile(field.default):
         if program.formula is None:
             program.evaluate(context, [])
-        elif (node := Expression.of(field.default).node) and node.kind == "nextval":
-            names.sequence(context, node.parts[0].value)
         return None
     [value] = program.run(context, [{}])
     try:
@@ -125,9 +142,11 @@ def verify_column(context: Context, table: Table, field: Field) -> None:
             verify(context, table, check)
     for reference in table.definition.references:
         if field.name in reference.columns:
+            dependents.require(context.txn, reference.parent, table, DEFINE)
             lifecycle.verify_reference(context.txn, table, reference)
     for child, reference in references.incoming(context.txn, table):
         if field.name in reference.parent_columns:
+            dependents.require(context.txn, child.place, table, DEFINE)
             lifecycle.verify_reference(context.txn, child, reference)
 
 
@@ -142,13 +161,36 @@ def unqualified(text: str, table: Table) -> str:
     return text if table.column(table.name) else lexer.edited(text, edits)
 
 
-def _refuse_queries(text: str, what: str) -> None:
-    if any(token.word == "SELECT" or token.kind == lexer.PARAMETER for token in lexer.tokens(text)):
+def _sequence_literal(sequence: catalog.Container) -> str:
+    parts = [sequence.namespace] * (sequence.namespace != catalog.MAIN) + [sequence.name]
+    return lexer.literal(".".join(map(mentions.spelled, parts)))
+
+
+def _refuse_reading(text: str, what: str, allowed: Collection[str] = ()) -> None:
+    """A stored expression is run with others' rights, so its author must reach nothing by it."""
+    tokens = lexer.tokens(text)
+    has_query = any(token.word == "SELECT" or token.kind == lexer.PARAMETER for token in tokens)
+    called = {"nextval"} if any(token.word == "NEXTVAL" for token in tokens) else set()
+    if not has_query and Expression.of(text).node is None:
+        from sqlglot import exp
+
+        from facetdb.sql import query as queries
+        from facetdb.sql.duck import hosting
+
+        query = queries.of(f"SELECT ({text}\n)")
+        has_query = bool(query.tree.expressions[0].find(exp.Query, exp.Table, exp.Describe))
+        called = {each for each in hosting.calls(query.text) if hosting.reads(frozenset([each]))}
+    if has_query:
         raise Unsupported(f"{what} cannot hold a parameter or a query")
+    for cast, token in itertools.pairwise(tokens) if not allowed else ():
+        if cast.word in ("::", "AS", ".") and token.value.upper() in system.CASTS:
+            called.add(token.value)
+    for name in sorted(called.difference(allowed)):
+        raise Unsupported(f"{what} cannot use {name}, which reads or changes the database")
 
 
 def _add_check(context: Context, table: Table, check: Check) -> Table:
-    _refuse_queries(check.condition, "a CHECK")
+    _refuse_reading(check.condition, "a CHECK")
     text = unqualified(check.condition, table)
     named = [field.name for field in filter(None, map(table.column, mentions.names(text)))]
     parts = [table.name, *named] if len(named) == 1 else [table.name]

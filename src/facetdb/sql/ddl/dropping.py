@@ -5,8 +5,10 @@ from __future__ import annotations
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, DELETE
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
+from facetdb.core.security.tables import NAMESPACE as ADMIN
 from facetdb.errors import NotFound, QueryError, Unsupported
-from facetdb.models.tables import lifecycle, references, sequences, terms, views
+from facetdb.models.tables import dependents, lifecycle, references, sequences, terms, views
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import names
@@ -27,7 +29,7 @@ def drop(context: Context, statement: Drop) -> None:
             doomed += _schema(context, statement, name[1])
         elif (container := names.find(context, name, DEFINE)) is not None:
             if container.model in _MODELS.values() or statement.kind in _MODELS:
-                names.require(context, name, _MODELS.get(statement.kind, tables.MODEL))
+                names.require(context, name, _MODELS.get(statement.kind, tables.MODEL), DEFINE)
             if statement.kind == "SEQUENCE":
                 _free_defaults(context, container, statement.cascade)
             doomed.append(container)
@@ -44,17 +46,20 @@ def truncate(context: Context, statement: Truncate) -> None:
         parent = tables.of(waiting.pop())
         for child, _ in references.incoming(txn, parent):
             if child.container.id not in emptied:
+                dependents.require(txn, child.place, parent)
                 if not statement.cascade:
                     said = f"{child} has a foreign key to {parent}; truncate both, or add CASCADE"
                     raise Unsupported(said)
                 waiting.append(names.require(context, child.place, tables.MODEL, DELETE))
-                emptied[child.container.id] = child
+                emptied[child.container.id] = tables.of(waiting[-1])
     for table in emptied.values():
         lifecycle.truncate(txn, table)
         for field in table.fields if statement.restart else ():
             if owned := lifecycle.owned_sequence(txn, table, field):
+                gate.require(txn, DEFINE, *table.place)
                 counter = sequences.of(owned)
-                sequences.restart(txn, owned, counter._replace(next=counter.start))
+                with txn.as_system():
+                    sequences.restart(txn, owned, counter._replace(next=counter.start))
 
 
 def _drop_index(context: Context, statement: Drop, name: Name) -> None:
@@ -73,9 +78,12 @@ def _drop_index(context: Context, statement: Drop, name: Name) -> None:
 
 def _schema(context: Context, statement: Drop, written: str) -> list[Container]:
     """Main is emptied, and stays."""
+    name = names.namespaces(context, written)[-1]
+    gate.require(context.txn, DEFINE, name)
     if written.casefold() in catalog.SHARED:
         raise Unsupported(f"{written} belongs to a model, and cannot be dropped")
-    name = names.namespaces(context, written)[-1]
+    if written.casefold() == ADMIN:
+        raise Unsupported(f"{written} holds the security policy, and cannot be dropped")
     found = catalog.within(context.txn, name)
     if not (found or statement.if_exists or name.casefold() == catalog.MAIN):
         raise NotFound(f"there is no schema named {written}").coded("3F000")
@@ -87,6 +95,7 @@ def _schema(context: Context, statement: Drop, written: str) -> list[Container]:
 
 def _free_defaults(context: Context, sequence: Container, cascade: bool) -> None:
     for table, field, _ in names.drawing_from(context, sequence):
+        dependents.require(context.txn, table.place, sequence, *[DEFINE] * cascade)
         if not cascade or field.identity:
             raise lifecycle.depended_on(str(sequence), f"{field.name} of {table}")
         table = lifecycle.current(context.txn, table)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE
 from facetdb.errors import Unsupported
-from facetdb.models.tables import lifecycle, terms
+from facetdb.models.tables import lifecycle, references, terms
 from facetdb.models.tables import table as tables
-from facetdb.models.tables.language import expressions, lexer, mentions
+from facetdb.models.tables.language import expressions, lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.table import Table
 from facetdb.sql import names
@@ -52,25 +52,24 @@ def create(context: Context, statement: CreateIndex) -> None:
 
 
 def find(context: Context, name: Name) -> tuple[Table, str] | None:
-    """The table that has an index or a primary key of this name, and the name as it is spelled."""
+    """The table that has an index or a primary key of this name, and the name as it is spelled.
+
+    It is for changing. Only what the user may read is searched.
+    """
+    readable = catalog.containers(context.txn)
     for namespace in names.namespaces(context, name[0]):
-        for container in catalog.within(context.txn, namespace):
-            if container.model == tables.MODEL:
+        for container in readable:
+            if container.model == tables.MODEL and _is_in(container, namespace):
                 table = tables.of(container)
                 own = [each.name for each in table.indexes if not each.options.get(terms.HIDDEN)]
                 for spelled in own + [table.key_name] * table.chosen_keys:
                     if spelled.casefold() == name[1].casefold():
-                        return tables.of(names.require(context, table.place, tables.MODEL)), spelled
+                        return references.seen(context.txn, table.place, DEFINE), spelled
     return None
 
 
-def columns_of(index: catalog.Index) -> set[str]:
-    """Those that it needs, case-folded."""
-    found = set(mentions.names(index.options.get(terms.WHERE, "")))
-    for at, (text, _) in enumerate(index.fields):
-        computed = at in index.options.get(terms.COMPUTED, ())
-        found.update(mentions.names(text) if computed else [text.casefold()])
-    return found
+def _is_in(container: catalog.Container, namespace: str) -> bool:
+    return container.namespace.casefold() == namespace.casefold()
 
 
 def _require_columns(table: Table, node: expressions.Node | None) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from facetdb.core import catalog
 from facetdb.core.catalog import Container, Index
+from facetdb.core.security import marks
 from facetdb.errors import AlreadyExists, NotFound
 from facetdb.models.tables import lifecycle, references, sequences, terms
 from facetdb.models.tables import table as tables
@@ -36,7 +37,7 @@ def container(context: Context, renamed: Container, name: str) -> None:
             )
             referrers = tuple(new if each == old else each for each in other.definition.referrers)
             changed = replace(other.definition, referrers=referrers, key_name=other.key_name)
-            lifecycle.redefine(txn, other, changed)
+            lifecycle.follow(txn, other, changed)
         renamed = references.related(txn, old).container
     catalog.rename(txn, renamed, *new)
 
@@ -80,6 +81,7 @@ def column(context: Context, table: Table, written: str, new: str) -> Table:
     for child in was.referrers:
         _with_references(context, references.related(txn, child), as_parent)
     viewing.follow_column(context, table.container, new, old)
+    marks.rename_field(txn, table.container, old, new)
     return lifecycle.current(txn, table)
 
 
@@ -118,7 +120,7 @@ def _with_references(
     context: Context, table: Table, change: Callable[[Reference], Reference]
 ) -> Table:
     changed = tuple(map(change, table.definition.references))
-    return lifecycle.redefine(context.txn, table, replace(table.definition, references=changed))
+    return lifecycle.follow(context.txn, table, replace(table.definition, references=changed))
 
 
 def _follow_sequence(context: Context, sequence: Container, name: str) -> None:
@@ -128,4 +130,4 @@ def _follow_sequence(context: Context, sequence: Container, name: str) -> None:
         owned = name if field.sequence == sequence.name else field.sequence
         table = lifecycle.current(context.txn, table)
         changed = table.definition.with_field(field.name, default=default, sequence=owned)
-        lifecycle.redefine(context.txn, table, changed)
+        lifecycle.follow(context.txn, table, changed)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from facetdb.core import catalog
+from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container
 from facetdb.core.columns import VARCHAR, Column, ColumnType, quote
-from facetdb.errors import Error, QueryError
-from facetdb.models.tables import lifecycle, views
+from facetdb.errors import AccessDenied, Error, QueryError
+from facetdb.models.tables import dependents, lifecycle, views
 from facetdb.models.tables.definition import Field
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
@@ -56,7 +57,8 @@ def follow_rename(context: Context, container: Container, name: str) -> None:
     old, new = (container.namespace, container.name), (container.namespace, name)
     for each in views.reading(context.txn, container):
         view = _rewritten(views.of(each), old, lambda _: names.spelled(new))
-        _save(context, each, view._replace(reads=tuple(new if r == old else r for r in view.reads)))
+        reads = tuple(new if read == old else read for read in view.reads)
+        _follow(context, each, view._replace(reads=reads))
 
 
 def follow_column(context: Context, container: Container, name: str, was: str | None) -> None:
@@ -76,12 +78,16 @@ def follow_column(context: Context, container: Container, name: str, was: str | 
             or tokens[0].word != "SELECT"
             or any(t.value.casefold() in folded for t in tokens)
         ):
-            _save(context, each, _rewritten(view, place, lambda at: f"(SELECT {listed} FROM {at})"))
+            kept = _rewritten(view, place, lambda at: f"(SELECT {listed} FROM {at})")
+            _follow(context, each, kept)
 
 
 def snapshot(context: Context, container: Container) -> dict[Container, list[Column] | None]:
     """The columns of each view that reads a container, or None if it cannot be read as it is."""
-    return {each: _columns(context, each) for each in views.reading(context.txn, container)}
+    found = views.reading(context.txn, container)
+    for each in found:
+        dependents.require(context.txn, (each.namespace, each.name), container, SELECT)
+    return {each: _columns(context, each) for each in found}
 
 
 def disturbed(context: Context, before: dict[Container, list[Column] | None]) -> list[Container]:
@@ -95,7 +101,7 @@ def _columns(context: Context, container: Container) -> list[Column] | None:
     try:
         found = evaluation.describe(context, views.of(container).select, {}).columns()
     except Error as error:
-        if not error.sqlstate.startswith("42"):
+        if isinstance(error, AccessDenied) or not error.sqlstate.startswith("42"):
             raise
         return None
     return [Column(each.name, ColumnType(each.type.name)) for each in found]
@@ -103,6 +109,12 @@ def _columns(context: Context, container: Container) -> list[Column] | None:
 
 def _save(context: Context, container: Container, view: views.View) -> Container:
     return catalog.save(context.txn, replace(container, definition=view._asdict()))
+
+
+def _follow(context: Context, container: Container, view: views.View) -> None:
+    """The view keeps its meaning, so no grant on it is needed."""
+    with context.txn.as_system():
+        _save(context, container, view)
 
 
 def _rewritten(view: views.View, place: Name, instead: Callable[[str], str]) -> views.View:

@@ -9,16 +9,16 @@ from facetdb.models.tables.definition import ALWAYS
 from facetdb.models.tables.table import Table
 from facetdb.sql.context import Context
 from facetdb.sql.dml import rules
-from facetdb.sql.dml.programs import Cells
+from facetdb.sql.dml.programs import Cells, Default
 from facetdb.sql.syntax.changes import Assignment
 from facetdb.sql.syntax.common import Expression
 
 _FIXED = ("constant", "parameter", "negative")
 
 
-def resolved(table: Table, assignments: Sequence[Assignment]) -> dict[str, Expression]:
-    """The expression for each column, DEFAULT spelled out."""
-    found = {}
+def resolved(table: Table, assignments: Sequence[Assignment]) -> dict[str, Expression | Default]:
+    """What gives each column its value."""
+    found: dict[str, Expression | Default] = {}
     for (name, *fields), value in assignments:
         field = table.field(name)
         if fields:
@@ -27,7 +27,7 @@ def resolved(table: Table, assignments: Sequence[Assignment]) -> dict[str, Expre
             raise QueryError(f"SET names {name} more than once")
         if value is not None:
             refuse_identity(table, field.name)
-        found[field.name] = value or Expression.of(field.default or "NULL")
+        found[field.name] = value or Default(field.default or "NULL")
     return found
 
 

@@ -15,7 +15,7 @@ from facetdb.models.tables.table import Table
 from facetdb.models.tables.terms import Ordering
 from facetdb.sql.context import Context
 from facetdb.sql.dml import assignments, rules
-from facetdb.sql.dml.programs import Program
+from facetdb.sql.dml.programs import Default, Program
 from facetdb.sql.dml.writer import Writer
 from facetdb.sql.syntax.changes import Insert, OnConflict
 
@@ -30,8 +30,10 @@ class Upsert:
         program = partial(
             Program, table.columns, statement.alias, proposal=True, prefix=statement.prefix
         )
-        assigned = assignments.resolved(table, conflict.assignments)
-        self._values = {name: program(expression) for name, expression in assigned.items()}
+        self._values = {
+            name: given if isinstance(given, Default) else program(given)
+            for name, given in assignments.resolved(table, conflict.assignments).items()
+        }
         self._where = conflict.where and program(conflict.where, condition=True)
         programs = [*self._values.values(), *filter(None, [self._where])]
         self._untried = [each for each in programs if each.formula is None]

@@ -37,7 +37,8 @@ class Plan:
 
 def insert(context: Context, table: Table, statement: Insert) -> Reply:
     plan = point.compiled(statement, table.container, lambda: Plan(table, statement))
-    writer, own, returned = Writer(context), rules.of(table), returning.Returned(statement)
+    writer, own = Writer(context), rules.for_new_rows(table)
+    returned = returning.Returned(statement)
     touched: set[Any] = set()
     batches = _queried(context, table, statement) if statement.query else _valued(context, plan)
     for records in batches:
@@ -54,7 +55,7 @@ def insert(context: Context, table: Table, statement: Insert) -> Reply:
 
 def load(context: Context, table: Table, batches: Iterable[list[Record]]) -> int:
     """Insert records, which may have any of the columns, and count them."""
-    writer, own, count = Writer(context), rules.of(table), 0
+    writer, own, count = Writer(context), rules.for_new_rows(table), 0
     for records in batches:
         context.spend(len(records))
         rows = own.completed(context, records)

@@ -9,9 +9,10 @@ from facetdb.core.columns import Column, quote
 from facetdb.core.records import Record
 from facetdb.errors import QueryError
 from facetdb.models.tables.cells import Misfit
+from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.formulas import Compiler, Run
 from facetdb.sql.context import Context
-from facetdb.sql.names import ROW_KEY, internal
+from facetdb.sql.names import ROW_KEY, drawn_by, internal
 from facetdb.sql.point import attempt
 from facetdb.sql.result import Row
 from facetdb.sql.syntax.common import Expression
@@ -89,6 +90,26 @@ class Program:
         if len(answer) != len(rows):
             raise QueryError("this expression must give one value for each row").coded("42803")
         return [row[0] for batch in answer.batches() for row in batch]
+
+
+class Default(Program):
+    """A column's default. Whoever may write its table may draw from the sequences that it names."""
+
+    def __init__(self, text: str) -> None:
+        drawn = list(drawn_by(text))
+        # A cast to regclass would ask the catalog, which lists only what the user may read.
+        bare = lexer.edited(text, [(each.end, end, "") for each, end in drawn])
+        super().__init__((), "", Expression.of(bare))
+        self._sequences = {each.value for each, _ in drawn}
+
+    def run(
+        self, context: Context, rows: Sequence[Record], proposed: Sequence[Record] = ()
+    ) -> list[Any]:
+        context.lent = self._sequences
+        try:
+            return Program.run(self, context, [_NO_ROW] * len(rows))
+        finally:
+            context.lent = ()
 
 
 class Cells:

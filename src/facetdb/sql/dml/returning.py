@@ -42,6 +42,8 @@ class Returned:
         statement = self._statement
         if statement.returning is None:
             return Reply(statement.tag, self._count)
+        if table.veil is not None:  # New rows have the values that were given or drawn for them.
+            self._records = list(map(table.veil.blanked, self._records))
         if quick is not None:
             return Reply(statement.tag, self._count, quick.columns, quick.rows(self._records))
         context.take_time()

@@ -11,10 +11,10 @@ from facetdb.errors import ConstraintViolation, Error, QueryError
 from facetdb.models.tables import casts
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Check, Field
-from facetdb.models.tables.language import mentions
+from facetdb.models.tables.language import lexer, mentions
 from facetdb.models.tables.table import Table, spell_values
 from facetdb.sql.context import Context
-from facetdb.sql.dml.programs import Program
+from facetdb.sql.dml.programs import Default, Program
 from facetdb.sql.syntax.common import Expression
 
 _NO_ROW: Record = {}
@@ -24,12 +24,10 @@ class Rules:
     def __init__(self, container: Container) -> None:
         self.table = table = tables.of(container)
         self._casts = {f.name: (casts.assigner(f.type), f.nullable) for f in table.fields}
-        self._defaults = {
-            field.name: Program((), "", Expression.of(field.default))
-            for field in table.fields
-            if field.default
-        }
-        self._checks = [(check, condition(table, check)) for check in table.definition.checks]
+        self._defaults = {f.name: Default(f.default) for f in table.fields if f.default}
+        checks = [(check, condition(table, check)) for check in table.definition.checks]
+        self._checks = [each for each in checks if not _reads_hidden(table, each[0])]
+        self._hidden_checks = [each for each in checks if each not in self._checks]
 
     def defaults(self, context: Context, name: str, count: int) -> list[Any]:
         program = self._defaults.get(name)
@@ -65,12 +63,23 @@ class Rules:
         return row
 
     def check(self, context: Context, rows: Sequence[Record]) -> None:
+        """Against the CHECKs that need no hidden column."""
         for check, program in self._checks:
+            enforce(context, self.table, check, program, rows)
+
+    def check_hidden(self, context: Context, rows: Sequence[Record]) -> None:
+        """Whole rows against the others, within `as_system`. Its errors may quote the rows."""
+        for check, program in self._hidden_checks:
             enforce(context, self.table, check, program, rows)
 
 
 def of(table: Table) -> Rules:
     return table.container.derived(Rules)
+
+
+def for_new_rows(table: Table) -> Rules:
+    """The user gives the hidden columns of those too."""
+    return table.container.whole.derived(Rules)
 
 
 def condition(table: Table, check: Check) -> Program:
@@ -88,6 +97,13 @@ def enforce(
             f'violates check constraint "{check.name}": a row of {table.label} with '
             f"{spell_values(shown, [row[name] for name in shown])} fails {check.condition}"
         ).coded("23514", **table.subject(constraint=check.name))
+
+
+def _reads_hidden(table: Table, check: Check) -> bool:
+    """The table's own name stands for the whole row, and COLUMNS may choose any."""
+    risky = {name.casefold() for name in (*table.hidden, table.name, "COLUMNS", "#")}
+    named = (t.value.casefold() for t in lexer.tokens(check.condition) if t.kind != lexer.STRING)
+    return bool(table.hidden) and not risky.isdisjoint(named)
 
 
 def misfit(table: Table, field: Field, error: Error) -> Error:

@@ -9,7 +9,7 @@ from facetdb.models.tables.table import Table
 from facetdb.sql import point
 from facetdb.sql.context import Context
 from facetdb.sql.dml import assignments, returning, rules, selection
-from facetdb.sql.dml.programs import Program
+from facetdb.sql.dml.programs import Default, Program
 from facetdb.sql.dml.writer import Writer
 from facetdb.sql.reply import Reply
 from facetdb.sql.result import Row
@@ -28,6 +28,9 @@ class Plan:
         self.selected: dict[str, str] = {}
         listed = statement.assignments if isinstance(statement, Update) else ()
         for name, value in assignments.resolved(table, listed).items():
+            if isinstance(value, Default):
+                self.programs[name] = value
+                continue
             program = Program(table.columns, statement.alias, value)
             qualified = value.node and all(
                 n.kind != "column" or n.value[0] for n in value.node.walk()

@@ -2,27 +2,30 @@
 
 Uniqueness and foreign keys are judged as the statement ends, so rows may take each other's keys and
 refer to each other. A writer that raises has written a part, so its operation must fail.
+
+It is given tables and rows as the user sees them, and writes and judges the whole rows.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from facetdb.core.access import DELETE, SELECT, UPDATE, Privilege
 from facetdb.core.records import Record
-from facetdb.models.tables import lookups, references
+from facetdb.core.security import gate
+from facetdb.models.tables import dependents, lookups, references
 from facetdb.models.tables.definition import (
     CASCADE,
     NO_ACTION,
     RESTRICT,
     SET_DEFAULT,
-    SET_NULL,
     Reference,
 )
 from facetdb.models.tables.lookups import Values
 from facetdb.models.tables.table import Change, Table
 from facetdb.sql import unit
 from facetdb.sql.context import Context
-from facetdb.sql.dml import rules
+from facetdb.sql.dml import beneath, rules
 from facetdb.sql.dml.assignments import refuse_identity
 
 _BATCH = 2000
@@ -41,22 +44,25 @@ class Writer:
 
     def insert(self, table: Table, rows: Sequence[Record]) -> None:
         """The rows have passed the table's `Rules`."""
-        table.add_fitted(self._txn, rows)
+        if (veil := table.veil) is None:
+            table.add_fitted(self._txn, rows)
+        else:
+            veil.check_rows(self._txn, rows)
+            with beneath.storing(self._txn, table, veil, rows) as whole:
+                whole.add_fitted(self._txn, rows)
         for reference in table.definition.references:
             self._refer(table, reference, rows)
 
     def update(self, table: Table, changes: Sequence[Change]) -> None:
         """The new rows have been `assigned`."""
-        txn, unique = self._txn, table.unique_names
         rules.of(table).check(self._context, [new for _, _, new in changes])
-        staying: list[Change] = []
-        moving: list[Change] = []
-        for change in changes:
-            (moving if _differ(change, unique) else staying).append(change)
-        table.update(txn, staying)
+        if (veil := table.veil) is None:
+            moving = self._replace(table, changes)
+        else:
+            changes = beneath.whole_changes(self._context, table, veil, changes)
+            with beneath.storing(self._txn, table, veil, [new for _, _, new in changes]) as whole:
+                moving = self._replace(whole, changes)
         if moving:
-            for key, old, _ in moving:
-                table.delete(txn, key, old)
             self._displaced.append((table, moving))
             self._leave(table, [(old, new) for _, old, new in moving])
         for reference in table.definition.references:
@@ -71,7 +77,12 @@ class Writer:
     def flush(self) -> None:
         while self._displaced:
             table, changes = self._displaced.pop(0)
-            table.restore(self._txn, changes)
+            if (veil := table.veil) is None:
+                table.restore(self._txn, changes)
+            else:
+                rows = [new for _, _, new in changes]
+                with beneath.storing(self._txn, table, veil, rows) as whole:
+                    whole.restore(self._txn, changes)
 
     def finish(self) -> None:
         self.flush()
@@ -86,6 +97,18 @@ class Writer:
                 child = references.related(self._txn, place)
                 if any(r.name == name and later.defers(r) for r in child.definition.references):
                     later.doubts.setdefault((place, name), {}).update(values)
+
+    def _replace(self, table: Table, changes: Sequence[Change]) -> list[Change]:
+        """Gives those that it has only deleted."""
+        txn, unique = self._txn, table.unique_names
+        staying: list[Change] = []
+        moving: list[Change] = []
+        for change in changes:
+            (moving if _differ(change, unique) else staying).append(change)
+        table.update(txn, staying)
+        for key, old, _ in moving:
+            table.delete(txn, key, old)
+        return moving
 
     def _refer(self, child: Table, reference: Reference, rows: Sequence[Record]) -> None:
         if wanted := references.values_of(child, reference, rows):
@@ -112,10 +135,12 @@ class Writer:
             references.refuse_children(self._txn, child, reference, moves)
         if action in (NO_ACTION, RESTRICT):
             return
-        if action == SET_NULL or (action == CASCADE and any(moves.values())):
+        needs = {DELETE if action == CASCADE and new is None else UPDATE for new in moves.values()}
+        child, found = self._reached(child, reference, moves, sorted(needs, key=str))
+        if action != SET_DEFAULT and UPDATE in needs and gate.knows(self._txn, *child.place):
             for name in names:
                 refuse_identity(child, name, f", and {reference.name} would set it")
-        found, own = list(lookups.rows_with(self._txn, child, names, moves)), rules.of(child)
+        own = rules.of(child)
         for start in range(0, len(found), _BATCH):
             pairs = found[start : start + _BATCH]
             context.spend(len(pairs))
@@ -132,6 +157,26 @@ class Writer:
                 if new is not None
             ]
             self.update(child, changes)
+
+    def _reached(
+        self, child: Table, reference: Reference, moves: _Moves, needs: Sequence[Privilege]
+    ) -> tuple[Table, list[tuple[bytes, Record]]]:
+        """The rows that an action must change, which the user could have changed directly."""
+        txn = self._txn
+        with txn.as_system():
+            found = list(lookups.rows_with(txn, child, reference.columns, moves))
+        if not found:
+            return child, found
+        parent = references.related(txn, reference.parent)
+        dependents.require(txn, child.place, parent)
+        child = references.seen(txn, child.place, SELECT, *needs)
+        if (veil := child.veil) is None:
+            return child, found
+        if child.hidden.intersection(reference.columns) or not all(
+            veil.admits(row) for _, row in found
+        ):
+            raise dependents.collision(txn, parent)
+        return child, [(key, veil.blanked(row)) for key, row in found]
 
 
 def _differ(change: Change, names: Sequence[str]) -> bool:

@@ -53,6 +53,7 @@ def load_functions() -> None:
         formatting,
         json_functions,
         json_macros,
+        privileges,
         session_functions,
         value_functions,
     )

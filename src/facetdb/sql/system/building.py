@@ -43,7 +43,7 @@ def view(
         return _without_rows(system.place)
     listing = Listing(context)
     built = listing.inventory.built
-    key: list[object] = [system.place, listing.user, listing.database, listing.path]
+    key: list[object] = [system.place, listing.owner, listing.database, listing.path]
     if system.subject:
         tests = [list(_tests(listing, each.node, system.subject)) for each in mentions]
         listing.wanted = lambda each: any(all(test(each) for test in its) for its in tests)

@@ -8,25 +8,19 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from facetdb.core.access import DEFINE, Privilege
-from facetdb.core.catalog import MAIN
-from facetdb.core.security import gate
-from facetdb.errors import Error, InvalidArgument, NotFound, QueryError
+from facetdb.errors import Error, NotFound, QueryError
 from facetdb.models.tables import views
 from facetdb.models.tables.language import types
 from facetdb.models.tables.language.mentions import spelled
 from facetdb.sql import names, oids
 from facetdb.sql.context import Context
-from facetdb.sql.system import definitions
-from facetdb.sql.system.inventory import OWNER, VIEW, Listing, Relation
+from facetdb.sql.system import definitions, roles
+from facetdb.sql.system.inventory import VIEW, Listing
 from facetdb.sql.system.relations import CATALOG
 from facetdb.sql.system.routines import MACROS, F, hosted
 
 Finder = Callable[[Listing, str], int | None]
 
-_PRIVILEGES = {name: Privilege[name] for name in ("SELECT", "INSERT", "UPDATE", "DELETE")}
-_PRIVILEGES |= dict.fromkeys(("REFERENCES", "TRIGGER", "CREATE"), DEFINE)
-_PRIVILEGES |= {"TRUNCATE": Privilege.DELETE, "USAGE": Privilege.SELECT}
 _TYPES = {name: row.oid for row in oids.TYPES.values() for name in (row.sql_name, row.name)}
 _TYPES["char"] = oids.OIDS["bpchar"]
 
@@ -41,7 +35,6 @@ def _constant(value: str, arities: tuple[int, ...], *functions: str) -> None:
 
 
 _constant("true", (1,), *(f"pg_{each}_is_visible" for each in ("type", "collation", "function")))
-_constant("true", (2, 3), "has_database_privilege", "pg_has_role")
 _constant("false", (0,), "pg_is_in_recovery")
 _constant("false", (1,), "pg_relation_is_publishable", "pg_is_other_temp_schema")
 _constant("CAST(0 AS BIGINT)", (0,), "pg_my_temp_schema")
@@ -71,14 +64,8 @@ MACROS.update(
 )
 
 
-def _relation(listing: Listing, given: str) -> Relation | None:
-    if given.isdecimal():
-        return listing.inventory.relations.get(int(given))
-    return listing.find(names.from_text(given))
-
-
 def _relation_oid(listing: Listing, given: str) -> int | None:
-    return found.oid if (found := _relation(listing, given)) else None
+    return found.oid if (found := listing.relation(given)) else None
 
 
 def _relation_name(listing: Listing, oid: int) -> str | None:
@@ -113,11 +100,11 @@ def _namespace_name(listing: Listing, oid: int) -> str | None:
 
 
 def _role_oid(listing: Listing, given: str) -> int | None:
-    return OWNER if names.from_text(given)[1] == listing.user else None
+    return found.oid if (found := roles.find(listing, names.from_text(given)[1])) else None
 
 
 def _role_name(listing: Listing, oid: int) -> str | None:
-    return spelled(listing.user) if oid == OWNER else None
+    return spelled(found.name) if (found := roles.find(listing, str(oid))) else None
 
 
 def _register(
@@ -150,7 +137,7 @@ _register("regrole", "role", "42704", _role_oid, _role_name)
 @_looking("facetdb_schema")
 def _schema(listing: Listing, name: str) -> str:
     """What the catalog calls a schema that a statement calls `name`."""
-    return MAIN if name == "public" and name not in listing.inventory.namespaces else name
+    return listing.schema(name)
 
 
 @hosted("facetdb_schemas")
@@ -163,21 +150,21 @@ def _format_type(context: Context, oid: str, modifier: str) -> str:
     return definitions.type_name(_number(oid), _number(modifier) if modifier else None)
 
 
-@hosted("pg_get_userbyid")
-def _user(context: Context, oid: str) -> str:
-    known = _number(oid) == OWNER
-    return context.client.settings["session_authorization"] if known else f"unknown (OID={oid})"
+@_looking("pg_get_userbyid")
+def _user(listing: Listing, oid: str) -> str:
+    found = roles.find(listing, str(_number(oid)))
+    return found.name if found else f"unknown (OID={oid})"
 
 
 @_looking("pg_table_is_visible", returns="BOOLEAN")
 def _is_visible(listing: Listing, given: str) -> bool | None:
-    return listing.is_visible(found) if (found := _relation(listing, given)) else None
+    return listing.is_visible(found) if (found := listing.relation(given)) else None
 
 
 @_looking("pg_get_expr")
 def _expression(listing: Listing, text: str, given: str, pretty: str = "false") -> str:
     """The catalog has the text already. Only its pretty form must be found."""
-    owner = _relation(listing, given) if _is_on(pretty) else None
+    owner = listing.relation(given) if _is_on(pretty) else None
     for key in owner.keys if owner else ():
         if definitions.predicate(key, pretty=False) == text:
             return definitions.predicate(key, pretty=True) or text
@@ -202,7 +189,7 @@ def _index(listing: Listing, given: str, column: str = "0", pretty: str = "false
 
 @_looking("pg_get_viewdef")
 def _view(listing: Listing, given: str, pretty: str = "false") -> str | None:
-    found = _relation(listing, given)
+    found = listing.relation(given)
     if found is None or found.kind != VIEW or found.container is None:
         return None
     return definitions.view(listing, views.of(found.container).query)
@@ -210,59 +197,15 @@ def _view(listing: Listing, given: str, pretty: str = "false") -> str | None:
 
 @_looking("obj_description")
 def _comment(listing: Listing, given: str, catalog: str = "pg_class") -> str | None:
-    found = _relation(listing, given) if catalog == "pg_class" else None
+    found = listing.relation(given) if catalog == "pg_class" else None
     return found.comment if found else None
 
 
 @_looking("col_description")
 def _column_comment(listing: Listing, given: str, column: str) -> str | None:
-    found, number = _relation(listing, given), _number(column)
+    found, number = listing.relation(given), _number(column)
     fields = found.declared if found else ()
     return fields[number - 1].comment if 0 < number <= len(fields) else None
-
-
-@_looking(
-    "has_table_privilege", "has_sequence_privilege", "has_any_column_privilege", returns="BOOLEAN"
-)
-def _may_use(listing: Listing, first: str, second: str, third: str = "") -> bool | None:
-    """A first argument of three is a role, and the session's is the only one."""
-    given, wanted = (second, third) if third else (first, second)
-    if (found := _relation(listing, given)) is None:
-        if given.isdecimal():
-            return None
-        raise NotFound(f"there is no relation named {given}")
-    if found.container is None:
-        return Privilege.SELECT in _privileges(wanted)
-    return _may(listing, wanted, found.namespace, found.container.name)
-
-
-@_looking("has_column_privilege", returns="BOOLEAN")
-def _may_use_column(listing: Listing, a: str, b: str, c: str, d: str = "") -> bool | None:
-    return _may_use(listing, *((b, d) if d else (a, c)))
-
-
-@_looking("has_schema_privilege", returns="BOOLEAN")
-def _may_use_schema(listing: Listing, first: str, second: str, third: str = "") -> bool:
-    given, wanted = (second, third) if third else (first, second)
-    known = listing.inventory.namespaces.items()
-    name = next((n for n, oid in known if _schema(listing, given) in (n, str(oid))), None)
-    if name is None:
-        raise NotFound(f"there is no schema named {given}").coded("3F000")
-    return Privilege.SELECT in _privileges(wanted) or _may(listing, wanted, name, "")
-
-
-def _may(listing: Listing, wanted: str, namespace: str, name: str) -> bool:
-    for privilege in _privileges(wanted):
-        if gate.allows(listing.context.txn, privilege, namespace, name):
-            return True
-    return False
-
-
-def _privileges(text: str) -> list[Privilege]:
-    words = [each.strip().upper().removesuffix(" WITH GRANT OPTION") for each in text.split(",")]
-    if not _PRIVILEGES.keys() >= set(words):
-        raise InvalidArgument(f"{text!r} is not a list of privileges").coded("22023")
-    return [_PRIVILEGES[word] for word in words]
 
 
 def _number(text: str) -> int:

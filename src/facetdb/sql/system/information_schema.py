@@ -42,7 +42,7 @@ _MAX_OCTETS = 1 << 30
     default_character_set_schema=null default_character_set_name=null sql_path=null""",
 )
 def _schemata(listing: Listing) -> Rows:
-    return ((listing.database, name, listing.user) for name in listing.inventory.namespaces)
+    return ((listing.database, name, listing.owner) for name in listing.inventory.namespaces)
 
 
 @relation(

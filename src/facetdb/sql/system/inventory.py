@@ -14,13 +14,15 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from facetdb.core import catalog
+from facetdb.core import access, catalog
+from facetdb.core.access import SELECT
 from facetdb.core.catalog import MAIN, Container, Index
 from facetdb.core.columns import VARCHAR, Column
 from facetdb.core.records import Source
+from facetdb.core.security import gate
 from facetdb.errors import Error
 from facetdb.models.tables import sequences, terms, views
 from facetdb.models.tables.definition import Check, Field, Reference
@@ -32,12 +34,15 @@ from facetdb.sql.context import Context
 from facetdb.sql.system import relations
 from facetdb.sql.system.relations import CATALOG, INFORMATION_SCHEMA
 
+if TYPE_CHECKING:
+    from facetdb.sql.system.roles import Role
+
 TABLE, VIEW, SEQUENCE, INDEX = "r", "v", "S", "i"
 """The values of `relkind`."""
 PRIMARY, UNIQUE, CHECK, FOREIGN = "p", "u", "c", "f"
 """The values of `contype`."""
 OWNER = 10
-"""The oid of the one role, which is the session's."""
+"""The oid of the role that owns everything: whoever opens the database."""
 
 _FIRST_OID, _FIRST_HASHED, _HASHES = 16384, 1 << 30, 1 << 29
 _KINDS = {views.MODEL: VIEW, sequences.MODEL: SEQUENCE}
@@ -144,6 +149,10 @@ class Inventory:
     def at(self, place: Name) -> Relation | None:
         return self._places.get((place[0].casefold(), place[1].casefold()))
 
+    def references(self, table: Table) -> list[Reference]:
+        """Its foreign keys, but for those that would name a table that may not be read."""
+        return [each for each in table.definition.references if self.at(each.parent)]
+
     def target(self, reference: Reference) -> Key | None:
         """What a foreign key refers to, if the principal may read it."""
         parent, wanted = self.at(reference.parent), set(reference.parent_columns)
@@ -172,7 +181,7 @@ class Inventory:
                 rules.append((name, PRIMARY if primary else UNIQUE, key))
         if table := owner.table:
             rules += [(each.name, CHECK, each) for each in table.definition.checks]
-            rules += [(each.name, FOREIGN, each) for each in table.definition.references]
+            rules += [(each.name, FOREIGN, each) for each in self.references(table)]
         for name, kind, rule in rules:
             made = Constraint(self._hashed(str(owner.oid), name), name, kind, owner, rule)
             self.constraints[made.oid] = made
@@ -204,7 +213,8 @@ class Listing:
         self.inventory = made[0]
         self.context = context
         self.path = context.client.settings.path
-        self.user = context.client.settings["session_authorization"]
+        self.user = context.user
+        self.owner = self.user if txn.principal.is_guest else access.OWNER.user
         self.database = context.client.database
         self.wanted: Callable[[Relation], bool] = lambda _: True
         """Whether the statement may use the columns of a relation."""
@@ -214,6 +224,22 @@ class Listing:
         searched = names.namespaces(self.context, name[0])
         places = ((each, name[1]) for each in (searched if name[0] else (CATALOG, *searched)))
         return next(filter(None, map(self.inventory.at, places)), None)
+
+    def relation(self, given: str) -> Relation | None:
+        """By its oid or by its name, as a function is given it."""
+        if given.isdecimal():
+            return self.inventory.relations.get(int(given))
+        return self.find(names.from_text(given))
+
+    def schema(self, name: str) -> str:
+        """What the catalog calls a schema that a statement calls `name`."""
+        return MAIN if name == "public" and name not in self.inventory.namespaces else name
+
+    @cached_property
+    def roles(self) -> list[Role]:
+        from facetdb.sql.system import roles
+
+        return roles.known(self)
 
     def is_visible(self, relation: Relation) -> bool:
         found = self.find(("", relation.name))
@@ -254,12 +280,15 @@ class Listing:
         from facetdb.sql import evaluation
 
         view = views.of(container)
+        untyped = [Field(name, VARCHAR) for name, _ in view.columns]
+        if not all(gate.allows(self.context.txn, SELECT, *each) for each in view.reads):
+            return untyped
         try:
             found = evaluation.columns_of(self.context, view.select, {})
         except Error as error:
             if not error.sqlstate.startswith("42"):
                 raise
-            return [Field(name, VARCHAR) for name, _ in view.columns]
+            return untyped
         return [Field(name, each.type) for (name, _), each in zip(view.columns, found, strict=True)]
 
 

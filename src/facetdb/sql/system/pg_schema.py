@@ -68,7 +68,7 @@ def _classes(listing: Listing) -> Rows:
         named = each.oid, each.name, listing.inventory.namespaces[each.namespace], method
         checks = sum(rule.kind == CHECK for rule in each.constraints)
         count = len(each.declared) if each.source and not each.source.schemaless else None
-        yield *named, bool(each.keys), each.kind, count, checks, _has_triggers(each)
+        yield *named, bool(each.keys), each.kind, count, checks, _has_triggers(listing, each)
 
 
 @relation(
@@ -193,7 +193,7 @@ def _sequence(listing: Listing) -> Rows:
 def _sequences(listing: Listing) -> Rows:
     for each, kind, its in counters(listing):
         numbers = its.start, its.least, its.most, its.increment
-        yield *each.place, listing.user, definitions.type_name(kind), *numbers
+        yield *each.place, listing.owner, definitions.type_name(kind), *numbers
 
 
 @relation(
@@ -204,12 +204,12 @@ def _sequences(listing: Listing) -> Rows:
 def _tables(listing: Listing) -> Rows:
     for each in listing.inventory.relations.values():
         if each.kind == TABLE:
-            yield *each.place, listing.user, bool(each.keys), _has_triggers(each)
+            yield *each.place, listing.owner, bool(each.keys), _has_triggers(listing, each)
 
 
 @relation("pg_views", "schemaname viewname viewowner definition")
 def _views(listing: Listing) -> Rows:
-    return ((*each.place, listing.user, text) for each, text in queries(listing))
+    return ((*each.place, listing.owner, text) for each, text in queries(listing))
 
 
 @relation("pg_indexes", "schemaname tablename indexname tablespace=null indexdef")
@@ -259,7 +259,9 @@ def _declared(listing: Listing) -> Iterator[tuple[Relation, int, Field]]:
         yield from ((owner, *pair) for pair in enumerate(owner.declared, start=1))
 
 
-def _has_triggers(owner: Relation) -> bool:
+def _has_triggers(listing: Listing, owner: Relation) -> bool:
     """PostgreSQL keeps foreign keys by triggers, and psql looks for them only where it has some."""
-    table = owner.table
-    return table is not None and bool(table.definition.references or table.definition.referrers)
+    table, inventory = owner.table, listing.inventory
+    if table is None:
+        return False
+    return bool(inventory.references(table)) or any(map(inventory.at, table.definition.referrers))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from facetdb.sql.oids import TYPES, PostgresType
 from facetdb.sql.settings import SETTINGS
+from facetdb.sql.system import roles
 from facetdb.sql.system.inventory import Listing
 from facetdb.sql.system.relations import Rows, relation, vacant
 
 DATABASE = 5
 _DEFAULT_COLLATION = 100
-_ROLE = """rolname rolsuper=false rolinherit=true rolcreaterole=false rolcreatedb=false
-rolcanlogin=true rolreplication=false rolconnlimit=-1 rolpassword=null
-rolvaliduntil:timestamptz=null rolbypassrls=false rolconfig:text[]=null oid:oid=10"""
 
 
 def storage(kind: PostgresType) -> str:
@@ -53,17 +51,6 @@ def _databases(listing: Listing) -> Rows:
     return [(DATABASE, listing.database)]
 
 
-@relation("pg_roles", _ROLE)
-@relation("pg_authid", _ROLE, oid=1260)
-@relation(
-    "pg_user",
-    """usename usesysid:oid=10 usecreatedb=false usesuper=false userepl=false usebypassrls=false
-    passwd=null valuntil:timestamptz=null useconfig:text[]=null""",
-)
-def _roles(listing: Listing) -> Rows:
-    return [(listing.user,)]
-
-
 @relation(
     "pg_settings",
     """name setting unit=null category=null short_desc=null extra_desc=null context vartype=string
@@ -73,13 +60,13 @@ def _roles(listing: Listing) -> Rows:
 )
 def _settings(listing: Listing) -> Rows:
     for key, each in SETTINGS.items():
-        value, scope = listing.context.client.settings[key], "user" if each.read else "internal"
+        value, scope = listing.context.setting(key), "user" if each.read else "internal"
         yield each.name, value, scope, each.default, each.default
 
 
 @relation(
     "pg_stat_activity",
-    """datid:oid datname pid:int usesysid:oid=10 usename application_name client_addr=null
+    """datid:oid datname pid:int usesysid:oid usename application_name client_addr=null
     backend_start:timestamptz=null xact_start:timestamptz=null query_start:timestamptz=null
     wait_event_type=null wait_event=null state=active query=null""",
     lasting=False,
@@ -92,6 +79,7 @@ def _activity(listing: Listing) -> Rows:
             DATABASE,
             listing.database,
             client.number,
+            roles.named(listing, listing.user).oid,
             listing.user,
             client.settings["application_name"],
         )
@@ -118,7 +106,6 @@ def _tablespaces(listing: Listing) -> Rows:
 
 
 _VACANT = {
-    ("pg_auth_members", 1261): "roleid:oid member:oid grantor:oid admin_option:bool",
     ("pg_cast", 2605): "oid:oid castsource:oid casttarget:oid castfunc:oid castcontext castmethod",
     ("pg_enum", 3501): "oid:oid enumtypid:oid enumsortorder:real enumlabel",
     ("pg_event_trigger", 3466): "oid:oid evtname evtevent evtowner:oid evtfoid:oid evtenabled",

@@ -50,7 +50,7 @@ _RELATIONS: dict[Name, SystemRelation] = {}
 
 @cache
 def every() -> dict[Name, SystemRelation]:
-    from facetdb.sql.system import information_schema, pg_schema, pg_server  # noqa: F401
+    from facetdb.sql.system import information_schema, pg_schema, pg_server, roles  # noqa: F401
 
     return _RELATIONS
 

@@ -6,9 +6,8 @@ import threading
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from facetdb.core.access import UPDATE
+from facetdb.core.access import SELECT, UPDATE
 from facetdb.core.columns import BIGINT, BOOLEAN, DOUBLE
-from facetdb.core.security import gate
 from facetdb.errors import InvalidArgument, NotFound, UsageError
 from facetdb.models.tables import casts, lifecycle, sequences
 from facetdb.models.tables import table as tables
@@ -55,7 +54,7 @@ def _schema(context: Context) -> str | None:
 
 @hosted("current_user", "session_user")
 def _user(context: Context) -> str:
-    return context.client.settings["session_authorization"]
+    return context.user
 
 
 @hosted("pg_backend_pid", returns="INTEGER")
@@ -65,8 +64,8 @@ def _number(context: Context) -> int:
 
 @hosted("current_setting")
 def _setting(context: Context, name: str, missing_ok: str = "false") -> str | None:
-    settings = context.client.settings
-    return settings.values.get(name.lower()) if _is_true(missing_ok) else settings[name]
+    lacking = _is_true(missing_ok) and name.lower() not in context.client.settings.values
+    return None if lacking else context.setting(name)
 
 
 @hosted("set_config", volatile=True, reads=True)
@@ -84,7 +83,7 @@ def _next(context: Context, sequence: str) -> int:
 
 @hosted("currval", "lastval", returns="BIGINT", volatile=True, reads=True)
 def _current(context: Context, sequence: str = "") -> int:
-    which = names.sequence(context, sequence).id if sequence else None
+    which = names.sequence(context, sequence, SELECT).id if sequence else None
     if which not in context.client.drawn:
         raise UsageError(f"{sequence or 'any sequence'} has given this session no value yet")
     return context.client.drawn[which]
@@ -92,13 +91,13 @@ def _current(context: Context, sequence: str = "") -> int:
 
 @hosted("setval", returns="BIGINT", volatile=True, reads=True)
 def _set(context: Context, sequence: str, value: str, called: str = "true") -> int:
-    container = names.sequence(context, sequence)
-    gate.require(context.txn, UPDATE, container.namespace, container.name)
+    container = names.sequence(context, sequence, UPDATE)
     counter, number = sequences.of(container), casts.spelled(BIGINT)(value, UTC)
     if not counter.least <= number <= counter.most:
         raise InvalidArgument(f"{number} is outside the range of {container}").coded("22003")
     following = number + counter.increment * _is_true(called)
-    sequences.restart(context.txn, container, counter._replace(next=following))
+    with context.txn.as_system():
+        sequences.restart(context.txn, container, counter._replace(next=following))
     if _is_true(called):
         context.client.drawn[container.id] = number
     return int(number)
@@ -106,7 +105,7 @@ def _set(context: Context, sequence: str, value: str, called: str = "true") -> i
 
 @hosted("pg_get_serial_sequence", reads=True)
 def _serial_sequence(context: Context, name: str, column: str) -> str | None:
-    container = names.find(context, names.from_text(name))
+    container = names.find(context, names.from_text(name), SELECT)
     if container is None:
         raise NotFound(f"there is no table named {name}")
     if container.model != tables.MODEL:
