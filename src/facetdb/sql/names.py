@@ -49,7 +49,7 @@ def namespaces(context: Context, written: str) -> tuple[str, ...]:
 
 
 def find(context: Context, name: Name, *needs: Privilege) -> Container | None:
-    if SELECT in needs and system.has(name):  # Anyone may read these, and they come first.
+    if SELECT in needs and _is_system(name):
         return None
     for namespace in _searched(context, name, needs):
         if namespace != MAIN and namespace.casefold() in catalog.SHARED:
@@ -71,6 +71,8 @@ def require(context: Context, name: Name, model: str, *needs: Privilege) -> Cont
 
 
 def source(context: Context, name: Name) -> Source | None:
+    if _is_system(name):
+        return None
     for namespace in _searched(context, name, (SELECT,)):
         if (found := records.find_source(context.txn, namespace, name[1])) is not None:
             return found
@@ -127,6 +129,11 @@ def drawing_from(context: Context, drawn: Container) -> Iterator[tuple[Table, Fi
             for token, _ in drawn_by(field.default or ""):
                 if default_sequence(context, token.value) is drawn:
                     yield tables.of(container), field, token.value
+
+
+def _is_system(name: Name) -> bool:
+    """Anyone may read those, and they come first."""
+    return name[0].lower() in ("pg_catalog", "information_schema") or system.has(name)
 
 
 def _searched(context: Context, name: Name, needs: Sequence[Privilege]) -> Sequence[str]:
