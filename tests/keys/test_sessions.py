@@ -9,7 +9,7 @@ import pytest
 import redis
 
 import facetdb
-from facetdb.models.keys import session
+from facetdb.models.keys import inbox
 from tests.servers import until
 
 
@@ -198,7 +198,7 @@ def test_a_handler_runs_in_redis_pys_thread(db):
 
 
 def test_a_subscriber_that_falls_behind_is_told_and_subscribes_again(db, monkeypatch):
-    monkeypatch.setattr(session, "MAX_UNDELIVERED_BYTES", 1000)
+    monkeypatch.setattr(inbox, "MAX_UNDELIVERED_BYTES", 1000)
     with subscribed(db.keys, b"c") as listener:
         for _ in range(3):
             db.keys.publish("c", bytes(2000))

@@ -304,7 +304,7 @@ def block(db):
     """Starts a command on a thread, and returns its future once it waits."""
 
     def waiting():
-        return sum(each.waiter is not None for each in db._store.local(Clients).sessions())
+        return sum(each.waiter is not None for each in db._store.local(Clients).by_id.values())
 
     def start(command):
         before, future = waiting(), pool.submit(plain(db), *command.split())

@@ -16,7 +16,7 @@ import facetdb
 from facetdb.core.modes import Mode
 from facetdb.core.tail import Tail
 from facetdb.core.transaction import UNBOUNDED, Transaction
-from facetdb.models.keys import session
+from facetdb.models.keys import inbox, session
 from facetdb.models.keys.commands.table import COMMANDS, UPSERT, Command
 from facetdb.server import connection
 from facetdb.server.scheduler import Scheduler
@@ -156,7 +156,7 @@ def test_a_client_that_never_reads_is_not_served_and_in_the_end_dropped(
 
 
 def test_a_subscriber_that_never_reads_is_disconnected(server, client, monkeypatch):
-    monkeypatch.setattr(session, "MAX_UNDELIVERED_BYTES", 1 << 20)
+    monkeypatch.setattr(inbox, "MAX_UNDELIVERED_BYTES", 1 << 20)
     with Wire(server.ports["redis"]) as wire:
         wire.call("SUBSCRIBE", "c")
         assert any(client.publish("c", bytes(500_000)) == 0 for _ in range(200))

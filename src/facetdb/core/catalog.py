@@ -150,6 +150,20 @@ def shared(txn: Transaction, namespace: str, *needs: Privilege) -> Container:
     return container
 
 
+def unscreened(txn: Transaction, namespace: str, needs: tuple[Privilege, ...]) -> Container:
+    """`shared`, but the transaction gets no veil: the caller must enforce `Container.veil`."""
+    key = _key(namespace, "")
+    stored = txn.read_catalog(key)
+    container = _BUILT_IN[key] if stored is None else _decode(stored)
+    if container.watch:
+        _noted(txn, container)
+    if txn.read_catalog(layout.POLICY_VERSION) is None:
+        return container
+    admitted = gate.admit(txn, namespace, "", container, needs, False)
+    assert admitted is not None
+    return admitted
+
+
 def containers(txn: Transaction, *, staged: bool = False) -> list[Container]:
     """Every container that the principal may read, shared ones included, in order of name."""
     has_policy = txn.read_catalog(layout.POLICY_VERSION) is not None

@@ -294,7 +294,7 @@ class _Glance:
 
     __slots__ = ("_catalog", "principal", "store", "verified", "watched")
 
-    opened = None
+    opened = veils = None
     unverified = True
 
     def __init__(self, store: Store, principal: Principal) -> None:

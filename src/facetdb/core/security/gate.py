@@ -60,6 +60,7 @@ def admit(
     name: str,
     container: Container | None,
     needs: tuple[Privilege, ...],
+    screened: bool = True,
 ) -> Container | None:
     """The container as the principal may have it. With no `needs`, it is only veiled."""
     rights = policy.rights(txn)
@@ -68,13 +69,14 @@ def admit(
         terms = _decide(txn, rights, namespace, name, needs)
     if terms is _FREELY:
         return container
-    txn.opened = None  # Each use must come here.
+    if screened or terms.audited:
+        txn.opened = None  # Each use must come here.
     if terms.audited:
         trail.use(txn, terms.audited, spelled(namespace, name))
     if terms.sight is None or container is None:
         return container
     try:
-        return _veiled(txn, container, terms.sight)
+        return _veiled(txn, container, terms.sight, screened)
     except InvalidArgument as error:
         said = f"permission denied: the policy cannot be applied to {container}, as {error}"
         raise trail.refusal(txn, said, str(container)) from None
@@ -114,12 +116,15 @@ def _decide(
     return terms
 
 
-def _veiled(txn: Transaction, container: Container, sight: Sight) -> Container:
+def _veiled(
+    txn: Transaction, container: Container, sight: Sight, screened: bool = True
+) -> Container:
     drawn = container.veiled.get(sight)
     if drawn is None:
         veil = txn.store.model(container.model).veil(container, sight)
         drawn = container.veiled[sight] = veils.draw(veil)
-    txn.veils = {**txn.veils, **drawn[1]}
+    if screened:
+        txn.veils = {**txn.veils, **drawn[1]}
     return drawn[0]
 
 

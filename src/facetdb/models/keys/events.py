@@ -7,6 +7,7 @@ and every process gets all messages in the order of their commits. The settings 
 container's definition, because every process that writes must obey them.
 """
 
+import re
 from typing import NamedTuple
 
 from facetdb.core.catalog import Container
@@ -20,6 +21,7 @@ GENERIC, STRINGS, LISTS, SETS, HASHES, SORTED_SETS, EXPIRED, STREAMS, NEW = "g$l
 
 _ALL = "g$lshzxetd"
 _LETTERS = f"{_ALL}nKE"
+_NOTIFYING = re.compile(rb"__key(space|event)@\d+__:")
 
 
 class Settings(NamedTuple):
@@ -53,6 +55,16 @@ def publish(
     txn: Transaction, container: Container, channel: bytes, message: bytes, shard: bool = False
 ) -> None:
     txn.announce(container.id, (shard, channel, message), len(channel) + len(message))
+
+
+def subject(channel: bytes, message: bytes | None) -> bytes | None:
+    """The name whose grants and labels apply: a notification's key, or else the channel.
+
+    None if it would be in the message, and none is given.
+    """
+    if (match := _NOTIFYING.match(channel)) is None:
+        return channel
+    return channel[match.end() :] if match[1] == b"space" else message
 
 
 def notify(

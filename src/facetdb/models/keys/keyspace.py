@@ -21,17 +21,22 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from facetdb.core import catalog, expiry
 from facetdb.core.access import Privilege
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import pack_int, prefix_end
 from facetdb.models.keys import elements, events, heads, slots
 from facetdb.models.keys.heads import NEVER, Head, Kind
 from facetdb.models.keys.replies import wrong_type
+
+if TYPE_CHECKING:
+    from facetdb.models.keys.veil import KeyVeil
 
 Changes = Mapping[bytes, bytes | None]
 
@@ -69,11 +74,20 @@ class Keyspace:
         """Whether the client will wait, should its command be blocked."""
 
     def database(self, number: int) -> Keyspace:
-        return self if number == self.number else Keyspace(self.txn, self.container, number)
+        return self if number == self.number else self.fresh(number)
 
-    def require(self, privilege: Privilege) -> None:
-        """Ask for a privilege that only one option of a command needs."""
-        catalog.shared(self.txn, NAMESPACE, privilege)
+    def fresh(self, number: int) -> Keyspace:
+        """One for the same command that remembers no heads."""
+        return Keyspace(self.txn, self.container, number)
+
+    def require(self, privilege: Privilege, name: bytes | None = None) -> None:
+        """Ask for a privilege that only one option of a command needs, perhaps on one key."""
+        if (veil := veil_of(open_(self.txn, (privilege,)))) and name is not None:
+            veil.require(self.txn, (privilege,), name)
+
+    def awaited(self, names: Sequence[bytes]) -> list[bytes]:
+        """The keys of the heads that a client who waits for these names, or watches them, heeds."""
+        return [slots.key_of(self.prefix, name) for name in names]
 
     def key_of(self, name: bytes) -> bytes:
         """The key under which a name's head is stored."""
@@ -120,8 +134,7 @@ class Keyspace:
 
     def count_expiring(self) -> Counter[int]:
         """For each database, how many of its keys are yet to expire."""
-        scheduled = expiry.keys_due(self.txn, after=self.txn.now)
-        return Counter(_database_of(key) for key in scheduled if key.startswith(_SPACE))
+        return self._count_by_database(expiry.keys_due(self.txn, after=self.txn.now))
 
     def names(self) -> Iterator[bytes]:
         return (slots.name_of(self.prefix, key) for key, _ in self._live(self._pairs()))
@@ -191,13 +204,10 @@ class Keyspace:
 
     def clear(self) -> None:
         """Delete every key. Elements go later, unless the change feed is to see them go."""
-        dispose = elements.discard if self.container.watch else elements.unlink
         empty = True
         for key, stored in self._pairs():
-            empty, head = False, heads.decode(stored)
-            self._reschedule(key, head.expires, NEVER)
-            if head.value_id:
-                dispose(self.txn, self.container, head)
+            empty = False
+            self._abandon(key, heads.decode(stored))
         if not empty:
             self.txn.delete_range(self.prefix, prefix_end(self.prefix))
         self._stored.clear()
@@ -218,6 +228,15 @@ class Keyspace:
                 self.txn.delete(key)
                 self.txn.put(moved, stored)
         self._stored.clear()
+
+    def _abandon(self, key: bytes, head: Head) -> None:
+        self._reschedule(key, head.expires, NEVER)
+        if head.value_id:
+            dispose = elements.discard if self.container.watch else elements.unlink
+            dispose(self.txn, self.container, head)
+
+    def _count_by_database(self, keys: Iterable[bytes]) -> Counter[int]:
+        return Counter(_database_of(key) for key in keys if key.startswith(_SPACE))
 
     def _notify_if_expired(self, name: bytes, head: Head | None) -> None:
         if head is not None and NEVER < head.expires <= self.txn.now:
@@ -252,6 +271,22 @@ class Keyspace:
                 expiry.cancel(self.txn, key, old)
             if new != NEVER:
                 expiry.schedule(self.txn, key, new)
+
+
+def open_(txn: Transaction, needs: tuple[Privilege, ...]) -> Container:
+    """The container, for a command. If it has a veil, the caller must go by that; see `guard`."""
+    if not needs:
+        gate.require_login(txn)
+    return catalog.unscreened(txn, NAMESPACE, needs)
+
+
+def veil_of(container: Container) -> KeyVeil | None:
+    return container.veil  # type: ignore[return-value]
+
+
+def name_of(key: bytes) -> bytes:
+    """The name in the key of a head, in any database."""
+    return slots.name_of(PREFIXES[_database_of(key)], key)
 
 
 def expire(txn: Transaction, container: Container, key: bytes) -> None:

@@ -6,10 +6,10 @@ from facetdb.core.catalog import Container
 from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument
 from facetdb.models.keys import elements, keyspace
 from facetdb.models.keys.check import faults
 from facetdb.models.keys.sources import hashes, lists, sets, sorted_sets, streams, strings
+from facetdb.models.keys.veil import KeyVeil
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
@@ -30,4 +30,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 
 def veil(container: Container, sight: Sight) -> Veil:
-    raise InvalidArgument(f"{container} takes no labels")
+    return KeyVeil(container, sight)

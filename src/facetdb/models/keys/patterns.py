@@ -53,18 +53,25 @@ def sieve(pattern: bytes) -> Callable[[bytes], object]:
     """A test of whole names. As in Redis, every pattern is valid: `[` need not be closed."""
     if pattern == b"*":
         return lambda name: True
+    return re.compile(expression(pattern), re.DOTALL).fullmatch
+
+
+def expression(pattern: bytes) -> bytes:
+    """A regular expression, for `re.DOTALL`, that must match the whole of a name."""
+    if pattern == b"*":
+        return b".*"
     stretches: list[list[bytes]] = [[]]
     for token in _TOKEN.finditer(pattern):
         if token["star"]:
             stretches.append([])
         else:
             stretches[-1].append(_one_byte(token))
-    expression, *starred = map(b"".join, stretches)
+    whole, *starred = map(b"".join, stretches)
     if starred:
-        expression += b"".join(b"(?>.*?%b)" % stretch for stretch in starred[:-1])
+        whole += b"".join(b"(?>.*?%b)" % stretch for stretch in starred[:-1])
         # Of the patterns made of stars, Redis lets only a lone one match the empty name.
-        expression = b"(?=.)%b.*%b" % (expression, starred[-1])
-    return re.compile(expression, re.DOTALL).fullmatch
+        whole = b"(?=.)%b.*%b" % (whole, starred[-1])
+    return whole
 
 
 def _one_byte(token: re.Match[bytes]) -> bytes:

@@ -26,7 +26,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import TypeAlias
 
-from facetdb.errors import Error, Unsupported
+from facetdb.errors import AccessDenied, Error, Unsupported
 
 MAX_REPLY_BYTES = 1 << 30
 
@@ -67,6 +67,10 @@ class UnknownCommand(CommandError, Unsupported):
     """The command, or an option of it, is not one that FacetDB implements."""
 
 
+class Refused(CommandError):
+    """The security policy does not allow the command."""
+
+
 Reply: TypeAlias = (
     float | bytes | Sequence["Reply"] | Mapping[bytes, "Reply"] | CommandError | NullArray | None
 )
@@ -86,6 +90,14 @@ class Keyed(dict[bytes, Reply]):
 
 class Pairs(list[tuple[Reply, Reply]]):
     """Pairs whose first halves may repeat, so that they cannot be a map."""
+
+
+def refused(error: AccessDenied) -> Refused:
+    if error.sqlstate == "28P01":
+        return Refused("invalid username-password pair or user is disabled.", "WRONGPASS")
+    if error.sqlstate == "28000":
+        return Refused("Authentication required.", "NOAUTH")
+    return Refused(str(error), "NOPERM")
 
 
 def syntax_error() -> CommandError:

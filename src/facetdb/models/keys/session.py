@@ -4,7 +4,8 @@ A session does no I/O and never waits. Its driver, which is the server or `db.ke
 and calls `advance`. That either asks for a job to be run, or has nothing to do until there is a
 new request, a `wake` or the `deadline`. Replies gather in `output`.
 
-Only `deliver`, `wake` and `drop` may be called while a job is out, and from other threads.
+Only `deliver`, `doubt`, `hears`, `wake` and `drop` may be called while a job is out, and from other
+threads.
 """
 
 from __future__ import annotations
@@ -15,22 +16,24 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from facetdb.core.access import OWNER, Principal
 from facetdb.core.jobs import Job
+from facetdb.core.security import gate, trail
 from facetdb.core.store import Store
-from facetdb.core.transaction import TooLong, Transaction
-from facetdb.errors import Error
+from facetdb.core.transaction import Restart, TooLong, Transaction
+from facetdb.errors import AccessDenied, Error
+from facetdb.models.keys import inbox
 from facetdb.models.keys.commands.table import Call, Command, Trait
-from facetdb.models.keys.keyspace import PREFIXES
+from facetdb.models.keys.keyspace import NAMESPACE, PREFIXES, Keyspace, veil_of
 from facetdb.models.keys.multi import Multi, Watch
-from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Reply, Status
+from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Refused, Reply, Status, refused
 from facetdb.models.keys.slots import key_of
 from facetdb.models.keys.subscriptions import Message, Subscriptions, Way
+from facetdb.models.keys.veil import KeyVeil
 from facetdb.models.keys.waiting import Blocked, Waiter, Waiters
-
-MAX_UNDELIVERED_BYTES = 32 << 20
-"""A subscriber that falls further behind is disconnected, as in Redis."""
 
 SILENCE: Any = object()
 """What a handler returns when it has no reply, or has given its replies itself."""
@@ -47,12 +50,14 @@ class Clients:
         self.by_id: weakref.WeakValueDictionary[int, Session] = weakref.WeakValueDictionary()
         self.connections = self.commands = 0
 
-    def sessions(self) -> list[Session]:
-        return [session for ref in self.by_id.valuerefs() if (session := ref()) is not None]
+    def known_to(self, principal: Principal, is_superuser: bool) -> list[Session]:
+        """Anyone else knows only of the sessions of the same user."""
+        found = [session for ref in self.by_id.valuerefs() if (session := ref()) is not None]
+        return [each for each in found if is_superuser or each.principal.proof == principal.proof]
 
 
 class Session:
-    """A driver subclasses it, and implements `render`, `wake` and `drop`."""
+    """A driver subclasses it, and implements the methods that are left to it below."""
 
     turn_calls: int | None = None
     """The most requests to act on before others get a turn."""
@@ -60,8 +65,15 @@ class Session:
     """A turn also ends when the rendered replies, which must then be bytes, are this long."""
     may_wait = True
 
-    def __init__(self, store: Store, address: str, local_address: str) -> None:
+    def __init__(
+        self, store: Store, principal: Principal, address: str, local_address: str
+    ) -> None:
         self.store = store
+        self.principal = principal
+        self.is_superuser = principal.proof == OWNER.proof
+        """As found by the job that comes before the handler of a command on the session."""
+        self.is_stranger = False
+        """Whether it is known to lack a log-in. Jobs refuse it even while that is not known."""
         self.address, self.local_address = address, local_address
         self.requests: deque[Call] = deque()
         self.output: list[Any] = []
@@ -84,10 +96,9 @@ class Session:
         self.last_command = "NULL"
         self.connected_at = self.active_at = time.monotonic()
 
-        self._waiting_in: Command | None = None
-        self.messages: deque[Message] = deque()
-        self._bytes_in = self._bytes_out = 0
-        """Of messages. Each has one writer, so that neither needs a lock."""
+        self._waiting_in: Call | None = None
+        self.inbox = inbox.Inbox()
+        self.messages = self.inbox.messages
         self._clients = clients = store.local(Clients)
         self.id = next(clients.ids)
         clients.by_id[self.id] = self
@@ -107,13 +118,21 @@ class Session:
         """End the connection without a word, and then `close`."""
         raise NotImplementedError
 
+    def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
+        """The job of AUTH. If that succeeds, `then` makes the reply."""
+        raise NotImplementedError
+
+    def log_out(self) -> None:
+        """Go back to the principal that the session began with."""
+        raise NotImplementedError
+
     # For the driver to call
 
     def advance(self) -> Job | None:
         requests, turn = self.requests, self.turn_calls
         while not self.finished:
-            if self.messages:
-                self.pass_on_messages()
+            if self.messages and not self.pass_on_messages():
+                return _Recheck(self)
             if self.waiter and ((job := self.look_again()) or self.waiter):
                 return job
             if not requests:
@@ -151,24 +170,47 @@ class Session:
 
     def complain(self, error: Exception) -> None:
         """Answer with what a job raised. A driver may prefer to raise it to its caller."""
+        if isinstance(error, AccessDenied):
+            error = refused(error)
         self.say(error if isinstance(error, CommandError) else CommandError(str(error)))
 
+    def once_checked(self, then: Callable[[], Reply]) -> Job | Reply:
+        """The reply of `then`, or the job that gives it if the client turns out to be logged in."""
+        if self.principal.proof == OWNER.proof:
+            return then()
+
+        def go_on(is_superuser: bool) -> Reply:
+            self.is_superuser, self.is_stranger = is_superuser, False
+            return then()
+
+        return Step(self, lambda txn: gate.require_login(txn).total, go_on)
+
+    def forget(self) -> None:
+        """Drop whatever was begun under the rights that the client has had."""
+        self.unsubscribe_all()
+        self.multi, self.watches = None, {}
+        deque(self.inbox.take(len(self.messages)), maxlen=0)
+
     def deliver(self, message: Message) -> None:
-        if self._bytes_in - self._bytes_out > MAX_UNDELIVERED_BYTES:
-            self.drop()
-        else:
-            self._bytes_in += message.size
-            self.messages.append(message)
+        if self.inbox.veil is None or self.inbox.wants(message):
+            (self.wake if self.inbox.add(message) else self.drop)()
+
+    def doubt(self) -> None:
+        if self.principal.proof != OWNER.proof:
+            self.inbox.doubt()
             self.wake()
 
-    def pass_on_messages(self) -> None:
-        for _ in range(len(self.messages)):
-            message = self.messages.popleft()
-            self._bytes_out += message.size
-            form = type(self), self.protocol
-            if form not in message.rendered:
-                message.rendered[form] = self.render(message.push)
-            self.output.append(message.rendered[form])
+    def hears(self, channel: bytes, text: bytes | None) -> bool:
+        return (veil := self.inbox.veil) is None or veil.hears(channel, text)
+
+    def pass_on_messages(self) -> bool:
+        """False if they must wait until the client's rights have been looked at."""
+        count = len(self.messages)  # Before the doubts, which may grow meanwhile.
+        if self.inbox.doubts != self.inbox.settled:
+            return False
+        for message in self.inbox.take(count):
+            self._pass_on(message)
+        return True
 
     def unsubscribe(self, way: Way, name: bytes) -> None:
         if self.subscriptions[way].pop(name, SILENCE) is None:
@@ -191,17 +233,31 @@ class Session:
         else:
             self.output.append(rendered)
 
+    def _pass_on(self, message: Message) -> None:
+        form = type(self), self.protocol
+        if form not in message.rendered:
+            message.rendered[form] = self.render(message.push)
+        self.output.append(message.rendered[form])
+
+    def _put_back(self, call: Call) -> Any:
+        self.requests.appendleft(call)
+        return SILENCE
+
     def _act(self, command: Command, arguments: Sequence[bytes]) -> Job | None:
         """Deal with a request that is not simply run on the data."""
         traits = command.traits
         try:
             if command.refusal is not None:
                 raise command.refusal
-            if self.subscribed and self.protocol == 2 and Trait.WHILE_SUBSCRIBED not in traits:
+            if self.is_stranger and Trait.HANDSHAKE not in traits:
+                outcome = self.once_checked(partial(self._put_back, (command, arguments)))
+            elif self.subscribed and self.protocol == 2 and Trait.WHILE_SUBSCRIBED not in traits:
                 outcome = _answer_subscriber(command, arguments)
             elif self.multi is not None and Trait.UNQUEUED not in traits:
                 self.multi.add(command, arguments)
                 outcome = _QUEUED
+            elif command.checks_login:
+                outcome = self.once_checked(partial(command.handler, self, *arguments))
             else:
                 outcome = command.handler(self, *arguments)
         except CommandError as error:
@@ -213,7 +269,7 @@ class Session:
         self.say(outcome)
         return None
 
-    def _wait(self, command: Command, blocked: Blocked) -> None:
+    def _wait(self, call: Call, blocked: Blocked) -> None:
         if not self.may_wait:
             return self.say(blocked.otherwise)
         waiter = Waiter(blocked, self.wake)
@@ -221,19 +277,20 @@ class Session:
             self.store.local(Waiters).add(waiter)
         except Error as error:
             return self.complain(error)
-        self.waiter, self.deadline, self._waiting_in = waiter, waiter.deadline, command
-        self.last_command = command.name
+        self.waiter, self.deadline, self._waiting_in = waiter, waiter.deadline, call
+        self.last_command = call[0].name
         return None
 
     def look_again(self) -> Job | None:
         """The part of `advance` that goes on with a wait. It adds one reply at most."""
-        waiter, command, database = self.waiter, self._waiting_in, self.database
-        if waiter is None or command is None:
+        waiter, database = self.waiter, self.database
+        if waiter is None or self._waiting_in is None:
             return None
+        command, arguments = self._waiting_in
         is_last = time.monotonic() >= (self.deadline or math.inf)
 
         def again(txn: Transaction) -> Any:
-            reply = command.run(txn, database, (), instead=waiter.blocked.again)
+            reply = command.run(txn, database, arguments, instead=partial(_again, waiter.blocked))
             assert not isinstance(reply, Blocked)
             return None if reply is None else [self.render(reply)]
 
@@ -312,7 +369,7 @@ class _One(Job):
         session = self._session
         session._clients.commands += 1
         if type(result) is Blocked:
-            session._wait(self._command, result)
+            session._wait((self._command, self._arguments), result)
         else:
             session._emit(result)
 
@@ -341,6 +398,8 @@ class _Several(Job):
             try:
                 results.append(txn.atomically(part.run) if part.writes else part.run(txn))
             except CommandError as error:
+                if type(error) is Refused and txn.unverified:  # It has not been recorded.
+                    raise Restart from None
                 results.append(self._session.render(error))
             except TooLong:
                 if results:
@@ -361,6 +420,41 @@ class _Several(Job):
         for part in self._parts[:1] if self.long else self._parts:
             self._session.requests.popleft()
             part.fail(error)
+
+
+class _Recheck(Job):
+    """Settles a subscriber's doubts. One that has lost a subscription is told, and disconnected."""
+
+    __slots__ = ("_count", "_doubts", "_session")
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._count = session, len(session.messages)
+        self._doubts = session.inbox.doubts
+        self.writes, self.long, self.keys = False, False, ()
+
+    def run(self, txn: Transaction) -> KeyVeil | None:
+        session = self._session
+        return inbox.admit(txn, session.subscriptions) if session.subscribed else None
+
+    def finish(self, result: KeyVeil | None) -> None:
+        session = self._session
+        session.inbox.veil = result
+        session.inbox.settled = self._doubts
+        for message in session.inbox.take(self._count):
+            if message.name in session.subscriptions[message.way]:
+                session._pass_on(message)
+
+    def fail(self, error: Exception) -> None:
+        self._session.finished = True
+        self._session.complain(error)
+
+
+def _again(blocked: Blocked, keys: Keyspace) -> Reply:
+    """One who could no longer be served must not keep its place ahead of those who can."""
+    if (veil := veil_of(keys.container)) and not all(map(veil.shows, blocked.keys)):
+        said = "permission denied: your rights have been narrowed since you began to wait"
+        raise trail.refusal(keys.txn, said, NAMESPACE)
+    return blocked.again(keys)
 
 
 def _groups(call: Call) -> bool:

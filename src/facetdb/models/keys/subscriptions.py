@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
+from facetdb.core.access import Principal
 from facetdb.core.catalog import SHARED
 from facetdb.core.changelog import Entry
+from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.store import Store
 from facetdb.core.tail import Tail
 from facetdb.core.transaction import Transaction
@@ -30,14 +32,27 @@ class Way(Enum):
 class Message(NamedTuple):
     """One for all who get it, so that it is weighed and rendered once."""
 
+    way: Way
+    name: bytes
+    """That of the subscription."""
+    channel: bytes
+    text: bytes
     push: Push
     size: int
     rendered: dict[object, Any]
 
 
 class Subscriber(Protocol):
+    principal: Principal
+
     def deliver(self, message: Message) -> None:
         """Called on any thread, in the order of the commits."""
+
+    def doubt(self) -> None:
+        """Its rights may have changed. Called like `deliver`."""
+
+    def hears(self, channel: bytes, text: bytes | None) -> bool:
+        """Whether it may have such a message, as far as is known."""
 
 
 class Subscriptions:
@@ -57,6 +72,7 @@ class Subscriptions:
             self._matchers.update(matchers)
             for name in names:
                 self._named[way].setdefault(name, set()).add(subscriber)
+            subscriber.doubt()  # The policy may have changed before the log was followed.
 
     def remove(self, subscriber: Subscriber, way: Way, name: bytes) -> None:
         with self._lock:
@@ -71,16 +87,16 @@ class Subscriptions:
     def names(self, way: Way) -> list[bytes]:
         return list(self._named[way])
 
-    def count(self, way: Way, name: bytes) -> int:
-        return len(self._named[way].get(name, ()))
+    def subscribers(self, way: Way, name: bytes) -> list[Subscriber]:
+        return list(self._named[way].get(name, ()))
 
-    def audience(self, txn: Transaction, channel: bytes, shard: bool) -> int:
+    def audience(self, txn: Transaction, channel: bytes, text: bytes, shard: bool) -> int:
         """How many deliveries a message would cause in this process. It spends for them."""
         for pattern in () if shard else list(self._matchers):
             patterns.spend_on_match(txn, pattern, channel)
-        count = sum(self.count(way, name) for way, name in self._covering(channel, shard))
-        txn.spend(count)
-        return count
+        found = [each for at in self._covering(channel, shard) for each in self.subscribers(*at)]
+        txn.spend(len(found))
+        return sum([each.hears(channel, text) for each in found])
 
     def _covering(self, channel: bytes, shard: bool) -> list[tuple[Way, bytes]]:
         if shard:
@@ -89,6 +105,11 @@ class Subscriptions:
         return [(Way.CHANNEL, channel), *((Way.PATTERN, name) for name in matching)]
 
     def _committed(self, entry: Entry) -> None:
+        if POLICY_VERSION in entry.keys or any(a <= POLICY_VERSION < b for a, b in entry.ranges):
+            with self._lock:
+                groups = [group for named in self._named.values() for group in named.values()]
+                for subscriber in set().union(*groups):
+                    subscriber.doubt()
         for owner, notice in entry.notices:
             if owner == SHARED[NAMESPACE].id:
                 self._deliver(*notice)
@@ -98,6 +119,7 @@ class Subscriptions:
             for way, name in self._covering(channel, shard):
                 source = (name, channel) if way is Way.PATTERN else (channel,)
                 push = Push((way.value + b"message", *source, message))
-                shared = Message(push, weigh(push) + _MESSAGE_OVERHEAD, {})
+                size = weigh(push) + _MESSAGE_OVERHEAD
+                shared = Message(way, name, channel, message, push, size, {})
                 for subscriber in list(self._named[way].get(name, ())):
                     subscriber.deliver(shared)

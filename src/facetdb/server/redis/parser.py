@@ -17,6 +17,7 @@ MAX_WORD_BYTES = 1 << 29
 MAX_REQUEST_BYTES = 1 << 30
 MAX_WORDS = 1 << 22
 MAX_INLINE_BYTES = 1 << 16
+MAX_WARY_WORDS, MAX_WARY_WORD_BYTES = 10, 1 << 14
 
 _MAX_HEADER_BYTES = 24
 _SMALL = 1024
@@ -39,6 +40,8 @@ class Parser:
         """Whether `take` has anything to work on."""
         self.unread = 0
         """The bytes that `take` has not looked at."""
+        self.wary = False
+        """Whether to take only the small requests that logging in needs, as Redis does."""
         self._chunks: deque[bytes] = deque()
         self._held: list[bytes] = []
         """The start of a line or word, which cannot be finished without `_missing` more bytes."""
@@ -122,6 +125,8 @@ class Parser:
         digits = data[at + 1 : max(end, 0)]
         if not digits.removeprefix(b"-").isdigit() or int(digits) > MAX_WORDS:
             raise ProtocolError("invalid multibulk length")
+        if self.wary and int(digits) > MAX_WARY_WORDS:
+            raise ProtocolError("unauthenticated multibulk length")
         self._wanted, self._size = max(int(digits), 0), 0
         return end + 2
 
@@ -135,6 +140,8 @@ class Parser:
         digits = data[at + 1 : max(start - 2, 0)]
         if not digits.isdigit() or (length := int(digits)) > MAX_WORD_BYTES:
             raise ProtocolError("invalid bulk length")
+        if self.wary and (length > MAX_WARY_WORD_BYTES or self._wanted > MAX_WARY_WORDS):
+            raise ProtocolError("unauthenticated bulk length")
         if self._size + length > MAX_REQUEST_BYTES:
             raise ProtocolError(f"a request may have {MAX_REQUEST_BYTES:,} bytes at most")
         end = start + length

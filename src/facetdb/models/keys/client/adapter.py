@@ -87,6 +87,7 @@ def _from_error(error: CommandError) -> ResponseError:
 _BY_CODE: dict[str, type[ResponseError]] = {
     "ERR": ResponseError,
     "EXECABORT": ExecAbortError,
+    "NOAUTH": NoPermissionError,
     "NOPERM": NoPermissionError,
     "NOSCRIPT": NoScriptError,
 }

@@ -9,18 +9,19 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import redis
 
-from facetdb.core.jobs import conclude, run_alone
-from facetdb.core.runners import Autocommit, Runner
-from facetdb.errors import UsageError
+from facetdb.core.jobs import Job, conclude, run_alone
+from facetdb.core.runners import Autocommit, Runner, Within
+from facetdb.core.security import logins
+from facetdb.errors import AccessDenied, UsageError
 from facetdb.models.keys.client.adapter import Disconnected, from_reply, to_words
 from facetdb.models.keys.commands.table import Call, resolve
-from facetdb.models.keys.replies import CommandError, Push, Reply
-from facetdb.models.keys.session import Session
+from facetdb.models.keys.replies import CommandError, Push, Reply, UnknownCommand
+from facetdb.models.keys.session import Session, Step
 
 _ADDRESS = "in-process:0"
 _LOOK_SECONDS = 0.25
@@ -29,7 +30,9 @@ _LOOK_SECONDS = 0.25
 
 class _Session(Session):
     def __init__(self, runner: Runner, database: int) -> None:
-        super().__init__(runner.store, _ADDRESS, _ADDRESS)
+        assert isinstance(runner, Autocommit | Within)
+        principal = runner.txn.principal if isinstance(runner, Within) else runner.principal
+        super().__init__(runner.store, principal, _ADDRESS, _ADDRESS)
         self.protocol, self.database = 3, database
         self.may_wait = isinstance(runner, Autocommit)  # A transaction's snapshot never changes.
         self.woken = threading.Event()
@@ -38,9 +41,22 @@ class _Session(Session):
         return reply
 
     def complain(self, error: Exception) -> None:
-        if not isinstance(error, CommandError):
+        if not isinstance(error, CommandError | AccessDenied):
             raise error
-        self.say(error)
+        super().complain(error)
+
+    def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
+        """Connections are pooled, so a log-in would hold for some later calls and not others."""
+
+        def answer(are_needed: bool) -> Reply:
+            if are_needed:
+                raise UnknownCommand("db.keys cannot log in; use db.as_user(name).keys")
+            return then()
+
+        return Step(self, logins.are_needed, answer)
+
+    def log_out(self) -> None:
+        """Its principal never changes."""
 
     def wake(self) -> None:
         self.woken.set()
@@ -155,8 +171,8 @@ class InProcessConnection(redis.Connection):
             if session is self._session:
                 self.disconnect()
             raise Disconnected(
-                "the connection was closed: by QUIT or CLIENT KILL, or because it left too many "
-                "messages unread"
+                "the connection was closed: by QUIT or CLIENT KILL, by a revocation, or because it "
+                "left too many messages unread"
             )
         return session
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from facetdb.core.access import DELETE, SELECT
-from facetdb.models.keys.commands.table import UPSERT, Trait, Where, command
+from facetdb.models.keys.commands.table import STORING, UPSERT, Trait, Where, command
 from facetdb.models.keys.events import GENERIC, STRINGS
 from facetdb.models.keys.heads import MAX_STRING_BYTES, NEVER, STRING, Head
 from facetdb.models.keys.keyspace import Keyspace
@@ -93,7 +93,7 @@ def bitpos(keys: Keyspace, key: bytes, bit: bytes, *words: bytes) -> int:
     return found if found in span or (span and not bounded) else -1
 
 
-@command("BITOP", SELECT, *UPSERT, keys=Where(2, -1))
+@command("BITOP", SELECT, *UPSERT, DELETE, keys=Where(2, -1), roles=STORING)
 def bitop(keys: Keyspace, operation: bytes, key: bytes, source: bytes, *more: bytes) -> int:
     operation = operation.upper()
     if operation != b"NOT" and operation not in _OPERATORS:
@@ -203,6 +203,5 @@ def _combine(
 
 def _delete(keys: Keyspace, key: bytes) -> None:
     if keys.find(key) is not None:
-        keys.require(DELETE)
         keys.remove(key)
         keys.notify(GENERIC, b"del", key)

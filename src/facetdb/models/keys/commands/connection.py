@@ -3,8 +3,11 @@
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from facetdb.core.access import OWNER, Principal
+from facetdb.core.jobs import Job
 from facetdb.models.keys.commands.arguments import database_number
 from facetdb.models.keys.commands.table import Trait, command
 from facetdb.models.keys.keyspace import Keyspace
@@ -16,7 +19,6 @@ from facetdb.models.keys.replies import (
     Reply,
     Status,
     Text,
-    UnknownCommand,
     excerpt,
     syntax_error,
     wrong_arity,
@@ -30,7 +32,9 @@ REDIS_VERSION = "7.0.15"
 MAX_DETAIL_BYTES = 1024
 
 _ON_SESSION = Trait.ON_SESSION
-_ALWAYS = Trait.ON_SESSION | Trait.UNQUEUED | Trait.WHILE_SUBSCRIBED
+_GREETING = Trait.ON_SESSION | Trait.HANDSHAKE | Trait.NO_MULTI
+_ALWAYS = Trait.ON_SESSION | Trait.HANDSHAKE | Trait.UNQUEUED | Trait.WHILE_SUBSCRIBED
+_DEFAULT = b"default"
 _PRINTABLE = re.compile(rb"[!-~]*")
 _TYPES = (b"normal", b"pubsub", b"master", b"replica", b"slave")
 
@@ -53,17 +57,23 @@ def select(session: Session, number: bytes) -> Reply:
     return OK
 
 
-@command("AUTH", traits=_ON_SESSION)
-def auth(session: Session, word: bytes, *more: bytes) -> Reply:
-    """There are no users, so a client is the owner whatever name it gives."""
+@command("AUTH", traits=_GREETING)
+def auth(session: Session, word: bytes, *more: bytes) -> Job:
     if len(more) > 1:
         raise syntax_error()
-    return OK
+    name, password = (word, *more) if more else (_DEFAULT, word)
+    return session.log_in(name, password, lambda: OK)
 
 
-@command("HELLO", traits=_ON_SESSION | Trait.NO_MULTI)
-def hello(session: Session, *words: bytes) -> Reply:
+@command("ACL WHOAMI", traits=_ON_SESSION)
+def whoami(session: Session) -> Reply:
+    return _user(session.principal)
+
+
+@command("HELLO", traits=_GREETING)
+def hello(session: Session, *words: bytes) -> Job | Reply:
     protocol, name, rest = session.protocol, None, list(words[1:])
+    credentials = None
     if words:
         protocol = integer(words[0], "Protocol version is not an integer or out of range")
         if protocol not in (2, 3):
@@ -71,13 +81,18 @@ def hello(session: Session, *words: bytes) -> Reply:
     while rest:
         match rest[0].upper(), *rest[1:3]:
             case b"AUTH", user, password:
-                auth(session, user, password)
+                credentials = user, password
                 del rest[:3]
             case b"SETNAME", _, *_:
                 name = rest[1]
                 del rest[:2]
             case _:
                 raise CommandError(f"Syntax error in HELLO option '{excerpt(rest[0])}'")
+    greet = partial(_greet, session, protocol, name)
+    return session.log_in(*credentials, greet) if credentials else session.once_checked(greet)
+
+
+def _greet(session: Session, protocol: int, name: bytes | None) -> Reply:
     if name is not None:
         setname(session, name)
     session.protocol = protocol
@@ -102,7 +117,8 @@ def quit_(session: Session, *ignored: bytes) -> Reply:
 def reset(session: Session) -> Reply:
     session.unsubscribe_all()
     session.pass_on_messages()
-    session.multi, session.watches = None, {}
+    session.forget()
+    session.log_out()
     session.protocol, session.database, session.muted = 2, 0, 0
     session.details.pop("name", None)
     return Status(b"RESET")
@@ -150,7 +166,7 @@ def info(session: Session) -> Reply:
 
 @command("CLIENT LIST", traits=_ON_SESSION)
 def list_(session: Session, *words: bytes) -> Reply:
-    clients = session.store.local(Clients).sessions()
+    clients = _known(session)
     match [word.upper() for word in words[:1]], words[1:]:
         case [], _:
             pass
@@ -169,7 +185,8 @@ def unblock(session: Session, client: bytes, *words: bytes) -> int:
     reason = [word.upper() for word in words]
     if reason not in ([], [b"TIMEOUT"], [b"ERROR"]):
         raise CommandError("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")
-    other = session.store.local(Clients).by_id.get(integer(client))
+    number = integer(client)
+    other = next((each for each in _known(session) if each.id == number), None)
     if other is None or (waiter := other.waiter) is None or waiter.verdict is not None:
         return 0
     error = CommandError("client unblocked via CLIENT UNBLOCK", "UNBLOCKED")
@@ -187,7 +204,7 @@ def kill(session: Session, word: bytes, *more: bytes) -> Reply:
         zip(map(bytes.upper, words[::2]), words[1::2], strict=True)
     )
     tests = [_kill_filter(session, *pair) for pair in filters.items()]
-    clients = session.store.local(Clients).sessions()
+    clients = _known(session)
     doomed = [client for client in clients if all(test(client) for test in tests)]
     for client in doomed:
         if client is session:
@@ -207,6 +224,15 @@ def no_evict(session: Session, mode: bytes) -> Reply:
     return OK
 
 
+def _known(session: Session) -> list[Session]:
+    return session.store.local(Clients).known_to(session.principal, session.is_superuser)
+
+
+def _user(principal: Principal) -> bytes:
+    is_nameless = principal.is_guest or principal.proof == OWNER.proof
+    return _DEFAULT if is_nameless else principal.user.encode()
+
+
 def _kill_filter(session: Session, option: bytes, value: bytes) -> Callable[[Session], bool]:
     match option, value.lower():
         case b"ID", _:
@@ -221,7 +247,8 @@ def _kill_filter(session: Session, option: bytes, value: bytes) -> Callable[[Ses
         case b"SKIPME", b"yes" | b"no" as answer:
             return lambda client: client is not session or answer == b"no"
         case b"USER", _:
-            raise UnknownCommand("CLIENT KILL USER is not supported: there are no users")
+            name = value.decode(errors="replace").casefold()
+            return lambda client: _user(client.principal).decode().casefold() == name
     raise syntax_error()
 
 
@@ -255,7 +282,7 @@ def _describe(client: Session) -> bytes:
         **{f"{way.value.decode()}sub": len(client.subscriptions[way]) for way in Way},
         "multi": len(begun.queue) if begun else -1,
         "cmd": client.last_command.lower(),
-        "user": "default",
+        "user": re.sub(r"\s", "?", _user(client.principal).decode()),
         "resp": client.protocol,
         "lib-name": said.get("lib-name", ""),
         "lib-ver": said.get("lib-ver", ""),

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from facetdb.core.access import DELETE, SELECT
 from facetdb.models.keys import patterns
 from facetdb.models.keys.commands import arguments
-from facetdb.models.keys.commands.table import ALL_KEYS, TWO_KEYS, UPSERT, Trait, command
+from facetdb.models.keys.commands.table import (
+    ALL_KEYS,
+    COPYING,
+    MOVING,
+    TWO_KEYS,
+    UPSERT,
+    Trait,
+    command,
+)
 from facetdb.models.keys.events import GENERIC
 from facetdb.models.keys.heads import Head
 from facetdb.models.keys.keyspace import DATABASES, Keyspace
@@ -38,7 +46,7 @@ def delete(keys: Keyspace, key: bytes, *more: bytes) -> int:
     return len(found) - found.count(None)
 
 
-@command("RENAME", *UPSERT, DELETE, keys=TWO_KEYS)
+@command("RENAME", SELECT, *UPSERT, DELETE, keys=TWO_KEYS, roles=MOVING)
 def rename(keys: Keyspace, key: bytes, new_name: bytes) -> Reply:
     head = _existing(keys, key)
     if new_name != key:
@@ -48,7 +56,7 @@ def rename(keys: Keyspace, key: bytes, new_name: bytes) -> Reply:
     return OK
 
 
-@command("RENAMENX", *UPSERT, DELETE, keys=TWO_KEYS)
+@command("RENAMENX", SELECT, *UPSERT, DELETE, keys=TWO_KEYS, roles=MOVING)
 def renamenx(keys: Keyspace, key: bytes, new_name: bytes) -> int:
     _existing(keys, key)
     if keys.find(new_name):
@@ -71,7 +79,7 @@ def move(keys: Keyspace, key: bytes, database: bytes) -> int:
     return 1
 
 
-@command("COPY", SELECT, *UPSERT, keys=TWO_KEYS)
+@command("COPY", SELECT, *UPSERT, keys=TWO_KEYS, roles=COPYING)
 def copy(keys: Keyspace, key: bytes, new_name: bytes, *words: bytes) -> int:
     target, replace, rest = keys, False, iter(words)
     for option in map(bytes.upper, rest):

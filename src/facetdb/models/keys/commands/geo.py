@@ -9,7 +9,15 @@ from typing import NamedTuple
 from facetdb.core.access import DELETE, SELECT
 from facetdb.models.keys import geohash
 from facetdb.models.keys.commands import sorted_sets
-from facetdb.models.keys.commands.table import ONE_KEY, TWO_KEYS, UPSERT, Where, command
+from facetdb.models.keys.commands.table import (
+    COPYING,
+    ONE_KEY,
+    STORING,
+    TWO_KEYS,
+    UPSERT,
+    Where,
+    command,
+)
 from facetdb.models.keys.doubles import double
 from facetdb.models.keys.geohash import MAX_LATITUDE, MAX_LONGITUDE, Box, Circle, Point
 from facetdb.models.keys.keyspace import Keyspace
@@ -186,7 +194,7 @@ class _Search:
         hits = hits[: self.count]
         if self.target is None:
             return list(map(self._describe, hits))
-        self.keys.require(DELETE)
+        self.keys.require(DELETE, self.target)
         if self.stores_distances:
             hits = [hit._replace(score=hit.metres / self.unit) for hit in hits]
         return sorted_sets.store(self.keys, self.target, {h.member: h.score for h in hits}, event)
@@ -236,7 +244,7 @@ def _enter_radius(suffix: str, options: dict[bytes, int]) -> None:
         search.refuse_details("STORE option in GEORADIUS")
         return search.run(b"georadiusstore")
 
-    @command(f"GEORADIUS{suffix}", *needs, keys=_target_among(5) if stores else None)
+    @command(f"GEORADIUS{suffix}", *needs, keys=_target_among(5) if stores else None, roles=COPYING)
     def around_point(
         keys: Keyspace, key: bytes, x: bytes, y: bytes, radius: bytes, unit: bytes, *words: bytes
     ) -> Reply:
@@ -245,7 +253,12 @@ def _enter_radius(suffix: str, options: dict[bytes, int]) -> None:
         search.take(b"BYRADIUS", radius, unit)
         return finish(search, words)
 
-    @command(f"GEORADIUSBYMEMBER{suffix}", *needs, keys=_target_among(4) if stores else None)
+    @command(
+        f"GEORADIUSBYMEMBER{suffix}",
+        *needs,
+        keys=_target_among(4) if stores else None,
+        roles=COPYING,
+    )
     def around_member(
         keys: Keyspace, key: bytes, member: bytes, radius: bytes, unit: bytes, *words: bytes
     ) -> Reply:
@@ -270,7 +283,7 @@ def geosearch(
     return search.run(b"geosearchstore")
 
 
-@command("GEOSEARCHSTORE", SELECT, *UPSERT, DELETE, keys=TWO_KEYS)
+@command("GEOSEARCHSTORE", SELECT, *UPSERT, DELETE, keys=TWO_KEYS, roles=STORING)
 def geosearchstore(
     keys: Keyspace,
     target: bytes,

@@ -49,7 +49,7 @@ def pfcount(keys: Keyspace, key: bytes, *more: bytes) -> int:
     return sketches.estimate(sketches.registers_of(value)) if count is None else count
 
 
-@command("PFMERGE", SELECT, *UPSERT, keys=ALL_KEYS)
+@command("PFMERGE", SELECT, *UPSERT, keys=ALL_KEYS, roles=(UPSERT, (SELECT,)))
 def pfmerge(keys: Keyspace, key: bytes, *sources: bytes) -> Reply:
     registers = _union(keys, (key, *sources))
     old = _read(keys, key) or sketches.EMPTY

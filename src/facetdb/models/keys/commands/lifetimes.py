@@ -24,6 +24,8 @@ def _define(setter: str, getter: str, unit: Unit) -> None:
     @command(setter, UPDATE, DELETE)
     def expire(keys: Keyspace, key: bytes, amount: bytes, *words: bytes) -> int:
         conditions = _conditions(words)
+        if words and {b"GT", b"LT"} & {word.upper() for word in words}:
+            keys.require(SELECT, key)  # The reply compares the time with the stored one.
         at = unit.deadline(keys, integer(amount), setter)
         head = keys.find(key)
         if head is None or not all(holds(head.expires, at) for holds in conditions):

@@ -6,7 +6,15 @@ from itertools import islice
 from facetdb.core.access import DELETE, SELECT, UPDATE
 from facetdb.models.keys.commands import arguments, counts
 from facetdb.models.keys.commands.outcomes import notify_removal
-from facetdb.models.keys.commands.table import TWO_KEYS, UPSERT, Trait, Where, command, counted
+from facetdb.models.keys.commands.table import (
+    MOVING,
+    TWO_KEYS,
+    UPSERT,
+    Trait,
+    Where,
+    command,
+    counted,
+)
 from facetdb.models.keys.events import LISTS
 from facetdb.models.keys.heads import LIST
 from facetdb.models.keys.keyspace import Keyspace
@@ -117,7 +125,7 @@ def lset(keys: Keyspace, key: bytes, index: bytes, value: bytes) -> Reply:
 # Removing
 
 
-@command("LREM", DELETE)
+@command("LREM", *_TAKE)
 def lrem(keys: Keyspace, key: bytes, count: bytes, value: bytes) -> int:
     limit, items = integer(count), List(keys, key)
     doomed = list(islice(items.find(value, reverse=limit < 0), min(abs(limit), INT_MAX) or None))
@@ -153,13 +161,13 @@ def lmpop(keys: Keyspace, number: bytes, first: bytes, second: bytes, *more: byt
     return NULL_ARRAY if name is None else take(keys, name)
 
 
-@command("LMOVE", *_MOVE, keys=TWO_KEYS)
+@command("LMOVE", *_MOVE, keys=TWO_KEYS, roles=MOVING)
 def lmove(keys: Keyspace, key: bytes, target: bytes, side: bytes, target_side: bytes) -> Reply:
     take = _mover(target, side, target_side)
     return take(keys, key) if keys.get(key, LIST) else None
 
 
-@command("RPOPLPUSH", *_MOVE, keys=TWO_KEYS)
+@command("RPOPLPUSH", *_MOVE, keys=TWO_KEYS, roles=MOVING)
 def rpoplpush(keys: Keyspace, key: bytes, target: bytes) -> Reply:
     return lmove(keys, key, target, b"RIGHT", b"LEFT")
 
@@ -187,14 +195,14 @@ def blmpop(
     return _take_or_wait(keys, names, timeout, take)
 
 
-@command("BLMOVE", *_MOVE, keys=TWO_KEYS, traits=Trait.BLOCKS)
+@command("BLMOVE", *_MOVE, keys=TWO_KEYS, roles=MOVING, traits=Trait.BLOCKS)
 def blmove(
     keys: Keyspace, key: bytes, target: bytes, side: bytes, target_side: bytes, timeout: bytes
 ) -> Reply | Blocked:
     return _take_or_wait(keys, [key], timeout, _mover(target, side, target_side), otherwise=None)
 
 
-@command("BRPOPLPUSH", *_MOVE, keys=TWO_KEYS, traits=Trait.BLOCKS)
+@command("BRPOPLPUSH", *_MOVE, keys=TWO_KEYS, roles=MOVING, traits=Trait.BLOCKS)
 def brpoplpush(keys: Keyspace, key: bytes, target: bytes, timeout: bytes) -> Reply | Blocked:
     return blmove(keys, key, target, b"RIGHT", b"LEFT", timeout)
 
@@ -213,7 +221,7 @@ def _take_or_wait(
         return None
 
     seconds, name = arguments.timeout(timeout), _first_list(keys, names)
-    blocked = Blocked(list(map(keys.key_of, names)), seconds, again, LIST, otherwise)
+    blocked = Blocked(keys.awaited(names), seconds, again, LIST, otherwise)
     return blocked.unless(keys, lambda: None if name is None else take(keys, name))
 
 

@@ -4,16 +4,18 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 
 from facetdb.core import catalog
-from facetdb.core.access import DEFINE, SELECT
+from facetdb.core.access import ADMINISTER, DEFINE, SELECT
+from facetdb.core.security import gate, policy
+from facetdb.core.security.veils import Sight
 from facetdb.core.store import Store
 from facetdb.core.transaction import UNBOUNDED
 from facetdb.models.keys import events, patterns
-from facetdb.models.keys.commands import arguments
+from facetdb.models.keys.commands import arguments, pubsub
 from facetdb.models.keys.commands.connection import REDIS_VERSION
 from facetdb.models.keys.commands.table import COMMANDS, Command, Trait, command, resolve
 from facetdb.models.keys.heads import MAX_STRING_BYTES
@@ -29,7 +31,7 @@ from facetdb.models.keys.replies import (
     excerpt,
 )
 from facetdb.models.keys.session import Clients
-from facetdb.models.keys.subscriptions import Subscriptions, Way
+from facetdb.models.keys.subscriptions import Way
 
 Section = Mapping[str, object]
 
@@ -48,28 +50,35 @@ _FIXED = {
 
 _EVENTS = events.SETTING.encode()
 _QUICK_CENSUS_SECONDS, _REST_PER_CENSUS = 0.02, 100
+_QUICK_VEILED_CENSUS_SECONDS = 0.5
+"""Through a veil, counts that go stale are a sign of many hidden keys, so that is put off."""
+_MAX_CENSUSES = 1000
 
 
 class _Census:
     """The keyspace section. Clients ask for it whenever they connect, and it reads every head."""
 
     def __init__(self, store: Store) -> None:
-        self._counts: Section = {}
-        self._stale_at = 0.0
+        self._kept: dict[Sight | None, tuple[Section, float]] = {}
+        """Counts that were slow to take, and when they go stale."""
 
     def section(self, keys: Keyspace) -> Section:
-        started = time.monotonic()
-        if started >= self._stale_at:
+        started, sight = time.monotonic(), veil.sight if (veil := keys.container.veil) else None
+        counts, stale_at = self._kept.get(sight, ({}, 0.0))
+        if started >= stale_at:
             sizes = {number: keys.database(number).count() for number in range(DATABASES)}
             expiring = keys.count_expiring()
-            self._counts = {
+            counts = {
                 f"db{number}": f"keys={size},expires={expiring[number]},avg_ttl=0"
                 for number, size in sizes.items()
                 if size
             }
-            if (took := time.monotonic() - started) > _QUICK_CENSUS_SECONDS:
-                self._stale_at = started + took * _REST_PER_CENSUS
-        return self._counts
+            quick = _QUICK_VEILED_CENSUS_SECONDS if sight else _QUICK_CENSUS_SECONDS
+            if (took := time.monotonic() - started) > quick:
+                if len(self._kept) >= _MAX_CENSUSES:
+                    self._kept.clear()
+                self._kept[sight] = counts, started + took * _REST_PER_CENSUS
+        return counts
 
 
 def _server(keys: Keyspace) -> Section:
@@ -87,7 +96,7 @@ def _server(keys: Keyspace) -> Section:
 
 
 def _clients(keys: Keyspace) -> Section:
-    sessions = keys.txn.store.local(Clients).sessions()
+    sessions = keys.txn.store.local(Clients).known_to(keys.txn.principal, _sees_all(keys))
     return {
         "connected_clients": len(sessions),
         "blocked_clients": sum(session.waiter is not None for session in sessions),
@@ -96,7 +105,7 @@ def _clients(keys: Keyspace) -> Section:
 
 def _memory(keys: Keyspace) -> Section:
     section: dict[str, object] = {"maxmemory": 0, "maxmemory_policy": "noeviction"}
-    if sys.platform != "win32":
+    if sys.platform != "win32" and _sees_all(keys):
         import resource
 
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -105,14 +114,21 @@ def _memory(keys: Keyspace) -> Section:
 
 
 def _stats(keys: Keyspace) -> Section:
-    clients, subscriptions = keys.txn.store.local(Clients), keys.txn.store.local(Subscriptions)
-    return {
+    clients = keys.txn.store.local(Clients)
+    totals = {
         "total_connections_received": clients.connections,
         "total_commands_processed": clients.commands,
-        "evicted_keys": 0,
-        "pubsub_channels": len(subscriptions.names(Way.CHANNEL)),
-        "pubsub_patterns": len(subscriptions.names(Way.PATTERN)),
     }
+    return {
+        **(totals if _sees_all(keys) else {}),
+        "evicted_keys": 0,
+        "pubsub_channels": len(pubsub.listed(keys, Way.CHANNEL)),
+        "pubsub_patterns": len(pubsub.listed(keys, Way.PATTERN)),
+    }
+
+
+def _sees_all(keys: Keyspace) -> bool:
+    return policy.rights(keys.txn).total
 
 
 _SECTIONS: dict[bytes, Callable[[Keyspace], Section]] = {
@@ -148,6 +164,7 @@ def config_get(keys: Keyspace, pattern: bytes, *more: bytes) -> Reply:
 
 @command("CONFIG SET", DEFINE, traits=Trait.NO_SCRIPT)
 def config_set(keys: Keyspace, name: bytes, value: bytes, *more: bytes) -> Reply:
+    gate.require(keys.txn, ADMINISTER)  # Other users may be counting on the notifications.
     for setting, wanted in arguments.pairs((name, value, *more), "CONFIG|SET").items():
         if setting.lower() == _EVENTS:
             definition = {**keys.container.definition, events.SETTING: events.normalise(wanted)}
@@ -189,17 +206,14 @@ def command_info(keys: Keyspace, *names: bytes) -> Reply:
 
 @command("COMMAND GETKEYS")
 def command_getkeys(keys: Keyspace, name: bytes, argument: bytes, *more: bytes) -> Reply:
-    words = (name, argument, *more)
-    called, given = resolve(words)
+    called, given = resolve((name, argument, *more))
     if isinstance(called.refusal, UnknownCommand):
         raise CommandError("Invalid command specified")
     if called.refusal is not None:
         raise CommandError("Invalid number of arguments specified for command")
-    first, last, step, find = called.keys
-    if not (first or find):
+    if not (called.keys.first or called.keys.find):
         raise CommandError("The command has no key arguments")
-    fixed: Sequence[bytes] = words[first : last + 1 or None : step] if first else ()
-    return [*fixed, *(find(given) if find else ())]
+    return called.names(given)
 
 
 @command("TIME")
@@ -226,7 +240,7 @@ def lastsave(keys: Keyspace) -> int:
 def _describe(each: Command) -> Reply:
     flags = {
         b"write": each.writes,
-        b"readonly": each.needs == (SELECT,),
+        b"readonly": each.on_data and each.needs == (SELECT,),
         b"blocking": Trait.BLOCKS in each.traits,
         b"noscript": bool(each.traits & (Trait.NO_SCRIPT | Trait.ON_SESSION)),
         b"no_multi": Trait.NO_MULTI in each.traits,

@@ -14,7 +14,7 @@ from facetdb.models.keys import slots
 from facetdb.models.keys.commands import counts
 from facetdb.models.keys.commands.outcomes import finish_store
 from facetdb.models.keys.commands.sets import listed
-from facetdb.models.keys.commands.table import ALL_KEYS, UPSERT, command, counted
+from facetdb.models.keys.commands.table import ALL_KEYS, STORING, UPSERT, command, counted
 from facetdb.models.keys.events import SETS
 from facetdb.models.keys.heads import SET
 from facetdb.models.keys.keyspace import Keyspace
@@ -43,17 +43,17 @@ def sdiff(keys: Keyspace, key: bytes, *more: bytes) -> Reply:
     return Members(listed(_difference(keys, (key, *more))))
 
 
-@command("SINTERSTORE", *_STORE, keys=ALL_KEYS)
+@command("SINTERSTORE", *_STORE, keys=ALL_KEYS, roles=STORING)
 def sinterstore(keys: Keyspace, target: bytes, key: bytes, *more: bytes) -> int:
     return _store(keys, b"sinterstore", target, _intersection(keys, (key, *more)))
 
 
-@command("SUNIONSTORE", *_STORE, keys=ALL_KEYS)
+@command("SUNIONSTORE", *_STORE, keys=ALL_KEYS, roles=STORING)
 def sunionstore(keys: Keyspace, target: bytes, key: bytes, *more: bytes) -> int:
     return _store(keys, b"sunionstore", target, _union(keys, (key, *more)))
 
 
-@command("SDIFFSTORE", *_STORE, keys=ALL_KEYS)
+@command("SDIFFSTORE", *_STORE, keys=ALL_KEYS, roles=STORING)
 def sdiffstore(keys: Keyspace, target: bytes, key: bytes, *more: bytes) -> int:
     return _store(keys, b"sdiffstore", target, _difference(keys, (key, *more)))
 

@@ -12,7 +12,7 @@ from facetdb.models.keys import numbers
 from facetdb.models.keys.commands import arguments, counts
 from facetdb.models.keys.commands.hashes import MAX_DRAWS
 from facetdb.models.keys.commands.outcomes import notify_removal
-from facetdb.models.keys.commands.table import TWO_KEYS, UPSERT, Trait, command
+from facetdb.models.keys.commands.table import MOVING, TWO_KEYS, UPSERT, Trait, command
 from facetdb.models.keys.events import SETS
 from facetdb.models.keys.heads import SET
 from facetdb.models.keys.keyspace import Keyspace
@@ -119,7 +119,7 @@ def spop(keys: Keyspace, key: bytes, *words: bytes) -> Reply:
     return Members(drawn) if words else next(iter(drawn), None)
 
 
-@command("SMOVE", SELECT, DELETE, *UPSERT, keys=TWO_KEYS)
+@command("SMOVE", SELECT, DELETE, *UPSERT, keys=TWO_KEYS, roles=MOVING)
 def smove(keys: Keyspace, key: bytes, target: bytes, member: bytes) -> int:
     if keys.find_many((key, target))[0] is None:
         return 0

@@ -18,7 +18,7 @@ from facetdb.core.access import DELETE, SELECT
 from facetdb.core.transaction import BYTES_A_STEP
 from facetdb.models.keys.commands import sets
 from facetdb.models.keys.commands.outcomes import finish_store
-from facetdb.models.keys.commands.table import ONE_KEY, UPSERT, command
+from facetdb.models.keys.commands.table import COPYING, ONE_KEY, UPSERT, command
 from facetdb.models.keys.events import LISTS
 from facetdb.models.keys.heads import HASH, LIST, SET, STRING, ZSET, Head, Kind
 from facetdb.models.keys.keyspace import Keyspace
@@ -77,12 +77,12 @@ def _target_among(words: Sequence[bytes]) -> Sequence[bytes]:
     return found
 
 
-@command("SORT", SELECT, *UPSERT, keys=ONE_KEY._replace(find=_target_among))
+@command("SORT", SELECT, *UPSERT, keys=ONE_KEY._replace(find=_target_among), roles=COPYING)
 def sort(keys: Keyspace, key: bytes, *words: bytes) -> Reply:
     options = _parse(words, may_store=True)
     if options.target is None:
         return _reply(_results(keys, key, options))
-    keys.require(DELETE)
+    keys.require(DELETE, options.target)
     batches = ([value or b"" for value in batch] for batch in _results(keys, key, options))
     length = lists.store(keys, options.target, batches)
     return finish_store(keys, LISTS, b"sortstore", options.target, length)
@@ -184,7 +184,7 @@ def _look_up(keys: Keyspace, pattern: bytes, found: list[bytes]) -> Sequence[byt
     keys.txn.spend(len(found) * (_STEPS_TO_LOOK_UP + len(pattern) // BYTES_A_STEP))
     looked_up = []
     for batch in _batched(iter(found), _LOOKUPS):
-        fresh = Keyspace(keys.txn, keys.container, keys.number)  # It holds each head that it reads.
+        fresh = keys.fresh(keys.number)  # It holds each head that it reads.
         names = [before + element + after for element in batch]
         for name, head in zip(names, fresh.find_many(names), strict=True):
             looked_up.append(head and _value(fresh, name, head, name_of_field))

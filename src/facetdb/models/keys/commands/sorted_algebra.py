@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from facetdb.core.access import DELETE, SELECT
 from facetdb.models.keys.commands.sorted_sets import listed, store
-from facetdb.models.keys.commands.table import ONE_KEY, UPSERT, command, counted
+from facetdb.models.keys.commands.table import ONE_KEY, STORING, UPSERT, command, counted
 from facetdb.models.keys.doubles import double
 from facetdb.models.keys.heads import SET
 from facetdb.models.keys.keyspace import Keyspace
@@ -156,7 +156,7 @@ def _enter(name: str, combine: Callable[[_Request], Iterable[Item]], *options: b
         request = _request(keys, name, (size, first, *more), b"WITHSCORES", *options)
         return listed(in_order(dict(combine(request))), request.with_scores)
 
-    @command(storing, SELECT, *UPSERT, DELETE, keys=counted(2, ONE_KEY))
+    @command(storing, SELECT, *UPSERT, DELETE, keys=counted(2, ONE_KEY), roles=STORING)
     def write(keys: Keyspace, target: bytes, size: bytes, first: bytes, *more: bytes) -> int:
         request = _request(keys, storing, (size, first, *more), *options)
         return store(keys, target, dict(combine(request)), storing.lower().encode())

@@ -30,7 +30,7 @@ class _Pop(NamedTuple):
         return self._from(keys, next((name for name in self.names if keys.get(name, ZSET)), None))
 
     def or_wait(self, keys: Keyspace, seconds: float) -> Reply | Blocked:
-        blocked = Blocked(list(map(keys.key_of, self.names)), seconds, self._again, ZSET)
+        blocked = Blocked(keys.awaited(self.names), seconds, self._again, ZSET)
         return blocked.unless(keys, lambda: self.now(keys) or None)
 
     def _again(self, keys: Keyspace) -> Reply:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from facetdb.core.access import DELETE, SELECT
 from facetdb.models.keys import doubles
 from facetdb.models.keys.commands.sorted_sets import listed, notify_removal, store
-from facetdb.models.keys.commands.table import TWO_KEYS, UPSERT, command
+from facetdb.models.keys.commands.table import STORING, TWO_KEYS, UPSERT, command
 from facetdb.models.keys.keyspace import Keyspace
 from facetdb.models.keys.kinds.scores import Item, Scores
 from facetdb.models.keys.numbers import integer
@@ -127,7 +127,7 @@ def _enter_counter(name: str, by: By) -> None:
 
 
 def _enter_remover(name: str, by: By) -> None:
-    @command(name, DELETE)
+    @command(name, SELECT, DELETE)
     def remove(keys: Keyspace, key: bytes, low: bytes, high: bytes) -> int:
         span, scores = by(low, high), Scores(keys, key)
         if ranks := span(scores):
@@ -149,7 +149,7 @@ _enter_remover("ZREMRANGEBYSCORE", _by_score)
 _enter_remover("ZREMRANGEBYLEX", _by_member)
 
 
-@command("ZRANGESTORE", SELECT, *UPSERT, DELETE, keys=TWO_KEYS)
+@command("ZRANGESTORE", SELECT, *UPSERT, DELETE, keys=TWO_KEYS, roles=STORING)
 def zrangestore(
     keys: Keyspace, target: bytes, source: bytes, start: bytes, stop: bytes, *options: bytes
 ) -> int:

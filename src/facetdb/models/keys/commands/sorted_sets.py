@@ -19,6 +19,8 @@ from facetdb.models.keys.kinds.scores import Item, Scores
 from facetdb.models.keys.numbers import INT_MAX, integer_between
 from facetdb.models.keys.replies import CommandError, Pairs, Reply, spell_double, syntax_error
 
+_COMPARING = (b"INCR", b"CH", b"GT", b"LT")
+"""With these, what ZADD answers or does depends on a stored score."""
 _ADD_OPTIONS = {b"NX", b"XX", b"GT", b"LT", b"CH", b"INCR"}
 _STEPS_A_DRAW = 3
 
@@ -50,6 +52,8 @@ def leading_options(words: Sequence[bytes], known: AbstractSet[bytes]) -> list[b
 
 def add(keys: Keyspace, key: bytes, items: Sequence[Item], options: AbstractSet[bytes]) -> Reply:
     """ZADD, once its arguments are read. A member that is repeated sees its earlier score."""
+    if not options.isdisjoint(_COMPARING):
+        keys.require(SELECT, key)
     scores, increments = Scores(keys, key), b"INCR" in options
     before = scores.get_many(member for member, _ in items)
     changes: dict[bytes, float] = {}
@@ -94,10 +98,8 @@ def zadd(keys: Keyspace, key: bytes, score: bytes, member: bytes, *more: bytes) 
         raise CommandError("XX and NX options at the same time are not compatible")
     if len(options & {b"GT", b"LT", b"NX"}) > 1:
         raise CommandError("GT, LT, and/or NX options at the same time are not compatible")
-    if b"INCR" in options:
-        if len(rest) > 2:
-            raise CommandError("INCR option supports a single increment-element pair")
-        keys.require(SELECT)
+    if b"INCR" in options and len(rest) > 2:
+        raise CommandError("INCR option supports a single increment-element pair")
     return add(keys, key, list(zip(rest[1::2], map(double, rest[::2]), strict=True)), options)
 
 

@@ -72,7 +72,7 @@ def xread(keys: Keyspace, a: bytes, b: bytes, c: bytes, *more: bytes) -> Reply |
     reply = read(keys, request.count)
     if reply is not None or request.seconds is None:
         return reply or NULL_ARRAY
-    return Blocked(list(map(keys.key_of, request.names)), request.seconds, again, takes=None)
+    return Blocked(keys.awaited(request.names), request.seconds, again, takes=None)
 
 
 @command("XREADGROUP", SELECT, UPDATE, keys=_AFTER_STREAMS, traits=Trait.BLOCKS)
@@ -111,7 +111,7 @@ def xreadgroup(
         return reply or NULL_ARRAY
     # Readers queue by group: when the first finds nothing, so would the others of that group only.
     queue = STREAM, wanted
-    return Blocked(list(map(keys.key_of, names)), request.seconds, again, queue)
+    return Blocked(keys.awaited(names), request.seconds, again, queue)
 
 
 def _parse(keys: Keyspace, words: Sequence[bytes], *, grouped: bool) -> _Request:

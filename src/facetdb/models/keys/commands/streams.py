@@ -53,7 +53,7 @@ def xadd(keys: Keyspace, key: bytes, a: bytes, b: bytes, c: bytes, *more: bytes)
     if wanted == (0, False):
         raise CommandError("The ID specified in XADD must be greater than 0-0")
     if options.trims:
-        keys.require(DELETE)
+        keys.require(DELETE, key)
     stream = streams.find(keys, key)
     if stream is None and not options.creates:
         return None

@@ -77,7 +77,7 @@ def set_(keys: Keyspace, key: bytes, value: bytes, *words: bytes) -> Reply:
     expires = _deadline(keys, *time, "SET") if time else NEVER
     previous = None
     if b"GET" in given:
-        keys.require(SELECT)
+        keys.require(SELECT, key)
         previous = get(keys, key)
     old = keys.find(key)
     if (b"NX" if old else b"XX") in given:
@@ -158,8 +158,9 @@ def append(keys: Keyspace, key: bytes, suffix: bytes) -> int:
     return _patch(keys, key, strlen(keys, key), suffix, b"append")
 
 
-@command("SETRANGE", *UPSERT)
+@command("SETRANGE", SELECT, *UPSERT)
 def setrange(keys: Keyspace, key: bytes, offset: bytes, patch: bytes) -> int:
+    """It needs SELECT because, with a HyperLogLog's header put on a value, PFADD would read it."""
     start = integer(offset)
     if start < 0:
         raise CommandError("offset is out of range")

@@ -4,18 +4,20 @@
 rest. A command that raises may be half done, so its operation must fail or be undone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from inspect import CO_VARARGS
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
 
-from facetdb.core import catalog
-from facetdb.core.access import INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
 from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied, InvalidArgument
 from facetdb.models.keys import heads
-from facetdb.models.keys.keyspace import NAMESPACE, Keyspace
+from facetdb.models.keys.guard import Guarded
+from facetdb.models.keys.keyspace import Keyspace, open_
 from facetdb.models.keys.numbers import integer
 from facetdb.models.keys.replies import (
     CommandError,
@@ -23,13 +25,20 @@ from facetdb.models.keys.replies import (
     Status,
     UnknownCommand,
     excerpt,
+    refused,
     wrong_arity,
 )
+from facetdb.models.keys.veil import Needs
 from facetdb.models.keys.waiting import Blocked
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 UPSERT = (INSERT, UPDATE)
+
+STORING = (*UPSERT, DELETE), (SELECT,)
+MOVING = (SELECT, DELETE), UPSERT
+COPYING = (SELECT,), UPSERT
+"""For `Command.roles`."""
 
 _QUOTED_BYTES = 128
 _STEPS_AN_ARGUMENT = 4
@@ -53,6 +62,10 @@ class Trait(Flag):
     """It is refused after MULTI."""
     WHILE_SUBSCRIBED = auto()
     """A subscriber may send it in RESP2."""
+    HANDSHAKE = auto()
+    """It is not refused for want of a log-in, unless its handler does that."""
+    CHECKED_LATER = auto()
+    """It is on the session, but has no effect before a job that asks for a log-in anyway."""
 
 
 class Where(NamedTuple):
@@ -63,6 +76,12 @@ class Where(NamedTuple):
     step: int = 1
     find: Callable[[Sequence[bytes]], Sequence[bytes]] | None = None
     """Finds the further keys among the arguments, for a command in which they move."""
+
+    def among(self, arguments: Sequence[bytes], named: int = 1) -> list[bytes]:
+        """The keys. `named` is how many words the command's name has."""
+        end = self.last + 1 - named if self.last > 0 else self.last + 1 or None
+        fixed = arguments[self.first - named : end : self.step] if self.first else ()
+        return [*fixed, *(self.find(arguments) if self.find else ())]
 
 
 NO_KEYS, ONE_KEY, TWO_KEYS, ALL_KEYS = Where(0, 0, 0), Where(1, 1), Where(1, 2), Where(1, -1)
@@ -83,6 +102,8 @@ class Command:
     needs: tuple[Privilege, ...] = ()
     keys: Where = NO_KEYS
     traits: Trait = Trait.PLAIN
+    roles: tuple[Needs, ...] = ()
+    """What each key needs in turn, the last for all the rest. Without them, each needs `needs`."""
     subcommands: dict[bytes, "Command"] = field(default_factory=dict)
     refusal: CommandError | None = None
     """Set in what stands for words that `resolve` would not take."""
@@ -95,6 +116,9 @@ class Command:
     on_data: bool = field(init=False)
     is_get: bool = field(init=False)
     leads_with_key: bool = field(init=False)
+    has_one_key: bool = field(init=False)
+    checks_login: bool = field(init=False)
+    """Whether the session must have the log-in checked before it calls the handler."""
 
     def __post_init__(self) -> None:
         self.writes = any(privilege is not SELECT for privilege in self.needs)
@@ -103,6 +127,18 @@ class Command:
         self.groups = self.on_data and Trait.LONG not in self.traits
         self.is_get = self.name == "GET"
         self.leads_with_key = self.keys.first == 1
+        self.has_one_key = self.keys == ONE_KEY
+        self.checks_login = not self.traits & (Trait.HANDSHAKE | Trait.CHECKED_LATER)
+
+    def names(self, arguments: Sequence[bytes]) -> list[bytes]:
+        return self.keys.among(arguments, 1 + self.name.count("|"))
+
+    def uses(self, arguments: Sequence[bytes]) -> Iterable[tuple[bytes, Needs]]:
+        """Each key with what it needs. Malformed arguments name none; the handler says why."""
+        roles = self.roles or (self.needs,)
+        with suppress(CommandError):
+            return zip(self.names(arguments), chain(roles, repeat(roles[-1])), strict=False)
+        return ()
 
     def run(
         self,
@@ -113,7 +149,7 @@ class Command:
         may_wait: bool = False,
         instead: Callable[[Keyspace], Reply] | None = None,
     ) -> Reply | Blocked:
-        """Call the handler, or another function with this command's privileges.
+        """Call the handler, or `instead` a function with the privileges of the same call.
 
         `first_key` is the stored key of the first argument, if it is known.
         """
@@ -121,9 +157,17 @@ class Command:
             txn.spend(len(arguments) * _STEPS_AN_ARGUMENT)
         try:
             if not txn.opened or (container := txn.opened.get(self)) is None:
-                container = catalog.shared(txn, NAMESPACE, *self.needs)
+                container = open_(txn, self.needs)
                 if txn.opened is not None:
                     txn.opened[self] = container
+            veil: Any = container.veil
+            if veil is not None and (
+                txn.veils or not (self.has_one_key and veil.open_to(self.needs)(arguments[0]))
+            ):
+                with Guarded(txn, container, database) as guarded:
+                    guarded.admit(self.uses(arguments))
+                    guarded.may_wait = may_wait
+                    return instead(guarded) if instead else self.handler(guarded, *arguments)
             if self.is_get and first_key:  # The commonest command of all, in its commonest cases.
                 stored = txn.get(first_key)
                 if stored is None or (stored := heads.live_string(stored, txn)) is not None:
@@ -132,9 +176,9 @@ class Command:
                 txn, container, database, arguments[0] if first_key else None, first_key
             )
             keys.may_wait = may_wait
-            return (instead or self.handler)(keys, *arguments)
+            return instead(keys) if instead else self.handler(keys, *arguments)
         except AccessDenied as error:
-            raise CommandError(str(error), "NOPERM") from None
+            raise refused(error) from None
         except InvalidArgument as error:
             raise CommandError(str(error)) from None
 
@@ -157,7 +201,11 @@ COMMANDS: dict[bytes, Command] = {}
 
 
 def command(
-    name: str, *needs: Privilege, keys: Where | None = None, traits: Trait = Trait.PLAIN
+    name: str,
+    *needs: Privilege,
+    keys: Where | None = None,
+    traits: Trait = Trait.PLAIN,
+    roles: tuple[Needs, ...] = (),
 ) -> Callable[[Handler], Handler]:
     """Enter a function of a `Keyspace` and the arguments. Its signature gives the arity.
 
@@ -173,7 +221,8 @@ def command(
         keyed = code.co_varnames[1 : code.co_argcount][:1] == ("key",)
         where = keys or (Where(at, at) if keyed else NO_KEYS)
         table = _container(*outer).subcommands if outer else COMMANDS
-        table[last.encode()] = Command("|".join(name.split()), handler, arity, needs, where, traits)
+        spelled = "|".join(name.split())
+        table[last.encode()] = Command(spelled, handler, arity, needs, where, traits, roles)
         return handler
 
     return register

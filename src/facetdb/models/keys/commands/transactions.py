@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from facetdb.core import catalog
 from facetdb.core.access import SELECT
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.models.keys import keyspace, multi, slots
 from facetdb.models.keys.commands.table import ALL_KEYS, Trait, command
@@ -13,6 +13,7 @@ from facetdb.models.keys.replies import (
     NULL_ARRAY,
     OK,
     CommandError,
+    Refused,
     Reply,
     too_large,
     weigh,
@@ -20,10 +21,11 @@ from facetdb.models.keys.replies import (
 from facetdb.models.keys.session import Session, Step
 
 _AT_ONCE = Trait.ON_SESSION | Trait.UNQUEUED
+_CHECKED_LATER = _AT_ONCE | Trait.CHECKED_LATER
 _STEPS_A_CALL = 10
 
 
-@command("MULTI", traits=_AT_ONCE)
+@command("MULTI", traits=_CHECKED_LATER)
 def multi_(session: Session) -> Reply:
     if session.multi is not None:
         raise CommandError("MULTI calls can not be nested")
@@ -37,8 +39,9 @@ def discard(session: Session) -> Reply:
     return OK
 
 
-@command("EXEC", traits=_AT_ONCE)
+@command("EXEC", traits=_CHECKED_LATER)
 def exec_(session: Session) -> Step:
+    """If the policy refuses one command, none takes effect: Redis would not have queued it."""
     begun, watches = _end(session, "EXEC")
     if begun.spoiled:
         raise CommandError("Transaction discarded because of previous errors.", "EXECABORT")
@@ -46,12 +49,15 @@ def exec_(session: Session) -> Step:
 
     def run(txn: Transaction) -> list[Reply] | None:
         txn.spend(len(queue) * _STEPS_A_CALL)
-        if watches and multi.any_touched(txn, watches):
+        session.is_superuser = gate.require_login(txn).total
+        if watches and (_any_hidden(txn, watches) or multi.any_touched(txn, watches)):
             return None
         replies, size = [], 0
         for each, database, arguments in queue:
             replies.append(each.attempt(txn, database, arguments) if each.on_data else None)
-            if (size := size + weigh(replies[-1])) > MAX_REPLY_BYTES:
+            if type(reply := replies[-1]) is Refused:
+                raise reply
+            if (size := size + weigh(reply)) > MAX_REPLY_BYTES:
                 raise too_large()
         return replies
 
@@ -74,15 +80,18 @@ def exec_(session: Session) -> Step:
     )
 
 
-@command("WATCH", keys=ALL_KEYS, traits=_AT_ONCE)
+@command("WATCH", SELECT, keys=ALL_KEYS, traits=_CHECKED_LATER)
 def watch(session: Session, key: bytes, *more: bytes) -> Step:
     if session.multi is not None:
         raise CommandError("WATCH inside MULTI is not allowed")
-    keys = [slots.key_of(keyspace.PREFIXES[session.database], name) for name in (key, *more)]
+    names, database = (key, *more), session.database
 
     def run(txn: Transaction) -> dict[bytes, Watch]:
-        catalog.shared(txn, keyspace.NAMESPACE, SELECT)
-        return multi.watch(txn, keys)
+        if veil := keyspace.veil_of(keyspace.open_(txn, (SELECT,))):
+            for name in names:
+                veil.require(txn, (SELECT,), name)
+        keys = [slots.key_of(keyspace.PREFIXES[database], name) for name in names]
+        return multi.watch(txn, list(filter(veil.shows, keys)) if veil else keys)
 
     def then(watches: dict[bytes, Watch]) -> Reply:
         session.watches = watches | session.watches
@@ -95,6 +104,12 @@ def watch(session: Session, key: bytes, *more: bytes) -> Step:
 def unwatch(session: Session) -> Reply:
     session.watches = {}
     return OK
+
+
+def _any_hidden(txn: Transaction, watches: dict[bytes, Watch]) -> bool:
+    """A key that can no longer be read has changed, for all that the client may know."""
+    veil = keyspace.veil_of(keyspace.open_(txn, (SELECT,)))
+    return veil is not None and not all(map(veil.shows, watches))
 
 
 def _end(session: Session, name: str) -> tuple[Multi, dict[bytes, Watch]]:

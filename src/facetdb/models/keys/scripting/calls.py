@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from hashlib import sha1
 
-from facetdb.core import catalog
-from facetdb.errors import AccessDenied
+from facetdb.core.security import gate
 from facetdb.models.keys.commands.arguments import database_number
 from facetdb.models.keys.commands.table import Command, Trait, resolve
-from facetdb.models.keys.keyspace import NAMESPACE, Keyspace
+from facetdb.models.keys.keyspace import NAMESPACE, Keyspace, veil_of
 from facetdb.models.keys.replies import OK, CommandError, Reply, UnknownCommand
 
 MAX_WRITTEN_BYTES = 1 << 30
@@ -24,11 +23,11 @@ def digest(text: bytes) -> bytes:
 class Caller:
     """A refusal that the script may handle is returned. Whatever is raised ends the script."""
 
-    __slots__ = ("_database", "_read_only", "_txn", "_written", "protocol")
+    __slots__ = ("_database", "_read_only", "_txn", "_veil", "_written", "protocol")
 
     def __init__(self, keys: Keyspace, read_only: bool) -> None:
         self._txn, self._database = keys.txn, keys.number
-        self._read_only = read_only
+        self._read_only, self._veil = read_only, veil_of(keys.container)
         self._written = 0
         self.protocol = 2
 
@@ -51,17 +50,16 @@ class Caller:
         return command.attempt(self._txn, self._database, arguments)
 
     def permits(self, words: Sequence[bytes]) -> bool | CommandError:
-        command, _ = resolve(words)
+        command, arguments = resolve(words)
         if isinstance(command.refusal, UnknownCommand):
             return CommandError("Invalid command passed to redis.acl_check_cmd()")
-        return CommandError(_WRONG_ARITY) if command.refusal else self._may_run(command)
+        return CommandError(_WRONG_ARITY) if command.refusal else self._may_run(command, arguments)
 
-    def _may_run(self, command: Command) -> bool:
-        try:
-            catalog.shared(self._txn, NAMESPACE, *command.needs)
-        except AccessDenied:
+    def _may_run(self, command: Command, arguments: Sequence[bytes]) -> bool:
+        if not all(gate.allows(self._txn, need, NAMESPACE, "") for need in command.needs):
             return False
-        return True
+        veil, uses = self._veil, command.uses(arguments)
+        return veil is None or not any(veil.fault(needs, name) for name, needs in uses)
 
     def _select(self, word: bytes) -> Reply:
         try:

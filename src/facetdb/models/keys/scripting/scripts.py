@@ -1,7 +1,8 @@
 """The scripts of one process: those that it knows, and those that are running.
 
 A script is compiled once, to bytecode that every runtime can link. One that SCRIPT LOAD gave is
-kept until SCRIPT FLUSH. Of those that only EVAL gave, the most recently used are kept.
+kept until SCRIPT FLUSH. Of those that only EVAL gave, the most recently used are kept. Each user
+has scripts and runtimes apart, since a script may hold a secret. Superusers share theirs.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from facetdb.core.security import policy
 from facetdb.core.store import Store
+from facetdb.core.transaction import Transaction
 from facetdb.models.keys.keyspace import Keyspace
 from facetdb.models.keys.replies import CommandError, Reply, excerpt
 from facetdb.models.keys.scripting.calls import Caller, digest
@@ -40,10 +43,23 @@ class Script(NamedTuple):
         return len(self.bytecode) + _SCRIPT_OVERHEAD
 
 
-class Scripts:
-    """Ask for it with `store.local(Scripts)`."""
+class Libraries:
+    """Ask for it with `store.local(Libraries)`."""
 
     def __init__(self, store: Store) -> None:
+        self._by_proof: dict[bytes | None, Scripts] = {}
+
+    def own(self, txn: Transaction) -> Scripts:
+        proof = None if policy.rights(txn).total else txn.principal.proof
+        return self._by_proof.get(proof) or self._by_proof.setdefault(proof, Scripts())
+
+    def governed(self, txn: Transaction) -> list[Scripts]:
+        """Those that the principal may flush and kill."""
+        return list(self._by_proof.values()) if policy.rights(txn).total else [self.own(txn)]
+
+
+class Scripts:
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loaded: dict[bytes, Script] = {}
         self._recent: dict[bytes, Script] = {}
