@@ -12,18 +12,20 @@ import base64
 import os
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from facetdb.core import catalog, changelog, layout, records, values
-from facetdb.core.access import DEFINE
+from facetdb.core.access import DEFINE, SELECT
 from facetdb.core.catalog import Container
+from facetdb.core.hindsight import Hindsight, Unsettled
 from facetdb.core.records import Record, Source
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate, leases
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import LogRow, Session
-from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument
+from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument, NotFound
 
 _WHOLE = -1
 
@@ -73,6 +75,7 @@ class ChangeFeed:
         self._ready: deque[Change] = deque()
         self._lease: leases.Lease | None = None
         """The rights under which those were read."""
+        self._hindsight = Hindsight()
         self._read_to = self._begin() if since is None else _Place.parse(since)
         self._token = self._read_to.token()
         self._read_on()
@@ -120,15 +123,18 @@ class ChangeFeed:
 
     def _read_on(self) -> bool:
         """Read the next stretch of the log, and say whether there was any."""
-        self._runner.store.engine.settle()
-        changes, place = self._runner.read(self._read)
+        while True:
+            self._runner.store.engine.settle()
+            with suppress(Unsettled):
+                changes, place = self._runner.read(self._read)
+                break
         self._token = self.token
         self._ready.extend(changes)
         moved, self._read_to = place != self._read_to, place
         return moved
 
     def _read(self, txn: Transaction) -> tuple[list[Change], _Place]:
-        source, place = records.named_source(txn, self._name), self._read_to
+        source, place = self._source(txn), self._read_to
         if source.container.watch != place.watch:
             raise HistoryLost(
                 f"the token is not from {source} as it now is: it is from another feed or "
@@ -142,30 +148,44 @@ class ChangeFeed:
                 break
             skip = place.taken if row.number == place.number else 0
             place = _Place(place.watch, row.number, row.stamp, _WHOLE)
-            changes += _changes(txn, source, row, place)[skip:]
+            changes += self._changes(txn, source, row, place)[skip:]
         return changes, place
+
+    def _source(self, txn: Transaction) -> Source:
+        try:
+            return records.named_source(txn, self._name)
+        except NotFound:
+            namespace, _, name = self._name.casefold().partition(".")
+            if namespace in catalog.SHARED:
+                shared = catalog.shared(txn, namespace, SELECT)
+                if shared.veil and (source := shared.veil.vanished(txn, shared, name)):
+                    return source
+            raise
 
     def _rows(self, session: Session) -> list[LogRow]:
         _, number, stamp, taken = self._read_to
         return changelog.page_from(session, number, stamp, inclusive=taken != _WHOLE)
 
-
-def _changes(txn: Transaction, source: Source, row: LogRow, place: _Place) -> list[Change]:
-    owner = source.prefix[: layout.OWNER_BYTES]
-    images = [image for image in changelog.decode(row).images if image[0].startswith(owner)]
-    if images and (veil := source.container.veil) is not None:
-        with txn.as_system():
-            images = veil.past(txn, images)
-    return [
-        Change(
-            "insert" if before is None else "delete" if after is None else "update",
-            key,
-            before,
-            after,
-            place._replace(taken=taken).token(),
-        )
-        for taken, (key, before, after) in enumerate(source.differences(images), start=1)
-    ]
+    def _changes(
+        self, txn: Transaction, source: Source, row: LogRow, place: _Place
+    ) -> list[Change]:
+        owner = source.prefix[: layout.OWNER_BYTES]
+        images = [image for image in changelog.decode(row).images if image[0].startswith(owner)]
+        if images and (veil := source.container.veil) is not None:
+            with txn.as_system():
+                if others := source.context(images).difference(key for key, _, _ in images):
+                    images += self._hindsight.at(txn, place.number, others)
+                images = veil.past(txn, images)
+        return [
+            Change(
+                "insert" if before is None else "delete" if after is None else "update",
+                key,
+                before,
+                after,
+                place._replace(taken=taken).token(),
+            )
+            for taken, (key, before, after) in enumerate(source.differences(images), start=1)
+        ]
 
 
 def watch(txn: Transaction, container: Container) -> None:

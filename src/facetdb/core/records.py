@@ -144,6 +144,10 @@ class Source:
         """The keys whose records may change when these of `basis` are written."""
         return written
 
+    def context(self, images: Sequence[Image]) -> set[bytes]:
+        """Keys of one space by which a veil judges these writes. `Veil.past` is given them too."""
+        return set()
+
     def differences(self, images: Sequence[Image]) -> Iterator[Difference]:
         """What one commit did to this source, given all that it wrote in the container."""
         for key, *stored in images:

@@ -30,6 +30,7 @@ from facetdb.errors import AccessDenied, InvalidArgument
 if TYPE_CHECKING:
     from facetdb.core.catalog import Container, Index
     from facetdb.core.changelog import Image
+    from facetdb.core.records import Source
     from facetdb.core.transaction import Pair, Transaction
 
 
@@ -104,6 +105,10 @@ class Veil:
         after = dict(self.show(txn, [(key, new) for key, _, new in images if new is not None]))
         shown = [key for key, _, _ in images if key in before or key in after]
         return [(key, before.get(key), after.get(key)) for key in shown]
+
+    def vanished(self, txn: Transaction, container: Container, name: str) -> Source | None:
+        """For a feed to go on with, if a source is listed only while it shows a record."""
+        return None
 
     # For the records of an `IndexedSource`
 

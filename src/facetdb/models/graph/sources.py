@@ -13,13 +13,14 @@ from itertools import chain
 from facetdb.core import indexes, values
 from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container, Index
+from facetdb.core.changelog import Image
 from facetdb.core.columns import BIGINT, Column
 from facetdb.core.keyset import KeySet, Range
 from facetdb.core.layout import SPACE_BYTES
-from facetdb.core.records import Conditions, Interval, Narrowing, Record, Rows, Source
+from facetdb.core.records import Conditions, Difference, Interval, Narrowing, Record, Rows, Source
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int, prefix_end, unpack_int
-from facetdb.models.graph import indexed
+from facetdb.models.graph import indexed, names
 from facetdb.models.graph.layout import Layout, Properties, decode_hops, own_part, pack_name
 from facetdb.models.graph.properties import term_range
 from facetdb.models.graph.reader import Direction, GraphReader
@@ -135,6 +136,15 @@ class TypeSource(_GraphSource):
                 reached.keys.update(self.prefix + pack_int(edge) for _, _, edge in hops)
         return reached
 
+    def context(self, images: Sequence[Image]) -> set[bytes]:
+        """The ends of the edges, which were shown only if those were."""
+        return {
+            self._layout.node_key(end)
+            for key, before, after in images
+            if self._is_partial and key.startswith(self.prefix) and (stored := before or after)
+            for end in values.decode(stored)[:2]
+        }
+
     def decode(self, key: bytes, value: bytes) -> Record:
         source, target, properties = values.decode(value)
         edge = unpack_int(key, len(self.prefix))
@@ -162,6 +172,27 @@ class TypeSource(_GraphSource):
                 yield self.prefix + pack_int(edge)
 
 
+class Vanished(Source):
+    """The changes under a name that no shown element has any more, whatever it was the name of."""
+
+    def __init__(self, txn: Transaction, container: Container, name: str) -> None:
+        """No veil may be in place. Which names there are shows only in the changes."""
+        layout = container.derived(Layout)
+        self.container, self.name, self.prefix = container, name, layout.nodes
+        self._sources = [
+            source(container, known, name)
+            for kind, source in ((names.LABEL, LabelSource), (names.TYPE, TypeSource))
+            for known, _ in names.known(txn, layout, kind)
+            if known.casefold() == name.casefold()
+        ]
+
+    def context(self, images: Sequence[Image]) -> set[bytes]:
+        return {key for source in self._sources for key in source.context(images)}
+
+    def differences(self, images: Sequence[Image]) -> Iterator[Difference]:
+        return chain.from_iterable(source.differences(images) for source in self._sources)
+
+
 def _are_points(intervals: Sequence[Interval]) -> bool:
     return all(interval.is_point for interval in intervals)
 
@@ -182,7 +213,7 @@ def _column_name(name: str, declared: tuple[str, ...]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _column_names(names: tuple[str, ...], declared: tuple[str, ...]) -> tuple[str, ...] | None:
+def _column_names(given: tuple[str, ...], declared: tuple[str, ...]) -> tuple[str, ...] | None:
     """None if no name changes."""
-    renamed = tuple(_column_name(name, declared) for name in names)
-    return None if renamed == names else renamed
+    renamed = tuple(_column_name(name, declared) for name in given)
+    return None if renamed == given else renamed

@@ -34,6 +34,7 @@ from facetdb.models.graph.layout import (
 )
 from facetdb.models.graph.remembered import Witnesses
 from facetdb.models.graph.rules import Rules
+from facetdb.models.graph.sources import Vanished
 
 Shown = Callable[[set[int]], set[int]]
 """Gives those of some nodes whose edges may be shown."""
@@ -70,29 +71,25 @@ class GraphVeil(Veil):
         return shown
 
     def past(self, txn: Transaction, images: Sequence[Image]) -> list[Image]:
-        """An edge's end is judged as the commit had it or else as it is now, and hides if gone."""
-        layout = self._layout
-        nodes = [image for image in images if image[0].startswith(layout.nodes)]
-        edges = [image for image in images if image[0].startswith(layout.edges)]
-        written = {unpack_int(key, SPACE_BYTES) for key, _, _ in nodes}
-
-        def side(when: int) -> dict[bytes, bytes]:
-            def held(some: list[Image]) -> list[Pair]:
-                return [(key, value) for key, *both in some if (value := both[when]) is not None]
-
-            found = dict(self._nodes(held(nodes)))
-            then = {unpack_int(key, SPACE_BYTES) for key in found}
-            return found | dict(
-                self._edges(held(edges), lambda ids: then | self._admitted(txn, ids - written))
-            )
-
-        before, after = side(0), side(1)
+        """An edge is hidden unless its ends are among the images; see `TypeSource.context`."""
+        before = self._records([(key, old) for key, old, _ in images if old is not None])
+        after = self._records([(key, new) for key, _, new in images if new is not None])
         shown = [key for key, _, _ in images if key in before or key in after]
         return [(key, before.get(key), after.get(key)) for key in shown]
+
+    def vanished(self, txn: Transaction, container: Container, name: str) -> Vanished | None:
+        with txn.as_system():
+            return Vanished(txn, container, name) if self.hides_records else None
 
     def redacted(self, node: Node) -> Node:
         rule = self.rules.of(*node.labels)
         return Node(node.id, node.labels, rule.shown(node.properties)) if rule.hidden else node
+
+    def _records(self, pairs: list[Pair]) -> dict[bytes, bytes]:
+        nodes = self._nodes(pair for pair in pairs if pair[0].startswith(self._layout.nodes))
+        edges = (pair for pair in pairs if pair[0].startswith(self._layout.edges))
+        ends = {unpack_int(key, SPACE_BYTES) for key, _ in nodes}
+        return dict(nodes + self._edges(edges, lambda _: ends))
 
     def _nodes(self, pairs: Iterable[Pair]) -> list[Pair]:
         rules, shown = self.rules, []
