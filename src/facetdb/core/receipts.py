@@ -3,6 +3,7 @@
     (0, RECEIPTS, client) -> MessagePack [when it expires, request number, outcome]
 
 A receipt is written in the commit that it speaks of, so it holds across servers and restarts.
+The id of a client must tell its user too, or one user could be given another's outcome.
 """
 
 from typing import NamedTuple

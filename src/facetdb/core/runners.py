@@ -37,6 +37,9 @@ Operation = Callable[[Transaction], T]
 class Runner(Protocol):
     store: Store
 
+    @property
+    def principal(self) -> Principal: ...
+
     def read(self, operation: Operation[T]) -> T:
         """Run an operation that writes nothing, on one snapshot."""
 
@@ -113,8 +116,8 @@ class Autocommit:
                 yield from operation(txn)
                 return
             seen = None
-            for item in operation(txn):
-                if seen != (seen := (self.store.commits, txn.calls)):
+            for count, item in enumerate(operation(txn)):
+                if seen != (seen := (self.store.commits, txn.calls, count // _LEASED_ITEMS)):
                     lease.confirm()
                 yield item
         finally:
@@ -255,6 +258,10 @@ class Within:
         self._lock = threading.RLock()
         self._lease = leases.take(txn) if txn.is_interactive else None
 
+    @property
+    def principal(self) -> Principal:
+        return self.txn.principal
+
     def read(self, operation: Operation[T]) -> T:
         self.txn.ensure_open()
         with self._lock:
@@ -283,6 +290,8 @@ def _caught_up(operation: Operation[T], txn: Transaction) -> T:
 
 
 _END: Any = object()
+_LEASED_ITEMS = 100
+"""A stream that has read all it needs learns of another process's revocation within so many."""
 _READING = (Mode.READ, Mode.SURVEY)
 
 

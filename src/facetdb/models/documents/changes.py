@@ -2,6 +2,9 @@
 
     resume token = {"_data": hex of the entry's number (8 bytes) | events taken (4) | its stamp}
 
+Hidden events are not counted. So a token within a commit also has the reader's `history.viewpoint`,
+if there is one, and from another viewpoint that commit is told again from its start.
+
 A commit gives one event for each document that it changed, with its net effect. The log has the
 document before and after, so both can always be asked for. Events are made only as they are taken.
 """
@@ -22,11 +25,11 @@ from facetdb.core.access import SELECT
 from facetdb.core.changelog import Image
 from facetdb.core.history import Commit, Event, Mark, Subject
 from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.security import leases
 from facetdb.core.transaction import Transaction
-from facetdb.errors import HistoryLost
+from facetdb.errors import AccessDenied, HistoryLost
 from facetdb.models.documents import options, store
 from facetdb.models.documents.commands.table import Call
-from facetdb.models.documents.cursors import Cursors
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show
 from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.language.scope import Run, Scope
@@ -98,10 +101,12 @@ class Changes:
         self._ready: deque[tuple[Document, Document]] = deque()
         """Events that were described and not yet taken, each after its token."""
         self._ended = False
+        self._lease: leases.Lease | None = None
+        """The rights under which those were read."""
         runner.read(self._refuse_view)
         since, now = history.follow(runner, subject)
-        self._mark, self._taken = _place(token) if (token := resume or start) else (now, _WHOLE)
-        if resume and self._taken & _INVALIDATED:
+        self._go_back_to(resume or start or _token(now, _WHOLE))
+        if resume and _place(resume)[1] & _INVALIDATED:
             raise OperationFailure(
                 "this token ended its stream; give it as startAfter", Reason.InvalidResumeToken
             )
@@ -110,9 +115,6 @@ class Changes:
                 "the token is from before these changes were first recorded",
                 Reason.ChangeStreamHistoryLost,
             )
-        self.token = _token(self._mark, self._taken)
-        """Resumes after the last event taken. It advances also while nothing happens."""
-        self._taken &= _WHOLE
         self._read_on()
 
     @property
@@ -120,6 +122,7 @@ class Changes:
         return self._ended and not self._ready
 
     def next_event(self) -> Document | None:
+        self._confirm()
         event = self._peek()
         if event is not None:
             self.token = self._ready.popleft()[0]
@@ -127,6 +130,7 @@ class Changes:
         return event
 
     def take(self, size: int | None) -> tuple[list[RawBSONDocument], Document]:
+        self._confirm()
         batch: list[RawBSONDocument] = []
         room = _BATCH_BYTES
         while len(batch) != size and (event := self._peek(read_on=not batch)) is not None:
@@ -140,7 +144,23 @@ class Changes:
 
     def _catch_token_up(self) -> None:
         if not (self._ready or self._due or self._ended):
-            self.token = _token(self._mark, self._taken)
+            self.token = _token(self._mark, self._taken, self._viewpoint)
+
+    def _go_back_to(self, token: Document) -> None:
+        self._mark, taken = _place(token)
+        self._taken, self._viewpoint = taken & _WHOLE, str(token.get("viewpoint", ""))
+        self.token = _token(self._mark, taken, self._viewpoint)
+        """Resumes after the last event taken. It advances also while nothing happens."""
+
+    def _confirm(self) -> None:
+        """Have what was read under wider rights read again."""
+        if self._lease is not None and (self._ready or self._due):
+            try:
+                self._lease.confirm()
+            except AccessDenied:
+                self.close()
+                self._ended = False
+                self._go_back_to(self.token)
 
     def close(self) -> None:
         self._ended = True
@@ -168,15 +188,19 @@ class Changes:
         """Read the next stretch of the log, and say whether there was any."""
         self._runner.store.engine.settle()
         mark, taken = self._mark, self._taken
+
+        def read(txn: Transaction) -> tuple[list[Commit], str, leases.Lease | None]:
+            found = history.commits(txn, self._subject, mark, inclusive=taken != _WHOLE)
+            return found, history.viewpoint(txn), leases.take(txn)
+
         try:
-            commits = self._runner.read(
-                lambda txn: history.commits(txn, self._subject, mark, inclusive=taken != _WHOLE)
-            )
+            commits, viewpoint, self._lease = self._runner.read(read)
         except HistoryLost as error:
             raise StreamHistoryLost(str(error), Reason.ChangeStreamHistoryLost) from None
+        skipped, self._viewpoint = taken * (viewpoint == self._viewpoint), viewpoint
         for commit in commits:
             listed = (_Due(commit, n, *each) for n, each in enumerate(self._list(commit), 1))
-            self._due += islice(listed, taken if commit.mark == mark else 0, None)
+            self._due += islice(listed, skipped if commit.mark == mark else 0, None)
             self._mark, self._taken = commit.mark, _WHOLE
         return bool(commits)
 
@@ -209,7 +233,7 @@ class Changes:
         scope = Scope(Run(txn), self._subject.namespace, self._collation)
         shape = compile_pipeline(self._stages, scope)
         for commit, place, event, image in step:
-            token = _token(commit.mark, place if event else place | _INVALIDATED)
+            token = _token(commit.mark, place if event else place | _INVALIDATED, self._viewpoint)
             for shaped in shape([{"_id": token, **self._describe(event, image), **_times(commit)}]):
                 if shaped.get("_id") != token:
                     raise OperationFailure(
@@ -335,8 +359,7 @@ def begin_if_change_stream(call: Call) -> Document | None:
     fields.done()
     subject = Subject(store.MODEL, "" if everywhere else call.namespace, name)
     changes = Changes(call.runner, subject, asked, stages, collated)
-    full_name = f"{call.namespace}.{name or '$cmd.aggregate'}"
-    return call.runner.store.local(Cursors).begin(full_name, changes, size, call.session)
+    return call.keep(name or "$cmd.aggregate", changes, size)
 
 
 def _difference(before: Document, after: Document) -> Document:
@@ -377,8 +400,9 @@ def _times(commit: Commit) -> Document:
     return {"clusterTime": cluster_time, "wallTime": EPOCH + commit.time * MILLISECOND}
 
 
-def _token(mark: Mark, taken: int) -> Document:
-    return {"_data": (mark.number.to_bytes(8) + taken.to_bytes(4) + mark.stamp).hex().upper()}
+def _token(mark: Mark, taken: int, viewpoint: str = "") -> Document:
+    token = {"_data": (mark.number.to_bytes(8) + taken.to_bytes(4) + mark.stamp).hex().upper()}
+    return token | {"viewpoint": viewpoint} if viewpoint and taken != _WHOLE else token
 
 
 def _place(token: Document) -> tuple[Mark, int]:

@@ -1,6 +1,7 @@
 """Results that a client fetches in batches, and the cursors that are open between its requests.
 
 An open cursor belongs to one process. It lets go of its snapshot when idle, as any cursor does.
+It also belongs to the user who opened it, and for any other it does not exist.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ from typing import Protocol
 from bson import Int64
 from bson.raw_bson import RawBSONDocument
 
+from facetdb.core.access import Principal
+from facetdb.core.security.leases import Lease
 from facetdb.core.store import Store
 from facetdb.core.transaction import TooLong
 from facetdb.models.documents.errors import OperationFailure, Reason
@@ -35,7 +38,10 @@ class Batches(Protocol):
     waits: bool
 
     def take(self, size: int | None) -> tuple[list[RawBSONDocument], Document]:
-        """Up to `size` documents, and further fields for the reply's "cursor". It never waits."""
+        """Up to `size` documents, and further fields for the reply's "cursor". It never waits.
+
+        It gives nothing that its user has since lost the right to see.
+        """
 
     @property
     def exhausted(self) -> bool: ...
@@ -48,12 +54,15 @@ class Finite:
 
     waits = False
 
-    def __init__(self, results: Iterable[Result]) -> None:
+    def __init__(self, results: Iterable[Result], lease: Lease | None = None) -> None:
+        self._lease = lease
         self._results: Iterator[Result] = iter(results)
         self._ahead: bytes | None = None
         self.exhausted = False
 
     def take(self, size: int | None) -> tuple[list[RawBSONDocument], Document]:
+        if self._lease is not None:
+            self._lease.confirm()
         batch: list[RawBSONDocument] = []
         room = _BATCH_BYTES
         while (encoded := self._ahead or self._next()) is not None:
@@ -78,7 +87,10 @@ class Finite:
 
 
 class _Open:
-    def __init__(self, name: str, batches: Batches, session: object, now: int) -> None:
+    def __init__(
+        self, who: Principal, name: str, batches: Batches, session: object, now: int
+    ) -> None:
+        self.proof = who.proof
         self.name, self.batches, self.session, self.used = name, batches, session, now
         self.busy = threading.Lock()
 
@@ -93,32 +105,33 @@ class Cursors:
     def __len__(self) -> int:
         return len(self._open)
 
-    def open(
-        self, name: str, results: Iterable[Result], size: int | None, single: bool, session: object
-    ) -> Document:
-        return self.begin(name, Finite(results), size, session, single)
-
     def begin(
-        self, name: str, batches: Batches, size: int | None, session: object, single: bool = False
+        self,
+        who: Principal,
+        name: str,
+        batches: Batches,
+        size: int | None,
+        session: object,
+        single: bool = False,
     ) -> Document:
         """The reply with the first batch. If there may be more, the cursor is kept."""
         number = _CLOSED
         try:
             batch, extra = batches.take(FIRST_BATCH if size is None else size)
             if not (single or batches.exhausted):
-                number = self._keep(_Open(name, batches, session, self._store.now()))
+                number = self._keep(_Open(who, name, batches, session, self._store.now()))
         finally:
             if not number:
                 batches.close()
         return {"cursor": {"firstBatch": batch, **extra, "id": number, "ns": name}}
 
-    def waits(self, number: int) -> bool | None:
+    def waits(self, who: Principal, number: int) -> bool | None:
         """Whether a client that finds nothing in this cursor waits. None if there is no cursor."""
-        cursor = self._open.get(number)
+        cursor = self._own(who, number)
         return None if cursor is None else cursor.batches.waits
 
-    def more(self, number: int, name: str, size: int | None) -> Document:
-        cursor = self._open.get(number)
+    def more(self, who: Principal, number: int, name: str, size: int | None) -> Document:
+        cursor = self._own(who, number)
         if cursor is None:
             raise OperationFailure(f"cursor id {number} not found", Reason.CursorNotFound)
         if cursor.name != name:
@@ -142,22 +155,29 @@ class Cursors:
             cursor.busy.release()
         return {"cursor": {"nextBatch": batch, **extra, "id": Int64(number * goes_on), "ns": name}}
 
-    def kill(self, number: int) -> bool:
-        cursor = self._open.pop(number, None)
-        if cursor is not None and cursor.busy.acquire(blocking=False):  # Or else `more` closes it.
-            cursor.batches.close()
-        return cursor is not None
+    def kill(self, who: Principal, number: int) -> bool:
+        return self._own(who, number) is not None and self._end(number)
 
     def kill_those_of(self, session: object) -> None:
         for number, cursor in list(self._open.items()):
             if cursor.session == session:
-                self.kill(number)
+                self._end(number)
 
     def kill_abandoned(self) -> None:
         limit = self._store.now() - IDLE_SECONDS * 1000
         for number, cursor in list(self._open.items()):
             if cursor.used < limit and not cursor.busy.locked():
-                self.kill(number)
+                self._end(number)
+
+    def _own(self, who: Principal, number: int) -> _Open | None:
+        cursor = self._open.get(number)
+        return cursor if cursor is not None and cursor.proof == who.proof else None
+
+    def _end(self, number: int) -> bool:
+        cursor = self._open.pop(number, None)
+        if cursor is not None and cursor.busy.acquire(blocking=False):  # Or else `more` closes it.
+            cursor.batches.close()
+        return cursor is not None
 
     def _keep(self, cursor: _Open) -> Int64:
         if len(self._open) >= MAX_OPEN:

@@ -61,8 +61,10 @@ class Request:
     def execute(self, runner: Runner, principal: Principal, *, grouped: bool) -> Document:
         """The reply, without "ok"."""
         session, number = self._common.session, self._common.number
-        if self.command.needs_login:
+        if self.command.needs_login or number is not None:
             runner.read(gate.require_login)
+        if session is not None:
+            session = sessions.owned(principal, session)
         if self._common.seconds is not None and self.command.writes:  # Waiting for a lock counts.
             self._check_time()
             if isinstance(runner, Autocommit):

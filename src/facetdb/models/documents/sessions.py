@@ -15,6 +15,7 @@ from facetdb.core.access import Principal
 from facetdb.core.modes import Mode
 from facetdb.core.receipts import Receipt
 from facetdb.core.runners import Runner, Within
+from facetdb.core.security import policy, trail
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict
@@ -29,7 +30,14 @@ TRANSIENT = {"errorLabels": ["TransientTransactionError"]}
 """Tells a driver to run the whole transaction again."""
 
 _COMMITTED = b""
+_RIGHTS = "$rights"
+"""In a kept reply that has a document: the stamp of the rights under which that was read."""
 _SWEEP_MILLISECONDS = 1000
+
+
+def owned(principal: Principal, identifier: bytes) -> bytes:
+    """A client chooses its session's id, so the same id is another session for another user."""
+    return principal.proof + identifier
 
 
 class OpenTransaction:
@@ -43,7 +51,7 @@ class OpenTransaction:
 
 
 class Sessions:
-    """Ask for it with `store.local(Sessions)`. A session is known by the bytes of its id."""
+    """Ask for it with `store.local(Sessions)`. A session is known by its `owned` id."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -84,7 +92,7 @@ class Sessions:
         """May be repeated, also on another server."""
         try:
             with self.step(session, number) as found:
-                previous = _previous(found.txn, session, number)
+                previous = found.runner.read(lambda txn: _previous(txn, session, number))
                 if previous is not None and previous.number == number:
                     raise _too_old(number, number)
                 receipts.issue(found.txn, session, previous, number, _COMMITTED)
@@ -133,9 +141,18 @@ def once(
     if previous is not None and previous.number == number:
         if previous.outcome == _COMMITTED:
             raise _too_old(number, number)
-        return codec.decode(previous.outcome)
-    reply = write(Within(txn))
-    receipts.issue(txn, session, previous, number, codec.encode_result(reply))
+        return _replayed(txn, codec.decode(previous.outcome))
+    kept = reply = write(Within(txn))
+    if reply.get("value") is not None:
+        kept = {**reply, _RIGHTS: policy.rights(txn).stamp}
+    receipts.issue(txn, session, previous, number, codec.encode_result(kept))
+    return reply
+
+
+def _replayed(txn: Transaction, reply: Document) -> Document:
+    if reply.pop(_RIGHTS, None) not in (None, policy.rights(txn).stamp):
+        said = "this write was applied, but the policy has changed since, so its reply is withheld"
+        raise trail.refusal(txn, f"permission denied: {said}")
     return reply
 
 

@@ -47,7 +47,7 @@ class Statement(NamedTuple):
     def run(self, run: Run, target: Target, validate: bool, new: bool = False) -> Outcome:
         """With a projection, the outcome has a `value`: the old document, or the `new` one."""
         needs = (UPDATE, INSERT) if self.upsert else (DELETE if self.update is None else UPDATE,)
-        documents = store.lookup(run.txn, *target, SELECT, *needs)
+        documents = store.lookup(run.txn, *target, SELECT, *needs, *writes.BYPASS[validate])
         find, project = self._with_constants(), None
         found: Iterable[Match]
         if documents is not None and find.is_by_id():  # Planning would cost more than the rest.
@@ -189,9 +189,7 @@ class Batch(NamedTuple):
                 tally.add(only, outcome, 0)
                 return tally
             if isinstance(only, list) and len(only) == 1:
-                runner.write(
-                    lambda txn: target.for_insert(txn).add_one(txn, only[0], validate=validate)
-                )
+                runner.write(lambda txn: target.add_one(txn, only[0], validate))
                 return Tally(1)
         except OperationFailure as error:
             tally.refuse(error, 0)
@@ -214,7 +212,7 @@ class Batch(NamedTuple):
 
     def _insert(self, run: Run, new: list[Prepared], first: int, tally: Tally) -> None:
         try:
-            documents = self.target.for_insert(run.txn)
+            documents = self.target.for_insert(run.txn, self.validate)
         except OperationFailure as error:
             for at in range(1 if self.ordered else len(new)):
                 tally.refuse(error, first + at)

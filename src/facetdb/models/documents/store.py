@@ -75,6 +75,10 @@ class Documents(IndexedSource):
         self._id_key = self.id_index.pattern.key
         self._guarded = validators.is_enforced(container)
 
+    @property
+    def whole(self) -> Any:
+        return of(self.container.whole)
+
     # Reading
 
     def decode(self, key: bytes, value: bytes) -> Record:

@@ -12,6 +12,7 @@ from bson.raw_bson import RawBSONDocument
 
 from facetdb.core.access import SELECT
 from facetdb.core.runners import Runner
+from facetdb.core.security import leases
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int, unpack_int
 from facetdb.models.documents import store
@@ -35,8 +36,10 @@ class Tail:
         self.waits = waits
         self._runner, self._target, self._find = runner, target, find
         self._reached = self._matched = 0
+        self.lease: leases.Lease | None = None
+        """The rights under which the last batch was read."""
         documents = runner.read(lambda txn: store.lookup(txn, *target, SELECT))
-        if documents is not None and not isinstance(documents, Capped):
+        if documents is not None and not isinstance(documents.whole, Capped):
             raise bad_value(f"a tailable cursor needs a capped collection, and {documents} is not")
         self._owner = documents and documents.container.id
         self.exhausted = documents is None
@@ -56,6 +59,7 @@ class Tail:
 
     def _read(self, txn: Transaction, size: int | None) -> tuple[list[RawBSONDocument], int, int]:
         batch: list[RawBSONDocument] = []
+        self.lease = leases.take(txn)
         reached, matched, room = self._reached, self._matched, _BATCH_BYTES
         for number, result in self._unread(txn):
             if len(batch) == size or self._is_complete(matched):
@@ -71,12 +75,12 @@ class Tail:
     def _unread(self, txn: Transaction) -> Iterator[tuple[int, bytes | None]]:
         """Each record's id, and its result if it matches."""
         documents = store.lookup(txn, *self._target, SELECT)
-        if not isinstance(documents, Capped) or documents.container.id != self._owner:
+        if documents is None or documents.container.id != self._owner:
             raise OperationFailure(
                 f"{self._target.name} was dropped or renamed while this cursor was open",
                 Reason.QueryPlanKilled,
             )
-        if 0 < self._reached < documents.meter(txn).evicted:
+        if self._is_overtaken(txn, documents):
             raise OperationFailure(
                 f"documents were pushed out of {documents} before this cursor had read them",
                 Reason.CappedPositionLost,
@@ -88,3 +92,10 @@ class Tail:
             if query.matches(document):
                 result = codec.encode_result(project(document)) if project else stored
             yield unpack_int(key, len(prefix)), result
+
+    def _is_overtaken(self, txn: Transaction, documents: store.Documents) -> bool:
+        """Whether the next record was a hidden one must not show, so a veil loses it sooner."""
+        whole, is_veiled = documents.whole, documents.container.veil is not None
+        assert isinstance(whole, Capped)
+        with txn.as_system():
+            return 0 < self._reached < whole.meter(txn).evicted + is_veiled

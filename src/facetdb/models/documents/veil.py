@@ -16,8 +16,10 @@ from facetdb.models.documents.errors import OperationFailure, Reason, Refusal, W
 from facetdb.models.documents.indexes.indexing import ID_INDEX, DocumentIndex
 from facetdb.models.documents.store import Documents, Prepared
 from facetdb.models.documents.values import codec, redaction
+from facetdb.models.documents.values.ordering import DATE, sort_key
 
 _IN_AN_INDEX = ("key", "weights", "partialFilterExpression")
+_NEVER = b"\xff"
 
 
 class CollectionVeil(Veil):
@@ -26,10 +28,16 @@ class CollectionVeil(Veil):
         if options.is_view(whole):
             raise InvalidArgument("a view has no documents of its own; label its collection")
         self._paths = [_steps(".".join(path)) for path in sight.hidden if path]
+        self._by = [_steps(".".join(path)) for path in sight.by]
+        if not all(self._paths + self._by):
+            raise InvalidArgument("a label needs the name of a field")
         if any(path[0] == "_id" for path in self._paths):
             raise InvalidArgument("_id cannot be hidden; hide whole documents with LABEL ... BY")
+        if any(step.isdecimal() for path in self._paths for step in path[1:]):
+            raise InvalidArgument("a label covers every element of an array; leave the number out")
         self._hidden = redaction.tree(self._paths)
-        self._by = [_steps(".".join(path)) for path in sight.by]
+        expiring = store.of(whole).by_name.values() if self._paths else ()
+        self._expiring = [each for each in expiring if "expireAfterSeconds" in each.specification]
 
     def hides_index(self, index: Index) -> bool:
         specification = DocumentIndex(index, self.whole).specification
@@ -56,11 +64,17 @@ class CollectionVeil(Veil):
         if redaction.without(value, self._hidden) != value:
             raise self.refusal(txn, "the write sets a field that is hidden from you")
         try:
-            return redaction.restored(stored, value, self._hidden)
+            merged = redaction.restored(stored, value, self._hidden)
         except redaction.Entangled as error:
-            raise self.refusal(
-                txn, f"{error} may hold hidden fields, which would be lost"
-            ) from None
+            said = f"{error} may hold hidden fields, which would be lost or misplaced"
+            raise self.refusal(txn, said) from None
+        if self._expiring:
+            old, new = (
+                codec.decode(redaction.without(each, self._hidden)) for each in (stored, merged)
+            )
+            if any(_hastens_expiry(index, old, new) for index in self._expiring):
+                raise self.refusal(txn, "a TTL index would delete its hidden fields sooner")
+        return merged
 
 
 class VeiledDocuments(Documents):
@@ -70,10 +84,6 @@ class VeiledDocuments(Documents):
         super().__init__(container)
         assert container.veil is not None
         self._veil = container.veil
-
-    @property
-    def whole(self) -> Any:
-        return store.of(self.container.whole)
 
     def add_prepared(
         self,
@@ -106,21 +116,23 @@ class VeiledDocuments(Documents):
         with txn.as_system():
             stored, old = self.whole.stored(txn, key)
             merged = self._veil.merged(txn, key, stored, value)
-            self._check_new(txn, [merged])
+            self._veil.check_new(txn, [(key, merged)])
             try:
                 codec.check_limits(new := codec.decode(merged), merged)
                 self.whole.update(txn, key, merged, old, new, validate=validate)
             except Refusal as error:
                 raise self._discreet(txn, error) from None
 
+    def restore(self, txn: Transaction, key: bytes, value: bytes, old: Record, new: Record) -> None:
+        """It follows `delete`, so no field is hidden."""
+        with txn.as_system():
+            self._veil.check_new(txn, [(key, value)])
+            self.whole.restore(txn, key, value, old, new)
+
     def _check_new(self, txn: Transaction, documents: Sequence[bytes]) -> None:
         if options.of(self.container).get("capped"):
-            raise self._veil.refusal(txn, "it is capped, so a write may push out hidden data")
+            raise self._veil.refusal(txn, "it is capped, so an insert may push out hidden data")
         self._veil.check_new(txn, [(self.prefix, value) for value in documents])
-
-    def delete(self, txn: Transaction, key: bytes, old: Record) -> None:
-        self._check_new(txn, [])
-        super().delete(txn, key, old)
 
     def _discreet(self, txn: Transaction, error: Refusal) -> Exception:
         """An error about the whole document may quote its hidden fields."""
@@ -131,6 +143,20 @@ class VeiledDocuments(Documents):
             return self._veil.collision(txn)
         said = f"Document failed validation: it does not match what {self.container} requires"
         return WriteError(said, Reason.DocumentValidationFailure, {"errInfo": {"details": {}}})
+
+
+def _hastens_expiry(index: DocumentIndex, old: Record, new: Record) -> bool:
+    """Whether a document may now expire sooner, going by what is shown of it."""
+    before, after = _earliest(index, old), _earliest(index, new)
+    condition = index.specification.get("partialFilterExpression")
+    chosen_by = [name.partition(".")[0] for name in _names(condition)]
+    was, now = ({name: each[name] for name in chosen_by if name in each} for each in (old, new))
+    return after < before or (after != _NEVER and sort_key(was) != sort_key(now))
+
+
+def _earliest(index: DocumentIndex, document: Record) -> bytes:
+    keys = (sort_key(row[0]) for row in index.pattern.expand(document).rows)
+    return min((key for key in keys if key.startswith(DATE)), default=_NEVER)
 
 
 def _steps(dotted: str) -> Path:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from facetdb.core.access import INSERT
+from facetdb.core.access import DEFINE, INSERT, Privilege
 from facetdb.core.transaction import Transaction
 from facetdb.models.documents import store
 from facetdb.models.documents.language.scope import META
@@ -20,6 +20,9 @@ from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values import codec
 from facetdb.models.documents.values.codec import Document
 
+BYPASS: dict[bool, tuple[Privilege, ...]] = {True: (), False: (DEFINE,)}
+"""What else a write needs, by whether it is validated: to skip a validator is as to remove it."""
+
 
 class Target(NamedTuple):
     """A collection by name. It need not exist."""
@@ -27,11 +30,14 @@ class Target(NamedTuple):
     namespace: str
     name: str
 
-    def for_insert(self, txn: Transaction) -> Documents:
-        if (documents := store.lookup(txn, *self, INSERT)) is None:
+    def for_insert(self, txn: Transaction, validate: bool = True) -> Documents:
+        if (documents := store.lookup(txn, *self, INSERT, *BYPASS[validate])) is None:
             with txn.as_system():  # Whoever may insert may make the collection, as in MongoDB.
                 store.create(txn, *self)
         return documents or self.for_insert(txn)
+
+    def add_one(self, txn: Transaction, prepared: store.Prepared, validate: bool) -> None:
+        self.for_insert(txn, validate).add_one(txn, prepared, validate=validate)
 
 
 @lru_cache(maxsize=1024)
@@ -67,6 +73,9 @@ def update(
             documents.update(txn, key, value, old, new, validate=validate)
             if documents.container.watch and isinstance(change, Replacement):
                 txn.announce(documents.container.id, key, len(key))  # A change stream says so.
+            if documents.container.veil is not None:  # What may hold hidden fields is only emptied.
+                value, new = documents.stored(txn, key)
+                value = None if value == stored else value
         outcome.modified += value is not None
         outcome.matched += 1
         outcome.before, outcome.stored = match, (stored, value or stored)
@@ -75,10 +84,13 @@ def update(
 
 
 def upsert(txn: Transaction, target: Target, document: Document, validate: bool) -> Outcome:
-    prepared = store.prepare(document)
-    for refusal in target.for_insert(txn).add_prepared(txn, [prepared], validate=validate):
+    identifier, value = store.prepare(document)
+    documents = target.for_insert(txn)
+    for refusal in documents.add_prepared(txn, [(identifier, value)], validate=validate):
         raise refusal
-    return Outcome(upserted=True, after=codec.decode(prepared[1]), stored=(None, prepared[1]))
+    if documents.container.veil is not None:
+        value = documents.stored_under(txn, identifier) or value
+    return Outcome(upserted=True, after=codec.decode(value), stored=(None, value))
 
 
 def delete(txn: Transaction, documents: Documents, found: Iterable[Match]) -> Outcome:

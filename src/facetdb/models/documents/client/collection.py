@@ -158,9 +158,7 @@ class Collection(Managed):
         validate = not options or _whole_batch("insert_one", options).validate
         target, prepared = self._target, arguments.new_document(document)
         try:
-            self._runner.write(
-                lambda txn: target.for_insert(txn).add_one(txn, prepared, validate=validate)
-            )
+            self._runner.write(lambda txn: target.add_one(txn, prepared, validate))
         except OperationFailure as error:
             raise error.as_write_error(0) from None
         return InsertOneResult(document.get("_id", prepared[0]), True)

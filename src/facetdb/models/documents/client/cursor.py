@@ -13,6 +13,7 @@ from pymongo import CursorType
 from pymongo.cursor import Cursor as PyMongoCursor
 
 from facetdb.core.runners import Runner
+from facetdb.errors import AccessDenied
 from facetdb.models.documents import reads
 from facetdb.models.documents.client import arguments, embedded
 from facetdb.models.documents.client.arguments import Keys, Shape
@@ -245,15 +246,21 @@ class _Following(Iterator[Document]):
         self._ready: deque[Any] = deque()
 
     def __next__(self) -> Document:
+        try:
+            return codec.decode(self._next().raw)
+        except (AccessDenied, OperationFailure):
+            self.tail.close()
+            self._ready.clear()
+            raise
+
+    def _next(self) -> Any:
+        if self._ready and self.tail.lease is not None:
+            self.tail.lease.confirm()
         give_up = time.monotonic() + self._patience
         while not self._ready:
-            try:
-                self._ready += self.tail.take(None)[0]
-            except OperationFailure:
-                self.tail.close()
-                raise
+            self._ready += self.tail.take(None)[0]
             if not self._ready:
                 if self.tail.exhausted or time.monotonic() >= give_up:
                     raise StopIteration
                 time.sleep(_POLL_SECONDS)
-        return codec.decode(self._ready.popleft().raw)
+        return self._ready.popleft()

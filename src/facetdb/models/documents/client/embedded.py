@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from facetdb.core.runners import Runner
@@ -30,7 +31,9 @@ class _Streaming(Call):
         *,
         single_batch: bool = False,
     ) -> Document:
-        return {"cursor": stream(self.runner, self.seconds, results)}
+        found = stream(self.runner, self.seconds, lambda run: _primed(results(run)))
+        next(found)
+        return {"cursor": found}
 
 
 def execute(runner: Runner, namespace: str, body: Document) -> Document:
@@ -55,15 +58,19 @@ def stream(
     return runner.stream(lambda txn: (run := Run(txn, seconds)).metered(produce(run)))
 
 
+def _primed(results: Iterable[cursors.Result]) -> Iterator[cursors.Result]:
+    """An empty document once the first has been found, which so still waits behind the lease."""
+    rest = iter(results)
+    return chain([{}], list(islice(rest, 1)), rest)
+
+
 def _decoded(found: Iterator[cursors.Result]) -> Generator[Document]:
-    """It first yields an empty document, once the first real one has been found."""
+    """It first yields an empty document, so that closing it closes `found`."""
     try:
-        result = next(found, None)
         yield {}
-        while result is not None:
+        for result in found:
             # Encoding applies the limits, and parts the values that a stage has shared.
             yield codec.decode(result if isinstance(result, bytes) else codec.encode_result(result))
-            result = next(found, None)
     finally:
         if isinstance(found, Generator):
             found.close()

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from facetdb.core import catalog, history
+from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.models.documents import lifecycle, options, store, validators, writes
 from facetdb.models.documents.commands.common import check_namespace
@@ -213,8 +215,12 @@ def drop_database(call: Call) -> Document:
     call.fields.done()
 
     def drop_all(txn: Transaction) -> None:
-        listed = lifecycle.listed(txn, call.namespace)
-        doomed = [container for container in listed if container.model == store.MODEL]
+        gate.require(txn, DEFINE, call.namespace)
+        doomed = [
+            container
+            for container in catalog.within(txn, call.namespace)
+            if (container.model, container.namespace) == (store.MODEL, call.namespace)
+        ]
         for container in doomed:
             catalog.drop(txn, container)
         if doomed:

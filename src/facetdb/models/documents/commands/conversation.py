@@ -9,7 +9,7 @@ from facetdb.models.documents.commands.common import session_id
 from facetdb.models.documents.commands.table import Call, Trait, command
 from facetdb.models.documents.cursors import Cursors
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value
-from facetdb.models.documents.sessions import Sessions
+from facetdb.models.documents.sessions import Sessions, owned
 from facetdb.models.documents.values.codec import Document
 
 PATIENCE = "\x00patience"
@@ -31,11 +31,11 @@ def get_more(call: Call) -> Document:
     fields.done()
     if not name or name[0] == "." or "\x00" in name:
         raise OperationFailure("getMore needs the name of a collection", Reason.InvalidNamespace)
-    cursors = call.runner.store.local(Cursors)
-    full_name, waits = f"{call.namespace}.{name}", cursors.waits(call.argument)
+    cursors, who = call.runner.store.local(Cursors), call.runner.principal
+    full_name, waits = f"{call.namespace}.{name}", cursors.waits(who, call.argument)
     if call.seconds and waits is False:
         raise bad_value("cannot set maxTimeMS on getMore command for a non-awaitData cursor")
-    reply = cursors.more(call.argument, full_name, size)
+    reply = cursors.more(who, call.argument, full_name, size)
     if waits and reply["cursor"]["id"] and not reply["cursor"]["nextBatch"]:
         reply[PATIENCE] = call.seconds or _DEFAULT_PATIENCE
     return reply
@@ -50,7 +50,8 @@ def kill_cursors(call: Call) -> Document:
     for number in numbers:
         if type(number) is not Int64:
             raise call.fields.mismatch("cursors", number, "long")
-    found = [call.runner.store.local(Cursors).kill(number) for number in numbers]
+    cursors = call.runner.store.local(Cursors)
+    found = [cursors.kill(call.runner.principal, number) for number in numbers]
     return {
         "cursorsKilled": [number for number, was in zip(numbers, found, strict=True) if was],
         "cursorsNotFound": [number for number, was in zip(numbers, found, strict=True) if not was],
@@ -75,7 +76,8 @@ def refresh_sessions(call: Call) -> Document:
 def end_sessions(call: Call) -> Document:
     if type(call.argument) is not list:
         raise call.fields.mismatch(call.fields.owner, call.argument, "array")
-    for session in map(session_id, call.argument):
+    for written in call.argument:
+        session = owned(call.runner.principal, session_id(written))
         call.runner.store.local(Sessions).abort(session)
         call.runner.store.local(Cursors).kill_those_of(session)
     return {}

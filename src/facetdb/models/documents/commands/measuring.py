@@ -5,8 +5,9 @@ from itertools import islice
 from bson import Int64
 
 from facetdb.core import catalog, indexes
-from facetdb.core.access import SELECT
+from facetdb.core.access import DEFINE, SELECT
 from facetdb.core.catalog import Container
+from facetdb.core.security import gate
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.models.documents import lifecycle, options, reads, store
@@ -102,6 +103,7 @@ def validate(call: Call) -> Document:
 
     def check(txn: Transaction) -> Document:
         txn.spend(UNBOUNDED)
+        gate.require(txn, DEFINE, *target)  # A verdict on a part would pass for one on the whole.
         container = catalog.lookup(txn, *target, store.MODEL, SELECT)
         if container is None:
             raise OperationFailure(

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from facetdb.models.documents import reads, sessions
 from facetdb.models.documents.commands import aggregating, writing
 from facetdb.models.documents.commands.table import COMMANDS, Call, Trait, command
-from facetdb.models.documents.cursors import Cursors
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show, unsupported
 from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.reads import Find
@@ -61,8 +60,7 @@ def _tail(call: Call, tail: Tail, size: int | None, single: bool) -> Document:
             "a transaction cannot have a tailable cursor", Reason.OperationNotSupportedInTransaction
         )
     call.leave_group()
-    name = f"{call.namespace}.{call.argument}"
-    return call.runner.store.local(Cursors).begin(name, tail, size, call.session)
+    return call.keep(call.argument, tail, size)
 
 
 @command("count")

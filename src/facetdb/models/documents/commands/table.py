@@ -7,11 +7,13 @@ abandoned at any point and run again elsewhere, so it changes nothing but throug
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
+from itertools import chain
 from typing import Any, NamedTuple
 
 from facetdb.core.runners import Runner
+from facetdb.core.security import leases
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.models.documents import cursors
 from facetdb.models.documents.errors import OperationFailure, Reason
@@ -102,13 +104,20 @@ class Call:
             run = self.start(txn)
             return run.metered(results(run))
 
-        full_name = f"{self.namespace}.{name}"
         if self.grouped:  # Nothing may outlive the group's transaction.
             found = self.runner.read(operation)
-            return cursors.only_batch(full_name, found, batch_size, single_batch)
-        registry = self.runner.store.local(cursors.Cursors)
-        stream = self.runner.stream(operation)
-        return registry.open(full_name, stream, batch_size, single_batch, self.session)
+            return cursors.only_batch(f"{self.namespace}.{name}", found, batch_size, single_batch)
+        stream: Iterator[Any] = self.runner.stream(
+            lambda txn: chain([leases.take(txn)], operation(txn))
+        )
+        return self.keep(name, cursors.Finite(stream, next(stream)), batch_size, single_batch)
+
+    def keep(
+        self, name: str, batches: cursors.Batches, size: int | None, single: bool = False
+    ) -> Document:
+        """The reply that has the first batch, outside a group."""
+        registry, who = self.runner.store.local(cursors.Cursors), self.runner.principal
+        return registry.begin(who, f"{self.namespace}.{name}", batches, size, self.session, single)
 
 
 Handler = Callable[[Call], Document]

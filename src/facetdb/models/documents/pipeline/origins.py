@@ -47,6 +47,8 @@ def resolve(txn: Transaction, namespace: str, name: str) -> Origin:
 
 def _own(txn: Transaction, namespace: str, name: str) -> Container | None:
     """The collection or view of exactly this name."""
+    if namespace.casefold() in catalog.SHARED:  # Its grants are not by the names of its sources.
+        return None
     found = catalog.find(txn, namespace, name, SELECT)
     if found and (found.model, found.namespace, found.name) == (store.MODEL, namespace, name):
         return found

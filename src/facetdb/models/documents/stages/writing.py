@@ -37,7 +37,7 @@ from facetdb.models.documents.store import Documents, Prepared
 from facetdb.models.documents.values import codec, paths
 from facetdb.models.documents.values.codec import Document
 from facetdb.models.documents.values.ordering import MISSING
-from facetdb.models.documents.writes import Target
+from facetdb.models.documents.writes import BYPASS, Target
 
 _INTERNAL_DATABASES = ("admin", "config", "local")
 _WHEN_MATCHED = ("merge", "replace", "keepExisting", "fail")
@@ -138,6 +138,9 @@ class _Merge:
         self._inner, self._fill = bind_variables({**(let or {}), "new": "$$ROOT"}, scope)
         if type(self._matched) is list:
             table.parse(self._matched, scope)
+        needs = [SELECT, *[INSERT] * (self._unmatched == "insert")]
+        needs += [UPDATE] * (self._matched not in _NEED_INSERT)
+        self._needs = (*needs, *BYPASS[self._validate])
         self._check_unique()
 
     @cached_property
@@ -162,7 +165,7 @@ class _Merge:
         yield from ()
 
     def _check_unique(self) -> None:
-        documents = store.lookup(self._scope.run.txn, *self._target, SELECT)
+        documents = store.lookup(self._scope.run.txn, *self._target, *self._needs)
         indexes = documents.by_name.values() if documents else ()
         if list(self._on) != ["_id"] and not any(map(self._identifies, indexes)):
             raise OperationFailure(
@@ -182,13 +185,13 @@ class _Merge:
     def _write(self, given: Document, txn: Transaction) -> None:
         if "_id" in self._on and "_id" not in given:
             given = {"_id": ObjectId(), **given}
-        documents = store.lookup(txn, *self._target, SELECT, INSERT, UPDATE)
+        documents = store.lookup(txn, *self._target, *self._needs)
         wanted = {dotted: _key_value(given, dotted, path) for dotted, path in self._on.items()}
         found = self._find(documents, wanted) if documents and self._matched != "fail" else None
         if documents and found:
             self._revise(documents, found, given)
         elif self._unmatched == "insert":
-            documents = documents or store.create(txn, *self._target)
+            documents = documents or self._target.for_insert(txn)
             for refusal in documents.add_prepared(txn, [_prepare(given)], validate=self._validate):
                 raise refusal
         elif self._unmatched == "fail":

@@ -12,7 +12,7 @@ from facetdb.models.documents.values import codec
 Tree = dict[str, "Tree | None"]
 """For each name, the paths beneath it, or None if it is hidden itself."""
 
-_DOCUMENT, _ARRAY = 3, 4
+_STRING, _DOCUMENT, _ARRAY, _NULL = 2, 3, 4, 10
 _NESTED = _DOCUMENT, _ARRAY
 _OPEN: Tree = {}
 
@@ -50,39 +50,49 @@ def restored(stored: bytes, changed: bytes, hidden: Tree) -> bytes:
     embedded document that could hold a hidden field is never removed, only emptied.
     """
     new = dict(codec.split(changed))
-    returning = []
+    following: dict[bytes | None, list[bytes]] = {}
+    previous = None  # A hidden field keeps its place behind the nearest field that is still there.
     for name, element in codec.split(stored):
         beneath, at, kind = _beneath(hidden, name), len(name) + 2, element[0]
         if beneath is None:
-            returning.append(element)
+            following.setdefault(previous, []).append(element)
         elif beneath and _may_hide(element, at):
             given = new.get(name, element[:at] + codec.join([]))
             if given[0] != kind:
                 raise Entangled(name.decode())
             restore = restored if kind == _DOCUMENT else _restored_array
             new[name] = element[:at] + restore(element[at:], given[at:], beneath)
-    return codec.join([*new.values(), *returning])
+        previous = name if name in new else previous
+    parts = following.get(None, [])
+    for name, element in new.items():
+        parts += element, *following.get(name, ())
+    return codec.join(parts)
 
 
-def strings_at(encoded: bytes, path: Sequence[str]) -> Iterator[object]:
+def strings_at(encoded: bytes, path: tuple[str, ...]) -> Iterator[object]:
     """For each spelling of a path, its text, or None for a null, or else something that is not."""
     for name, element in codec.split(encoded):
-        if name.decode().casefold() == path[0]:
-            kind, content = element[0], element[len(name) + 2 :]
-            if kind == _DOCUMENT and len(path) > 1:
-                yield from strings_at(content, path[1:])
-            elif kind == 2 and len(path) == 1:
+        steps = tuple(name.decode().casefold().split("."))
+        if steps == path[: len(steps)]:
+            kind, content, rest = element[0], element[len(name) + 2 :], path[len(steps) :]
+            if kind == _DOCUMENT and rest:
+                yield from strings_at(content, rest)
+            elif kind == _STRING and not rest:
                 yield content[4:-1].decode()
             else:
-                yield None if kind == 10 else content
+                yield None if kind == _NULL else content
 
 
 def _restored_array(stored: bytes, changed: bytes, hidden: Tree) -> bytes:
-    """An element is followed if it is unchanged, or else if it stayed in its place."""
+    """Elements may be edited in their places, or else be moved and added to while unchanged.
+
+    After both at once, nothing would tell which element a hidden field belongs to.
+    """
     new = [(element[0], element[len(name) + 2 :]) for name, element in codec.split(changed)]
+    elements = list(codec.split(stored))
     old = {
         at: (element[0], element[len(name) + 2 :])
-        for at, (name, element) in enumerate(codec.split(stored))
+        for at, (name, element) in enumerate(elements)
         if _may_hide(element, len(name) + 2)
     }
     shown = {at: (kind, without(content, hidden, kind)) for at, (kind, content) in old.items()}
@@ -99,7 +109,7 @@ def _restored_array(stored: bytes, changed: bytes, hidden: Tree) -> bytes:
         else:
             edited.append(at)
     for at in edited:
-        if at in origins or at >= len(new) or new[at][0] != old[at][0]:
+        if edited != moved or len(new) != len(elements) or new[at][0] != old[at][0]:
             raise Entangled("an array")
         origins[at] = at
     for at, origin in origins.items():
