@@ -128,9 +128,8 @@ def test_every_command_needs_a_log_in_and_its_grant(db, link, users):
     for name, (argument, fields) in (WITHOUT_GRANT | WITH_GRANT).items():
         assert nobody(name, argument, **fields)["errmsg"] == "permission denied: log in first", name
         assert (ben(name, argument, **fields).get("code") == 13) == (name in WITH_GRANT), name
-    assert len(audit(db, "event", where="event = 'refusal' AND who = 'ben'")) == len(
-        WITH_GRANT
-    )
+    refusals = audit(db, "times", where="event = 'refusal' AND who = 'ben'")
+    assert sum(times for (times,) in refusals) == len(WITH_GRANT)
     assert db.collection("c").count_documents({"n": 1}) == 4
     for name, (argument, fields) in WITH_GRANT.items():
         db.collection("c").insert_one({})
