@@ -37,6 +37,11 @@ def test_it_joins_with_other_models(db):
     assert [len(each["orders"]) for each in found] == [2, 1]
 
 
+def test_its_index_is_dropped_in_cql(db):
+    with pytest.raises(facetdb.errors.Unsupported, match="use DROP INDEX in CQL"):
+        db.sql("DROP INDEX IF EXISTS by_ship")
+
+
 def test_the_key_narrows_a_query(db):
     query = "SELECT total FROM orders WHERE who = 'ALFKI' AND at <= ?"
     assert db.sql(query, [AT]).fetchall() == [(Decimal("42.50"),)]

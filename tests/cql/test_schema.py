@@ -4,7 +4,7 @@ are also Cassandra's, and what comes of sharing a catalog with other models."""
 import pytest
 
 import facetdb
-from facetdb.errors import AccessDenied, InvalidArgument, NotFound, Unsupported
+from facetdb.errors import AccessDenied, InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.wide.cql.errors import BadConfiguration, BadSyntax, Exists, Invalid
 from facetdb.models.wide.cql.schema import creating
 from tests.security.users import user
@@ -179,9 +179,12 @@ def test_dropping_a_keyspace_spares_other_models(db, name):
 
 
 def test_an_empty_keyspace_is_a_schema(db):
-    run(db, f"CREATE KEYSPACE shop WITH {ONE}; CREATE TYPE u (a int)")
+    run(db, f"CREATE KEYSPACE shop WITH {ONE}; CREATE TYPE shop.u (a int)")
     listed = db.sql("SELECT nspname FROM pg_namespace WHERE nspname IN ('main', 'shop')")
     assert sorted(listed.fetchall()) == [("main",), ("shop",)]
+    with pytest.raises(QueryError, match="the CQL type u depends on it"):
+        db.sql("DROP SCHEMA shop")
+    db.cql("DROP TYPE shop.u")
     db.sql("DROP SCHEMA shop")
     assert keyspaces(db) == {"main"}
 

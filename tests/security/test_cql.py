@@ -2,7 +2,7 @@
 
 import pytest
 
-from facetdb.errors import AccessDenied, InvalidArgument, NotFound, Unsupported
+from facetdb.errors import AccessDenied, ConstraintViolation, InvalidArgument, NotFound, Unsupported
 from tests.security.users import audit, user
 
 WRITE = "SELECT, INSERT, UPDATE, DELETE ON t"
@@ -164,7 +164,19 @@ def test_the_feed_shows_no_hidden_write_even_after_its_label_has_expired(db, clo
     assert [(c.operation, c.after["n"], c.after["card"]) for c in feed] == [("insert", 7, None)]
 
 
-def test_cql_and_sql_agree_once_a_row_s_label_has_expired(db, clock):
+def test_no_write_lets_a_row_outlive_its_label(db, clock):
+    ana = hiding(db, "t BY vis")
+    db.cql("INSERT INTO t (p, c, n, vis) VALUES ('b', 1, 1, 'pci') USING TTL 10")
+    db.cql("UPDATE t USING TTL 5 SET n = 2 WHERE p = 'b' AND c = 1")
+    for change in "SET n = 3", "USING TTL 11 SET l = [1]", "USING TTL 9 SET vis = 'pci'":
+        with pytest.raises(ConstraintViolation, match="would expire before"):
+            db.cql(f"UPDATE t {change} WHERE p = 'b' AND c = 1")
+    db.cql("UPDATE t USING TTL 20 SET n = 4, vis = 'pci' WHERE p = 'b' AND c = 1")
+    clock.advance(15)
+    assert [rows(who, "SELECT n FROM t WHERE p = 'b'") for who in (ana, db)] == [[], [(4,)]]
+
+
+def test_cql_and_sql_agree_once_a_label_from_before_the_policy_has_expired(db, clock):
     db.cql("UPDATE t USING TTL 5 SET vis = 'pci' WHERE p = 'a' AND c = 3")
     ana = hiding(db, "t BY vis")
     for expected in [(1,)], [(1,), (3,)]:

@@ -56,6 +56,13 @@ def expect_labelled_cells(txn: Transaction, container: Container) -> None:
         changes.note(txn, "labels", str(container), f"{container} has cells with labels")
 
 
+def label_fields(txn: Transaction, container: Container) -> list[Path]:
+    """Those that hold its records' own labels."""
+    return [
+        each.path for each in policy.of(txn).labels.get(_place(container), ()) if each.kind == BY
+    ]
+
+
 def has_labelled_cells(txn: Transaction, container: Container) -> bool:
     """Whether it has ever had one."""
     return Label(CELLS, ()) in policy.of(txn).labels.get(_place(container), ())

@@ -65,6 +65,7 @@ def truncate(context: Context, statement: Truncate) -> None:
 def _drop_index(context: Context, statement: Drop, name: Name) -> None:
     found = indexes.find(context, name)
     if found is None:
+        _refuse_cql_index(context, name)
         if statement.if_exists:
             return
         raise NotFound(f"there is no index named {name[1]}").coded("42704")
@@ -74,6 +75,15 @@ def _drop_index(context: Context, statement: Drop, name: Name) -> None:
         raise QueryError(said).coded("2BP01")
     table = tables.of(catalog.drop_index(context.txn, table.container, spelled))
     lifecycle.release(context.txn, table, f"the index {spelled}", statement.cascade)
+
+
+def _refuse_cql_index(context: Context, name: Name) -> None:
+    searched = {namespace.casefold() for namespace in names.namespaces(context, name[0])}
+    for container in catalog.containers(context.txn):
+        is_candidate = container.model == "cql" and container.namespace.casefold() in searched
+        if is_candidate and any(i.name.casefold() == name[1].casefold() for i in container.indexes):
+            said = f"{name[1]} is an index of the CQL table {container}; use DROP INDEX in CQL"
+            raise Unsupported(said).coded("42809")
 
 
 def _schema(context: Context, statement: Drop, written: str) -> list[Container]:
@@ -90,6 +100,9 @@ def _schema(context: Context, statement: Drop, written: str) -> list[Container]:
     for container in found:
         if container.name and not statement.cascade:
             raise lifecycle.depended_on(f"the schema {written}", str(container))
+    for container in () if statement.cascade else found:
+        for label in container.definition.get("cql", {}).get("types", ()):
+            raise lifecycle.depended_on(f"the schema {written}", f"the CQL type {label}")
     return found
 
 

@@ -131,7 +131,7 @@ class Table:
 
     def named(self, paths: Collection[tuple[str, ...]]) -> tuple[Column, ...]:
         """The columns that these paths of labels cover."""
-        return tuple(column for column in self.columns if (column.name.casefold(),) in paths)
+        return tuple(c for c in self.columns if (c.name.casefold(),) in paths) if paths else ()
 
     def column(self, name: str) -> Column:
         found = self.by_name.get(name)

@@ -163,6 +163,12 @@ class Cells:
         """The greatest timestamp that it has now."""
         return max([*self._deletions(), *(cell[0] for cell in self._cells())], default=(NEVER,))[0]
 
+    def outlives(self, slot: int) -> bool:
+        """Whether any of it will be live after a single cell has expired."""
+        (_, end), value = self.single.get(slot, ((0, 0), None))
+        live = (until for (_, until), each in self._cells() if each is not None)
+        return bool(end and value) and any(not 0 < until <= end for until in live)
+
     def _cells(self) -> Iterator[Cell]:
         yield from self.single.values()
         for parts in self.parts.values():

@@ -8,8 +8,10 @@ from typing import Any
 from facetdb.core import expiry
 from facetdb.core.keyset import Range
 from facetdb.core.layout import SPACE_BYTES
+from facetdb.core.security import marks
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack, prefix_end, successor, unpack
+from facetdb.errors import ConstraintViolation
 from facetdb.models.wide.cql.schema.tables import Table
 from facetdb.models.wide.cql.storage import cells, layout, rows
 from facetdb.models.wide.cql.storage.cells import NEVER, Cells
@@ -101,14 +103,25 @@ class Writer:
             if oldest <= self._cut[place[0]]:
                 covered = max(self._covering(*place), default=NEVER)
             changed.settle(self.now, covered)
-            self._store(place, changed, self._stored.get(place))
+            row = self._store(place, changed, self._stored.get(place))
+            if row is not None and row[DUE]:
+                self._check_label_lasts(changed)
+
+    def _check_label_lasts(self, changed: Cells) -> None:
+        """A row that outlived its label would be open to everyone."""
+        for column in self.table.named(marks.label_fields(self.txn, self.table.container)):
+            if changed.outlives(column.slot):
+                raise ConstraintViolation(
+                    f"{column.name} holds this row's label, and would expire before the rest of "
+                    f"it. Nothing was written; set {column.name} too, with a TTL at least as long."
+                )
 
     def _covering(self, partition: bytes, rest: bytes) -> Iterator[int]:
         if partition not in self._cuts:
             self._cuts[partition] = list(cuts_of(self.txn, self._spaces.cuts + partition))
         return (timestamp for start, end, timestamp in self._cuts[partition] if start <= rest < end)
 
-    def _store(self, place: Place, changed: Cells, stored: tuple[bytes, Row] | None) -> None:
+    def _store(self, place: Place, changed: Cells, stored: tuple[bytes, Row] | None) -> Row | None:
         txn, own = self.txn, self._spaces
         row, live = changed.dump()
         key = (own.rows if live else own.graves) + place[0] + place[1]
@@ -135,6 +148,7 @@ class Writer:
                 source.delete(txn, old_key, {"row": old})
         if row is not None:
             txn.put(key, encoded)
+        return row
 
 
 def cuts_of(txn: Transaction, head: bytes) -> Iterator[tuple[bytes, bytes, int]]:
