@@ -44,7 +44,8 @@ def test_a_view_runs_with_the_rights_of_its_caller(db):
 def test_a_default_draws_without_a_grant_and_nothing_else_does(db):
     db.sql("""
         CREATE SEQUENCE s;
-        CREATE TABLE t (id SERIAL, code TEXT DEFAULT 'n' || lpad(nextval('s'::regclass)::text, 2, '0'))
+        CREATE TABLE t (
+            id SERIAL, code TEXT DEFAULT 'n' || lpad(nextval('s'::regclass)::text, 2, '0'))
     """)
     ana = user(db, "SELECT, INSERT, UPDATE ON t")
     assert rows(ana, "INSERT INTO t DEFAULT VALUES RETURNING *") == [(1, "n01")]
@@ -61,7 +62,9 @@ def test_a_default_lends_only_the_sequence_that_its_author_could_use(db):
     db.sql("CREATE SEQUENCE s START 500; CREATE SEQUENCE own.s")
     ana = user(db, "ALL ON SCHEMA own")
     refused(ana, "CREATE TABLE own.t (n INT DEFAULT nextval('s'))")
-    ana.sql("SELECT set_config('search_path', 'own', true); CREATE TABLE t (n INT DEFAULT nextval('s'))")
+    ana.sql(
+        "SELECT set_config('search_path', 'own', true); CREATE TABLE t (n INT DEFAULT nextval('s'))"
+    )
     assert rows(ana, "INSERT INTO own.t DEFAULT VALUES RETURNING n") == [(1,)]
     ana.sql("CREATE TABLE own.u (n INT DEFAULT nextval('' || 's'))")
     refused(ana, "INSERT INTO own.u DEFAULT VALUES")
@@ -94,7 +97,9 @@ def test_all_on_a_table_covers_its_own_sequences(db):
     emptier = user(db, "DELETE ON t")
     assert "needs ALL" in refused(emptier, "TRUNCATE t RESTART IDENTITY")
     emptier.sql("TRUNCATE t")
-    ana.sql("ALTER TABLE t ALTER id DROP IDENTITY; CREATE OR REPLACE TABLE t (k SERIAL); DROP TABLE t")
+    ana.sql(
+        "ALTER TABLE t ALTER id DROP IDENTITY; CREATE OR REPLACE TABLE t (k SERIAL); DROP TABLE t"
+    )
     assert rows(db, "SELECT count(*) FROM pg_sequences") == [(0,)]
 
 
@@ -105,7 +110,8 @@ def definer(db):
         CREATE TABLE secret.top (id INT PRIMARY KEY); CREATE SEQUENCE app.s;
         CREATE TABLE app.t (id INT PRIMARY KEY); CREATE TABLE app.u (n INT, m INT);
         CREATE TABLE app.low (up INT REFERENCES secret.top);
-        CREATE TABLE secret.kid (up INT REFERENCES app.t DEFERRABLE, n INT DEFAULT nextval('app.s'));
+        CREATE TABLE secret.kid (
+            up INT REFERENCES app.t DEFERRABLE, n INT DEFAULT nextval('app.s'));
         CREATE VIEW secret.v AS SELECT n FROM app.u
     """)
     return user(db, "ALL ON SCHEMA app")
@@ -114,7 +120,11 @@ def definer(db):
 @pytest.mark.parametrize(
     "text",
     [
-        *(f"DROP {what}{how}" for what in ("TABLE app.t", "TABLE app.u") for how in ("", " CASCADE")),
+        *(
+            f"DROP {what}{how}"
+            for what in ("TABLE app.t", "TABLE app.u")
+            for how in ("", " CASCADE")
+        ),
         "DROP SEQUENCE app.s",
         "DROP SEQUENCE app.s CASCADE",
         "DROP SCHEMA app CASCADE",
@@ -129,7 +139,8 @@ def definer(db):
 )
 def test_what_depends_is_neither_changed_nor_named(definer, text):
     message = refused(definer, text)
-    assert COLLIDES in message and "secret" not in message
+    assert COLLIDES in message
+    assert "secret" not in message
 
 
 def test_bookkeeping_needs_no_grant_at_the_other_end(db, definer):
@@ -159,9 +170,13 @@ def test_the_catalogs_list_only_what_may_be_read(db, definer):
     own = "relnamespace NOT IN (11, 13000)"
     listed = rows(definer, f"SELECT relname FROM pg_class WHERE {own} ORDER BY 1")
     assert listed == [("low",), ("s",), ("t",), ("t_pkey",), ("u",)]
+    assert rows(definer, "SELECT relname FROM pg_catalog.pg_class WHERE relname = 't'") == [("t",)]
+    assert rows(definer, "DESCRIBE pg_class")[0][0] == "oid"
     assert rows(definer, "SELECT conname FROM pg_constraint") == [("t_pkey",)]
     assert rows(definer, "SELECT count(*) FROM pg_tables WHERE hastriggers") == [(0,)]
-    for (name,) in rows(db, "SELECT table_schema || '.' || table_name FROM information_schema.tables"):
+    for (name,) in rows(
+        db, "SELECT table_schema || '.' || table_name FROM information_schema.tables"
+    ):
         if name.startswith(("pg_catalog.", "information_schema.")):
             assert "secret" not in repr(rows(definer, f"FROM {name}")), name
     oids = rows(db, f"SELECT oid FROM pg_class WHERE {own} UNION SELECT oid FROM pg_constraint")
@@ -195,7 +210,9 @@ def test_a_user_is_told_who_they_are_and_of_nobody_else(db, ana):
     own = [("ana", False, True, None), ("analyst", False, False, None)]
     own += [("owner", True, False, None), ("staff", False, False, None)]
     assert rows(ana, roles) == own
-    assert rows(db, roles) == sorted([*own, ("other", False, False, None), ("root", True, True, None)])
+    assert rows(db, roles) == sorted(
+        [*own, ("other", False, False, None), ("root", True, True, None)]
+    )
     assert rows(db, "SELECT usename, passwd FROM pg_user") == [("ana", None), ("root", None)]
     assert rows(ana, MEMBERS) == [("ana", "analyst"), ("analyst", "staff")]
     assert rows(db, MEMBERS) == [("ana", "analyst"), ("analyst", "staff"), ("root", "other")]
@@ -231,15 +248,16 @@ def test_the_privilege_functions_tell_the_truth(db, ana):
     assert refused(ana, about.format("root")) == refused(ana, about.format("nobody"))
 
 
-def test_the_tables_of_admin_are_listed_and_exported_but_never_written(db, ana, tmp_path):
+def test_the_tables_of_admin_are_listed_and_exported_but_never_written(db, ana, tmp_path, capsys):
     listed = "SELECT table_name, is_insertable_into FROM information_schema.tables "
     listed += "WHERE table_schema = 'admin' ORDER BY 1"
     names = ["audit", "audited", "grants", "labels", "users"]
     assert rows(db, listed) == [(name, "NO") for name in names]
-    assert rows(ana, listed) == [] and rows(ana, "SHOW TABLES") == [("main", "t", "table")]
+    assert rows(ana, listed) == []
+    assert rows(ana, "SHOW TABLES") == [("main", "t", "table")]
     path = tmp_path / "users.csv"
     assert db.export_file("admin.users", path).records == 5
-    assert db.export_file("admin.audit", tmp_path / "audit.parquet").records > 5
+    assert db.export_file("admin.audit", "-").records == len(capsys.readouterr().out.splitlines())
     for text in (
         "INSERT INTO admin.users (name) VALUES ('x')",
         "UPDATE admin.users SET superuser = true",

@@ -1,5 +1,6 @@
 """Hidden columns and rows of tables: what is read, what a write keeps, and what a refusal says."""
 
+import psycopg
 import pytest
 
 from facetdb.errors import (
@@ -115,7 +116,9 @@ def test_a_label_that_no_longer_applies_closes_the_table(db, ana, change):
 
 
 def test_a_malformed_label_hides_its_row(db, ana):
-    db.sql("UPDATE accounts SET vis = 'eu|' WHERE id = 2; UPDATE accounts SET vis = '' WHERE id = 3")
+    db.sql(
+        "UPDATE accounts SET vis = 'eu|' WHERE id = 2; UPDATE accounts SET vis = '' WHERE id = 3"
+    )
     assert rows(ana, "SELECT id FROM accounts ORDER BY id") == [(1,), (3,)]
 
 
@@ -284,7 +287,8 @@ def test_a_hidden_child_stops_its_parent_from_going(db, action):
     outsider = user(db, WRITE + "parent")
     for text in ("DELETE FROM parent WHERE id = {}", "UPDATE parent SET id = 8 WHERE id = {}"):
         for message in (refused(ana, text.format(2)), refused(outsider, text.format(1))):
-            assert COLLIDES in message and "child" not in message
+            assert COLLIDES in message
+            assert "child" not in message
     assert outsider.sql("DELETE FROM parent WHERE id = 4").rowcount == 1
     assert rows(db, "SELECT id, up FROM child ORDER BY id") == [(10, 1), (20, 2), (30, 3)]
 
@@ -294,7 +298,9 @@ def test_a_cascade_does_what_its_user_could_do(db):
     reader = user(db, WRITE + "parent", "SELECT ON child")
     assert "DELETE on main.child" in refused(reader, "DELETE FROM parent WHERE id = 1")
     assert "UPDATE on main.child" in refused(reader, "UPDATE parent SET id = 8 WHERE id = 1")
-    db.sql("ALTER TABLE child ADD pin INT DEFAULT 5; UPDATE child SET pin = 6; LABEL child.pin AS 'x'")
+    db.sql(
+        "ALTER TABLE child ADD pin INT DEFAULT 5; UPDATE child SET pin = 6; LABEL child.pin AS 'x'"
+    )
     ana.sql("UPDATE parent SET id = 8 WHERE id = 1")
     assert rows(db, "FROM child WHERE id = 10") == [(10, 8, None, 6)]
     assert "would destroy" in refused(ana, "DELETE FROM parent WHERE id = 8")
@@ -337,3 +343,34 @@ def test_import_and_export_obey_the_labels(db, ana, tmp_path):
         ana.import_files(path, "accounts", replace=True)
     ana.import_files(path, "accounts")
     assert rows(db, "SELECT card, floor FROM accounts WHERE id > 2") == [("4333", -99), ("47", -7)]
+
+
+def test_an_import_may_refer_ahead_but_not_to_a_hidden_row(db, tmp_path):
+    db.sql("""
+        CREATE TABLE staff (id INT PRIMARY KEY, boss INT REFERENCES staff, vis TEXT);
+        INSERT INTO staff VALUES (1, NULL, 'x'); LABEL staff BY vis
+    """)
+    ana, path = user(db, "INSERT ON staff"), tmp_path / "staff.csv"
+    path.write_text("id,boss\n2,3\n3,3\n")
+    assert ana.import_files(path, "staff").records == 2
+    path.write_text("id,boss\n4,1\n")
+    with pytest.raises(ConstraintViolation, match="no row of staff"):
+        ana.import_files(path, "staff")
+
+
+def test_copy_obeys_the_labels(db, ana):
+    db.sql("CREATE USER bo PASSWORD 'pw'; GRANT SELECT, INSERT ON accounts TO bo")
+    login = {"user": "bo", "password": "pw", "autocommit": True}
+    with db.serve() as server, psycopg.connect(server.postgres_url, **login) as connection:
+
+        def load(line):
+            with connection.cursor().copy("COPY accounts (id, card, vis) FROM STDIN") as copy:
+                copy.write(line)
+
+        load("7\t47\t\\N\n")
+        for line in ("8\t48\teu\n", "8\t4333\t\\N\n"):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                load(line)
+        with connection.cursor().copy("COPY accounts (id, card) TO STDOUT") as copy:
+            assert list(copy.rows()) == [("1", None), ("7", None)]
+    assert rows(db, "SELECT card FROM accounts WHERE id > 3") == [("47",)]

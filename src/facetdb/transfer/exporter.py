@@ -64,11 +64,11 @@ def export_file(
 
     def export(txn: Transaction) -> ExportReport:
         nonlocal attempts
+        _refuse_view(txn, name)
+        source, written = named_source(txn, name), 0  # For the audit log, this begins again.
         attempts += 1
         if streaming and attempts > 1:
             raise StorageError(f"the export to {shown} lost its snapshot half way; run it again")
-        _refuse_view(txn, name)
-        source, written = named_source(txn, name), 0
 
         def read(stage: str) -> Iterator[list[Record]]:
             nonlocal written
