@@ -158,7 +158,8 @@ def test_a_wrong_password_and_an_unknown_user_look_alike(db, driver, link, users
     assert audit(db, "who", where="event = 'failed login'") == [("ana",), ("nobody",)]
 
 
-def test_what_cannot_be_logged_in_with_is_named(db, driver):
+def test_what_cannot_be_logged_in_with_is_named(db, driver, link):
+    assert "--keytab" in link()("saslStart", mechanism="GSSAPI", payload="")["errmsg"]
     with pytest.raises(OperationFailure, match="no users yet") as raised:
         driver("ana").main.c.find_one()
     assert raised.value.code == 18

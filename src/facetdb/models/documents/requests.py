@@ -7,6 +7,7 @@ from typing import Any
 
 from facetdb import errors
 from facetdb.core.access import Principal
+from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.security import gate
 from facetdb.models.documents import sessions
@@ -61,10 +62,10 @@ class Request:
     def execute(self, runner: Runner, principal: Principal, *, grouped: bool) -> Document:
         """The reply, without "ok"."""
         session, number = self._common.session, self._common.number
-        if self.command.needs_login or number is not None:
-            runner.read(gate.require_login)
         if session is not None:
             session = sessions.owned(principal, session)
+        if self.command.needs_login or number is not None:
+            self._require_login(runner, session, grouped)
         if self._common.seconds is not None and self.command.writes:  # Waiting for a lock counts.
             self._check_time()
             if isinstance(runner, Autocommit):
@@ -97,6 +98,14 @@ class Request:
         if "writeErrors" in reply:
             registry.abort(session)
         return reply
+
+    def _require_login(self, runner: Runner, session: bytes | None, grouped: bool) -> None:
+        """A step of an open transaction has that one's lease instead."""
+        goes_on = self._common.in_transaction and not self._common.begins
+        if grouped:
+            runner.read(gate.require_login)
+        elif not (goes_on and session in runner.store.local(Sessions)):
+            runner.glance(lambda txn: (gate.require_login(txn), txn.get(POLICY_VERSION)))
 
     def _check_time(self) -> None:
         if time.monotonic() - self._arrived > (self._common.seconds or 0):

@@ -61,6 +61,9 @@ class Sessions:
     def __len__(self) -> int:
         return len(self._open)
 
+    def __contains__(self, session: object) -> bool:
+        return session in self._open
+
     def begin(self, session: bytes, number: int, principal: Principal) -> None:
         if (earlier := self._open.get(session)) is not None and earlier.number >= number:
             raise _too_old(number, earlier.number)

@@ -19,12 +19,17 @@ from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.values.codec import Document
 from facetdb.server.contract import Peer
+from facetdb.server.kerberos import Acceptor
 from facetdb.server.logins import Login
 
+Answer = Callable[[Document | Exception], None]
 Turn = tuple[bytes, Principal | None]
 """What to send, and who the client is if the conversation is done."""
 
 _CONVERSATION = 1
+_KERBEROS = "GSSAPI"
+_NO_LAYER = b"\x01\0\0\0"
+"""The only security layer on offer, with a buffer of no size. TLS is what protects a session."""
 _CLAIM = re.compile(rb",n=([^,]*)")
 
 
@@ -59,6 +64,34 @@ class _Scram:
         return signature.encode(), self._proven if self._skips else None
 
 
+class _Kerberos:
+    """RFC 4752: tokens until the context is made, and then the choice of a security layer."""
+
+    def __init__(self, acceptor: Acceptor) -> None:
+        self.name, self._acceptor = "", acceptor
+        self._offered = False
+
+    def step(self, txn: Transaction, payload: bytes) -> Turn:
+        acceptor = self._acceptor
+        if acceptor.proven is None:
+            token = acceptor.step(txn, payload)
+            if token or acceptor.proven is None:
+                return token, None
+        self.name = acceptor.proven
+        if not self._offered:
+            self._offered = True
+            return acceptor.wrap(txn, _NO_LAYER), None
+        choice = acceptor.unwrap(txn, payload)
+        if len(choice) < len(_NO_LAYER) or choice[0] != _NO_LAYER[0]:
+            raise logins.fail(txn, self.name, "Kerberos: a security layer that was not offered")
+        if not logins.are_needed(txn):
+            return b"", txn.principal
+        wanted = choice[len(_NO_LAYER) :].decode(errors="replace")
+        return b"", logins.by_kerberos(
+            txn, self.name, None if wanted in ("", self.name) else wanted
+        )
+
+
 class Identity:
     """Who a connection is. Its commands give a job, or their reply if they need none."""
 
@@ -66,32 +99,37 @@ class Identity:
         self._peer, self._become = peer, become
         self._exchange: _Exchange | None = None
 
-    def start(self, fields: Fields, answer: "Answer") -> Login:
+    def start(self, fields: Fields, answer: Answer) -> Login:
         self._exchange = None
         fields.require("mechanism", "payload")
         mechanism, sent = fields.text("mechanism"), fields.anything("payload")
+        if mechanism == _KERBEROS:
+            if (keytab := self._peer.settings.keytab) is None:
+                said = f"the mechanism '{_KERBEROS}' needs a server that was started with --keytab"
+                raise OperationFailure(said, Reason.MechanismUnavailable)
+            return self._step(_Kerberos(Acceptor(keytab)), sent, answer)
         if mechanism != MECHANISM:
             raise _unavailable(mechanism)
         skips = bool((fields.document("options") or {}).get("skipEmptyExchange"))
         return self._step(_Scram(_payload(sent), skips_empty_step=skips), sent, answer)
 
-    def go_on(self, fields: Fields, answer: "Answer") -> Login:
+    def go_on(self, fields: Fields, answer: Answer) -> Login:
         exchange, self._exchange = self._exchange, None
         fields.require("conversationId", "payload")
         if exchange is None or fields.integer("conversationId") != _CONVERSATION:
             raise OperationFailure("no log-in has been begun with saslStart", Reason.ProtocolError)
         return self._step(exchange, fields.anything("payload"), answer)
 
-    def authenticate(self, fields: Fields, answer: "Answer") -> Login:
+    def authenticate(self, fields: Fields, answer: Answer) -> Login:
         """The command of the mechanisms that are not SASL's."""
         raise _unavailable(fields.text("mechanism") or "MONGODB-CR")
 
-    def log_out(self, fields: Fields, answer: "Answer") -> None:
+    def log_out(self, fields: Fields, answer: Answer) -> None:
         self._exchange = None
         self._become(guest("mongo", self._peer.address))
         answer({})
 
-    def _step(self, exchange: _Exchange, sent: Any, answer: "Answer") -> Login:
+    def _step(self, exchange: _Exchange, sent: Any, answer: Answer) -> Login:
         """Only a step that succeeds can be followed by another."""
 
         def finish(turn: Turn) -> None:
@@ -111,8 +149,6 @@ class Identity:
 
         return Login(exchange.name, partial(exchange.step, payload=_payload(sent)), finish, fail)
 
-
-Answer = Callable[[Document | Exception], None]
 
 COMMANDS: dict[str, Callable[[Identity, Fields, Answer], Login | None]] = {
     "authenticate": Identity.authenticate,

@@ -72,7 +72,7 @@ class MongoSession:
             if time.monotonic() < self.deadline:
                 return None
             self._woken, self.deadline = False, None
-            return _Command(self, self._waiting)
+            return self._job_for(self._waiting)
         if (job := self._greeting) is not None:
             self._greeting = None
             return job
