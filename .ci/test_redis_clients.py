@@ -17,8 +17,18 @@ import facetdb
 from tests.servers import until
 
 
-def environment(server):
-    return {**os.environ, "REDIS_URL": server.url, "PYTHONPATH": str(CLIENTS)}
+def environment(url):
+    return {**os.environ, "REDIS_URL": url, "PYTHONPATH": str(CLIENTS)}
+
+
+@pytest.fixture(params=["guest", "user"])
+def url(request, ours, target):
+    """Of a server without users, or for a user with ALL on kv from whom some keys are hidden."""
+    if request.param == "guest":
+        return ours.url
+    with facetdb.open(target) as db:
+        db.sql("CREATE USER ana PASSWORD 'pw'; GRANT ALL ON kv TO ana; LABEL KEYS 'ops:*' AS 'ops'")
+    return ours.url.replace("//", "//ana:pw@")
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -59,6 +69,19 @@ def test_redis_cli(ours):
     assert "Biggest   list found '\"l\"' has 1000 items" in cli("--bigkeys")
 
 
+def test_redis_cli_logs_in(ours, target):
+    def cli(*words):
+        return output("redis-cli", "-h", "127.0.0.1", "-p", ours.port, *words).strip()
+
+    with facetdb.open(target) as db:
+        db.sql("CREATE USER ana PASSWORD 'pw'; GRANT ALL ON KEYS 'a:*' TO ana")
+    login = "--user", "ana", "--pass", "pw", "--no-auth-warning"
+    assert cli("PING") == "NOAUTH Authentication required."
+    assert cli(*login, "-3", "SET", "a:1", "v") == "OK"
+    assert cli(*login, "--scan") == "a:1"
+    assert cli(*login, "GET", "b").startswith("NOPERM")
+
+
 def test_redis_benchmark(ours):
     printed = output("redis-benchmark", "-h", "127.0.0.1", "-p", ours.port, "-n", 500, "--csv")
     assert "WARNING" not in printed
@@ -71,10 +94,10 @@ def finished(jobs):
     return [(job.get_status(), job.return_value()) for job in jobs]
 
 
-def test_an_rq_worker(ours):
-    with redis.from_url(ours.url) as client:
+def test_an_rq_worker(url):
+    with redis.from_url(url) as client:
         queue = rq.Queue(connection=client)
-        command = [Path(sys.executable).with_name("rq"), "worker", "--url", ours.url]
+        command = [Path(sys.executable).with_name("rq"), "worker", "--url", url]
         with subprocess.Popen([*command, "--max-jobs", "4"]) as worker:
             try:
                 until(lambda: client.info("clients")["blocked_clients"], 90)
@@ -95,22 +118,22 @@ def test_an_rq_worker_with_no_server(target):
         assert finished(jobs) == [("finished", -1), ("finished", -2)]
 
 
-def test_a_celery_worker(ours):
+def test_a_celery_worker(url):
     command = [sys.executable, "-m", "celery", "-A", "celery_app", "worker", "--concurrency", "2"]
-    with subprocess.Popen(command, env=environment(ours)) as worker:
+    with subprocess.Popen(command, env=environment(url)) as worker:
         try:
             caller = CLIENTS / "celery_app.py"
-            printed = output(sys.executable, caller, env=environment(ours), timeout=200)
+            printed = output(sys.executable, caller, env=environment(url), timeout=200)
         finally:
             worker.terminate()
     assert "single 5, chord 90, failure ZeroDivisionError, workers 1" in printed
 
 
-def test_djangos_cache(ours):
-    assert "ok" in output(sys.executable, CLIENTS / "django_cache.py", env=environment(ours))
+def test_djangos_cache(url):
+    assert "ok" in output(sys.executable, CLIENTS / "django_cache.py", env=environment(url))
 
 
-def test_ioredis(ours, tmp_path):
+def test_ioredis(url, tmp_path):
     output("npm", "install", "--prefix", tmp_path, "--no-audit", "--no-fund", "ioredis@6")
     program = shutil.copy(CLIENTS / "ioredis.mjs", tmp_path)
-    assert "ok" in output("node", program, env=environment(ours), timeout=90)
+    assert "ok" in output("node", program, env=environment(url), timeout=90)

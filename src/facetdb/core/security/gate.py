@@ -69,14 +69,17 @@ def admit(
         terms = _decide(txn, rights, namespace, name, needs)
     if terms is _FREELY:
         return container
-    if screened or terms.audited:
+    sight, audited = terms
+    if screened or audited:
         txn.opened = None  # Each use must come here.
-    if terms.audited:
-        trail.use(txn, terms.audited, spelled(namespace, name))
-    if terms.sight is None or container is None:
+    if audited:
+        trail.use(txn, audited, spelled(namespace, name))
+    if sight is None or container is None:
         return container
+    if not screened and (drawn := container.veiled.get(sight)):
+        return drawn[0]
     try:
-        return _veiled(txn, container, terms.sight, screened)
+        return _veiled(txn, container, sight, screened)
     except InvalidArgument as error:
         said = f"permission denied: the policy cannot be applied to {container}, as {error}"
         raise trail.refusal(txn, said, str(container)) from None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from facetdb.core.access import SELECT, Privilege
 from facetdb.core.catalog import Container
@@ -34,19 +35,9 @@ class KeyVeil(Veil):
         self.hides_records = True
         self._hidden = _any_of(path[0] for path in sight.hidden)
         self.hides: Test = re.compile(self._hidden, re.DOTALL).match
-        self._tests: dict[Needs, Test] = {}
-        self._heads = whole.space(keyspace.HEADS)
-
-    def open_to(self, needs: Needs) -> Test:
+        self.open_to: Callable[[Needs], Test] = cache(self._test)
         """Whether a name is within the patterns of all these privileges, and is not hidden."""
-        test = self._tests.get(needs)
-        if test is None:
-            granted = filter(None, map(self.sight.granted, needs))
-            within = b"".join(b"(?=%b)" % _any_of(each) for each in granted)
-            test = self._tests[needs] = re.compile(
-                b"(?!%b)%b" % (self._hidden, within), re.DOTALL
-            ).match
-        return test
+        self._heads = whole.space(keyspace.HEADS)
 
     def fault(self, needs: Needs, name: bytes) -> str | None:
         """Why a name may not be used. A hidden one may, as a missing key, except to create it."""
@@ -85,6 +76,14 @@ class KeyVeil(Veil):
 
     def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
         return [pair for pair in pairs if self.shows(pair[0])]
+
+    def _test(self, needs: Needs) -> Test:
+        """One expression with no idle part, since every command pays for it."""
+        granted = {_any_of(each) for need in needs if (each := self.sight.granted(need))}
+        *others, last = granted or [b""]
+        ahead = [b"(?=%b)" % each for each in others]
+        ahead += [b"(?!%b)" % self._hidden] * bool(self.sight.hidden)
+        return re.compile(b"".join((*ahead, last)), re.DOTALL).match
 
 
 def _any_of(globs: Iterable[str]) -> bytes:

@@ -23,6 +23,8 @@ commands.load()
 
 MAX_STRANGER_REQUESTS = 100
 """A client that sends more without logging in is disconnected, so its replies take little room."""
+_STRANGER_WEIGHT = 256
+"""What it sends counts for so many times as much, so that little is read while its log-in waits."""
 
 
 class RedisSession(Session):
@@ -49,7 +51,7 @@ class RedisSession(Session):
 
     @property
     def backlog(self) -> int:
-        return self._parser.unread
+        return self._parser.unread * (_STRANGER_WEIGHT if self.is_stranger else 1)
 
     def interrupt(self, *, gently: bool = False) -> None:
         """A script has its own limit, and every other command an end."""
