@@ -224,7 +224,7 @@ def test_a_mirror_in_files_follows_the_labels_of_the_ends(db, ana, monkeypatch):
         db.graph.update_node(rng.choice(ids[:6]), {"vis": rng.choice(["eu", "us"])})
         hidden = {node.id for node in db.graph.nodes(vis="us")}
         edges = [e.id for e in db.graph.edges(type="LIKES") if not {e.source, e.target} & hidden]
-        assert column(ana.sql("SELECT _id FROM graph.LIKES")) == edges
+        assert column(ana.sql("SELECT _id FROM graph.LIKES ORDER BY 1")) == edges
 
 
 def test_the_feed_judges_an_edge_by_its_ends_as_they_were(db, ana):

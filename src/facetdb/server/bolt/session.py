@@ -86,10 +86,9 @@ class BoltSession:
         for _ in range(_REQUESTS_A_TURN):
             talk = self._talk
             self._pull_is_checked &= not stalled
+            self.principal = self._runner.principal = talk.principal
             if stalled or talk.finished:
                 return None
-            if self.principal is not talk.principal:
-                self.principal = self._runner.principal = talk.principal
             if (given := talk.credentials) is not None:
                 return Login(given.name, given.prove, self._admit, partial(_fail, talk))
             if not (talk.unfinished or self._framer.messages):
