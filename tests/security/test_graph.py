@@ -120,6 +120,12 @@ def test_a_property_is_labelled_by_its_name_in_sql(db, ana):
     assert properties(ana, "rome") == {"name": "rome"}
 
 
+def test_a_type_is_labelled_by_its_name_in_sql(db, ana):
+    db.cypher("MATCH (c {name: 'rome'}) CREATE (c)-[:CITY {n: 1}]->(c)")
+    db.sql("LABEL graph.city_2.n AS 'x'")
+    assert [edge.properties for edge in ana.graph.edges(type="CITY")] == [{}]
+
+
 def test_indexes_find_only_what_is_shown(db, ana):
     db.cypher("MATCH (n {name: 'al'}) SET n:Staff")
     for label, name in ("Person", "name"), ("Staff", "ssn"), ("Secret", "code"):

@@ -53,3 +53,9 @@ def tables(txn: Transaction, container: Container) -> Iterator[tuple[bytes, str,
                 table = f"{name}_{next(suffixes)}"
             taken.add(table.casefold())
             yield kind, name, table
+
+
+def behind(txn: Transaction, container: Container, table: str) -> str:
+    """The label or type that has this name in SQL, or else the name itself."""
+    found = (name for _, name, own in tables(txn, container) if own.casefold() == table.casefold())
+    return next(found, table)

@@ -52,7 +52,7 @@ class Framer:
         if not self._greeted:
             if not _MAGIC.startswith(buffer[: len(_MAGIC)]):
                 raise ProtocolError(
-                    "this is not Bolt; encrypted and WebSocket clients are not served"
+                    "this is not Bolt; TLS needs a certificate, and WebSocket is not served"
                 )
             if len(buffer) < HANDSHAKE_BYTES:
                 return []

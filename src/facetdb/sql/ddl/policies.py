@@ -8,6 +8,7 @@ from facetdb.core.catalog import MAIN, SHARED, Container
 from facetdb.core.security import accounts, gate, grants, marks
 from facetdb.core.security.grants import Target
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
+from facetdb.models.graph import names as graph_names
 from facetdb.sql import names
 from facetdb.sql.context import Context
 from facetdb.sql.syntax import policies
@@ -116,7 +117,9 @@ def _labelled(context: Context, path: Path) -> tuple[Container, Path]:
     if (shared := path[0].casefold()) in SHARED:
         if shared == _KEYS:
             raise Unsupported("keys are labelled by their names; write LABEL KEYS 'pattern'")
-        return catalog.shared(context.txn, shared), path[1:]
+        graph = catalog.shared(context.txn, shared)
+        head = (graph_names.behind(context.txn, graph, table) for table in path[1:2])
+        return graph, (*head, *path[2:])
     readings = _readings(context, path)
     if not readings:
         is_qualified = len(path) > 1 and catalog.within(context.txn, path[0])
