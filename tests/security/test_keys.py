@@ -114,6 +114,20 @@ def test_sql_and_the_feed_show_only_what_may_be_selected(db, owner):
     assert changes == [("insert", "classified"), ("delete", "1")]
 
 
+def test_sizes_and_exports_leave_out_what_is_hidden(db, owner, tmp_path):
+    reader = user(db, "SELECT ON kv")
+    owner.rpush("open:large", *LARGE)
+    size = reader.info().size
+    reader.export_file("kv.strings", tmp_path / "strings.csv")
+    assert "open:a" in (text := (tmp_path / "strings.csv").read_text())
+    assert "secret" not in text
+    owner.delete("secret:a")
+    owner.lpop("secret:list", 299)
+    owner.delete("secret:list")
+    [kv] = [each for each in db.info().containers if each.name == "kv"]
+    assert reader.info().size == size == kv.size
+
+
 def test_each_key_of_a_command_needs_what_is_done_to_it(db, owner):
     keys = keys_of(db, "SELECT ON KEYS 'open:*'", "ALL ON KEYS 'cache:*'")
     assert keys.copy("open:a", "cache:b")

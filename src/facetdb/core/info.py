@@ -45,11 +45,12 @@ def describe(txn: Transaction) -> Info:
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:
     sources = txn.store.model(container.model).sources(txn, container)
+    veil = container.veil
     return ContainerInfo(
         str(container),
         container.model,
         {str(source): source.count(txn) for source in sources},
-        txn.measure(*layout.owner_range(container.id))[1],
+        veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1],
         [_index(txn, index) for index in container.indexes],
     )
 

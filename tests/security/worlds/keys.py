@@ -50,12 +50,11 @@ def build(db, shown, hidden):
 
 
 def disturb(db, hidden):
-    for _ in hidden.some(40):
-        keys = db.keys.with_options(db=hidden.choice([0, 0, 0, 1, 2]))
-        name = hidden.choice([*UNSEEN, f"app:pci:{hidden.text()}", f"other:{hidden.text()}"])
+    for name in [*UNSEEN, f"app:pci:{hidden.text()}", f"other:{hidden.text()}"] * hidden.exists:
+        keys = db.keys.with_options(db=hidden.choice([0, 0, 0, 0, 1, 2]))
         keys.delete(name)
         if hidden.maybe():
-            _fill(keys, name, [hidden.text() for _ in range(hidden.choice([2, 200]))])
+            _fill(keys, name, [hidden.text() for _ in range(hidden.choice([1, 2, 3, 200]))])
             if hidden.maybe():
                 keys.expire(name, hidden.randrange(10, 99))
         keys.publish(name, hidden.text())
@@ -166,7 +165,8 @@ def _others(rng):
             partial(_listen, rng.random() < 0.5),
             partial(_watch, _name(rng)),
             _draw_names,
-            partial(_flush, *rng.choices([0, 1, None], [1, 8, 1])),
+            _describe,
+            partial(_flush, *rng.choices([0, 1, None], [1, 20, 1])),
         ]
     )
 
@@ -201,6 +201,10 @@ def _flush(number, client):
     """Seldom all, or database 0, since that leaves little to ask about."""
     keys = client.db.keys.with_options(db=number)
     return keys.flushall() if number is None else keys.flushdb(), keys.dbsize()
+
+
+def _describe(client):
+    return client.db.info()[2:]
 
 
 def _draw_names(client):

@@ -22,7 +22,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from facetdb.core.access import Privilege
-from facetdb.core.layout import OWNER_BYTES
+from facetdb.core.layout import OWNER_BYTES, owner_range
 from facetdb.core.security import labels, trail
 from facetdb.core.security.tables import Path
 from facetdb.errors import AccessDenied, InvalidArgument
@@ -109,6 +109,10 @@ class Veil:
     def vanished(self, txn: Transaction, container: Container, name: str) -> Source | None:
         """For a feed to go on with, if a source is listed only while it shows a record."""
         return None
+
+    def size(self, txn: Transaction) -> int:
+        """The bytes of what is shown. Unlike the others, this is called with the veil in place."""
+        return txn.measure(*owner_range(self.whole.id))[1]
 
     # For the records of an `IndexedSource`
 

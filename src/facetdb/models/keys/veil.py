@@ -15,8 +15,9 @@ from facetdb.core.catalog import Container
 from facetdb.core.security import trail
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Pair, Transaction
+from facetdb.core.tuples import prefix_end
 from facetdb.errors import InvalidArgument
-from facetdb.models.keys import events, keyspace, patterns
+from facetdb.models.keys import elements, events, heads, keyspace, patterns
 from facetdb.models.keys.replies import excerpt
 
 Needs = tuple[Privilege, ...]
@@ -76,6 +77,16 @@ class KeyVeil(Veil):
 
     def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
         return [pair for pair in pairs if self.shows(pair[0])]
+
+    def size(self, txn: Transaction) -> int:
+        """Elements are not screened, so only those of the heads that are shown may be counted."""
+        total = 0
+        for key, stored in txn.scan(self._heads, prefix_end(self._heads)):
+            total += len(key) + len(stored)
+            if value_id := heads.decode(stored).value_id:
+                anchor = elements.anchor(self.whole, value_id)
+                total += txn.measure(anchor, prefix_end(anchor))[1]
+        return total
 
     def _test(self, needs: Needs) -> Test:
         """One expression with no idle part, since every command pays for it."""
