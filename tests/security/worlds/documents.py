@@ -285,7 +285,7 @@ def _write(rng):
         {"$inc": {"items.$[].sku": 1}},
         {"$rename": {"card": "copy"}},
         {"$set": {rng.choice(["city", "spot"]): rng.choice(["nowhere", [500, 0]])}},
-        {rng.choice(["$inc", "$push"]): {rng.choice(["pay", "items", "pay.kind.x"]): 1}},
+        {rng.choice(["$inc", "$push"]): {rng.choice(["pay", "note", "pay.kind.x"]): 1}},
         [{"$set": {"copy": "$card", "pay": {"$ifNull": ["$pay", {}]}}}],
     ]
     fresh = rng.randrange(20, 60)

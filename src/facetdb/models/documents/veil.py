@@ -123,12 +123,6 @@ class VeiledDocuments(Documents):
             except Refusal as error:
                 raise self._discreet(txn, error) from None
 
-    def restore(self, txn: Transaction, key: bytes, value: bytes, old: Record, new: Record) -> None:
-        """It follows `delete`, so no field is hidden."""
-        with txn.as_system():
-            self._veil.check_new(txn, [(key, value)])
-            self.whole.restore(txn, key, value, old, new)
-
     def _check_new(self, txn: Transaction, documents: Sequence[bytes]) -> None:
         if options.of(self.container).get("capped"):
             raise self._veil.refusal(txn, "it is capped, so an insert may push out hidden data")

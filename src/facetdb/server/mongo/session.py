@@ -184,7 +184,8 @@ class _Pause(Job):
     def finish(self, result: object) -> None:
         pass
 
-    fail = finish
+    def fail(self, error: Exception) -> None:
+        pass
 
 
 class _Admission(Job):
