@@ -329,6 +329,20 @@ def test_a_hidden_value_cannot_be_probed_through_a_foreign_key(db, ana):
     )
 
 
+@pytest.mark.parametrize("action", ["NO ACTION", "CASCADE"])
+def test_a_partly_hidden_key_does_not_show_through_its_children(db, action):
+    db.sql(f"""
+        CREATE TABLE p (a INT, pin INT, n INT, UNIQUE (a, pin)); LABEL p.pin AS 'x';
+        CREATE TABLE c (
+            a INT, pin INT, FOREIGN KEY (a, pin) REFERENCES p (a, pin) ON UPDATE {action});
+        INSERT INTO p VALUES (1, 77, 0), (2, NULL, 0); INSERT INTO c VALUES (1, 77)
+    """)
+    ana = user(db, WRITE + "p, c")
+    [message] = {refused(ana, f"UPDATE p SET a = 5 WHERE a = {a}") for a in (1, 2)}
+    assert COLLIDES in message
+    assert ana.sql("UPDATE p SET n = 1").rowcount == 2
+
+
 def test_import_and_export_obey_the_labels(db, ana, tmp_path):
     path = tmp_path / "accounts.csv"
     assert ana.export_file("accounts", path).records == 2

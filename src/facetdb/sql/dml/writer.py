@@ -121,9 +121,12 @@ class Writer:
     def _leave(self, parent: Table, rows: Sequence[tuple[Record, Record | None]]) -> None:
         for child, reference in references.incoming(self._txn, parent) if rows else ():
             action = reference.on_delete if rows[0][1] is None else reference.on_update
+            concealed = parent.hidden.intersection(reference.parent_columns)
             for old, new in rows:
                 before = tuple([old[name] for name in reference.parent_columns])
                 after = tuple([new[name] for name in reference.parent_columns]) if new else None
+                if concealed and before != after:  # Its children would tell the hidden part.
+                    raise dependents.collision(self._txn, parent)
                 if None not in before and before != after:
                     self._moves.setdefault((child, reference, action), {})[before] = after
 
