@@ -166,8 +166,9 @@ def unscreened(txn: Transaction, namespace: str, needs: tuple[Privilege, ...]) -
 
 def containers(txn: Transaction, *, staged: bool = False) -> list[Container]:
     """Every container that the principal may read, shared ones included, in order of name."""
-    has_policy = txn.read_catalog(layout.POLICY_VERSION) is not None
-    found = {key: each for key, each in _BUILT_IN.items() if has_policy or not each.name}
+    # A refusal may be recorded before there is a policy, so upkeep always sees the audit log.
+    has_admin = staged or txn.read_catalog(layout.POLICY_VERSION) is not None
+    found = {key: each for key, each in _BUILT_IN.items() if has_admin or not each.name}
     for key, stored in txn.scan(layout.CATALOG, prefix_end(layout.CATALOG)):
         found[key] = _decode(stored)
     entries = [each for _, each in sorted(found.items()) if staged or each.namespace != STAGING]
