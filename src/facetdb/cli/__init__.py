@@ -15,7 +15,7 @@ from typing import Annotated
 
 import typer
 
-from facetdb.cli import operations
+from facetdb.cli import operations, users
 from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
 from facetdb.cli.output import printable
 from facetdb.cli.serve import serve_command
@@ -37,6 +37,7 @@ app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
 app.command("cql")(cql_command)
 app.command("serve")(serve_command)
+app.add_typer(users.app, name="user")
 app.command("info")(operations.info_command)
 app.command("check")(operations.check_command)
 app.command("backup")(operations.backup_command)

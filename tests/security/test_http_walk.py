@@ -1,0 +1,193 @@
+"""The HTTP port: every route without a log-in, and from a foreign page."""
+
+import json
+import re
+from base64 import b64encode
+from contextlib import closing
+from http.client import HTTPConnection
+
+import pytest
+from starlette.responses import JSONResponse
+
+import facetdb
+from facetdb.core.security import accounts, passwords
+from facetdb.server import logins
+from facetdb.server.http import basic, routes
+from tests.security.users import audit
+from tests.servers import Wire
+
+PUBLIC = {("GET", "/healthz"), ("HEAD", "/healthz")}
+EVERY = [
+    (method, re.sub(r"{.*?}", "1", entry.pattern.path))
+    for entry in routes.ROUTES
+    for method in sorted(entry.pattern.methods)
+]
+
+
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr(logins, "FIRST_PAUSE", 0)
+
+
+@pytest.fixture
+def server(db):
+    with db.serve(http_port=0, allowed_hosts=["DB.example.com"]) as running:
+        yield running
+
+
+@pytest.fixture
+def ask(server):
+    """The status and the body. All of a test's requests share one connection."""
+    with closing(HTTPConnection("127.0.0.1", server.ports["http"], timeout=30)) as link:
+
+        def asked(path="/whoami", login=None, method="GET", **headers):
+            if login is not None:
+                headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+            link.request(method, path, headers={k.replace("_", "-"): v for k, v in headers.items()})
+            response = link.getresponse()
+            body, asked.headers = response.read().decode(), response.headers
+            return response.status, json.loads(body) if body.startswith("{") else body
+
+        yield asked
+
+
+@pytest.fixture
+def ana(db):
+    db.sql("CREATE USER ana PASSWORD 'se:cret'; CREATE ROLE staff; GRANT staff TO ana")
+    db.sql("GRANT LABEL 'pci' TO staff")
+    return "ana:se:cret"
+
+
+def test_until_there_is_a_user_anyone_is_the_owner(server, ask):
+    assert server.http_url == f"http://127.0.0.1:{server.ports['http']}"
+    owner = 200, {"user": "owner", "superuser": True, "roles": [], "labels": []}
+    assert ask() == ask(login="any:thing") == owner
+
+
+def test_no_route_works_without_a_login(ask, ana):
+    for method, path in [*EVERY, ("GET", "/nothing"), ("POST", "/healthz"), ("GET", "/healthz/")]:
+        for login in (None, "ana:guess"):
+            status, _ = ask(path, login, method)
+            assert status == (200 if (method, path) in PUBLIC else 401), (method, path)
+    assert ask.headers["WWW-Authenticate"].startswith("Basic ")
+    assert ask("/nothing", ana)[0] == 404
+    assert (ask("/whoami", ana, "POST")[0], ask.headers["Allow"]) == (405, "GET, HEAD")
+
+
+def test_a_login_lasts_for_one_request_and_failures_look_alike(db, ask, ana):
+    her = {"user": "ana", "superuser": False, "roles": ["staff"], "labels": ["pci"]}
+    assert ask(login=ana, X_Forwarded_For="192.0.2.1") == (200, her)
+    assert ask() == (401, {"error": "permission denied: log in first"})
+    wrong = [ask(login=each) for each in ("ana:guess", "eve:guess", "se;cret")]
+    wrong += [ask(Authorization=each) for each in ("Basic \xff", "Bearer YW5hOnNlOmNyZXQ=", "")]
+    assert wrong == [(401, {"error": "the name or the password is wrong"})] * 6
+    events = audit(db, "event", "who", where="protocol = 'http' AND address LIKE '127.0.0.1:%'")
+    assert list(dict.fromkeys(events)) == [
+        ("login", "ana"),
+        ("refusal", "anonymous"),
+        *(("failed login", name) for name in ("ana", "eve", None)),
+    ]
+
+
+def test_a_key_is_derived_once_but_a_revocation_is_felt_at_once(db, ask, ana, clock, monkeypatch):
+    derived, matches = [], passwords.matches
+    monkeypatch.setattr(passwords, "matches", lambda *given: derived.append(1) or matches(*given))
+    assert [ask(login=ana)[0] for _ in range(5)] == [200] * 5
+    db.sql("REVOKE staff FROM ana")
+    assert (ask(login=ana)[1]["roles"], len(derived)) == ([], 1)
+    clock.advance(basic.REMEMBERED_SECONDS)
+    assert (ask(login=ana)[0], len(derived)) == (200, 2)
+    db.sql("ALTER USER ana PASSWORD 'newer'")
+    assert (ask(login=ana)[0], ask(login="ana:newer")[0]) == (401, 200)
+    db.sql("DROP USER ana")
+    assert ask(login="ana:newer")[0] == 401
+
+
+def test_a_remembered_password_is_no_way_around_the_slowing(ask, ana, monkeypatch):
+    assert ask(login=ana)[0] == 200
+    monkeypatch.setattr(logins, "FIRST_PAUSE", 0.02)
+    monkeypatch.setattr(logins, "PATIENCE", 0)
+    monkeypatch.setattr(logins.Doorway, "_record", lambda *_: logins._Record(9, float("inf")))
+    assert ask(login=ana) == (401, {"error": "too many log-ins have failed; try again later"})
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        *({"Host": h} for h in ("evil.example", "localhost.evil.example:80", "192.0.2.1", "")),
+        {"Host": "localhost:80@evil.example"},
+        {"Host": "evil.example", "Origin": "http://evil.example"},
+        *({"Origin": o} for o in ("null", "", "https://evil.example", "http://127.0.0.1:3")),
+        {"Origin": "https://db.example.com:8443"},
+        {"Sec_Fetch_Site": "cross-site"},
+        {"Sec_Fetch_Site": "same-site"},
+    ],
+    ids=str,
+)
+def test_no_route_answers_a_foreign_page(db, ask, headers):
+    assert {ask(path, None, method, **headers)[0] for method, path in EVERY} == {403}
+    assert not [name for name in ask.headers if name.lower().startswith("access-control")]
+
+
+def test_its_own_pages_and_names_are_answered(ask):
+    for headers in [
+        *({"Host": h} for h in ("LocalHost", "localhost:9", "[::1]:8420", "db.example.com:443")),
+        {"Host": "localhost:9", "Origin": "http://localhost:9", "Sec_Fetch_Site": "same-origin"},
+        {"Origin": "https://db.example.com"},
+        {"Sec_Fetch_Site": "none"},
+    ]:
+        assert ask(**headers)[0] == 200, headers
+
+
+@pytest.mark.parametrize("host", ["*", "*.example.com", "https://example.com", "", 1])
+def test_an_allowed_host_is_one_name(db, host):
+    with pytest.raises(facetdb.InvalidArgument, match="one name"):
+        db.serve(allowed_hosts=[host])
+
+
+def test_health_is_whether_the_database_answers(db, ask, ana, monkeypatch):
+    def fail(*_):
+        raise facetdb.StorageError("cannot read /srv/shop.facet")
+
+    assert ask("/healthz") == (200, "ok\n")
+    assert "server" not in ask.headers
+    with monkeypatch.context() as patch:
+        patch.setattr(type(db._store.engine), "begin", fail)
+        assert ask("/healthz") == (503, "unavailable\n")
+        assert ask() == (503, {"error": "the database is unavailable"})
+    assert ask("/healthz")[0] == 200
+
+
+def test_a_new_route_is_closed_and_works_as_its_user(db, ask, ana):
+    async def add_role(visit):
+        name = visit.request.path_params["name"]
+        await visit.write(lambda txn: accounts.create(txn, name, None))
+        return JSONResponse({"added": name})
+
+    routes.route("PUT", "/roles/{name}")(add_role)
+    try:
+        assert [ask("/roles/ops", login, "PUT")[0] for login in (None, ana)] == [401, 403]
+        db.sql("ALTER USER ana SUPERUSER")
+        assert ask("/roles/ops", ana, "PUT") == (200, {"added": "ops"})
+        assert ask("/roles/ops", ana, "PUT")[0] == 409
+    finally:
+        routes.ROUTES.pop()
+    assert audit(db, "who", "protocol", where="detail = 'CREATE ROLE ops'") == [("ana", "http")]
+
+
+def test_what_is_not_http_ends_its_connection(server):
+    with Wire(server.ports["http"]) as wire:
+        wire.send("FLUSHALL")
+        assert wire.rest().startswith(b"HTTP/1.1 400 ")
+
+
+def test_the_other_ports_drop_what_a_browser_sends(db):
+    db.keys.set("kept", 1)
+    with db.serve() as server:
+        for name in server.ports.keys() - {"http"}:
+            for method in ("GET", "HEAD", "POST", "OPTIONS"):
+                with Wire(server.ports[name]) as wire:
+                    sent = f"{method} / HTTP/1.1\r\nHost: localhost\r\n\r\nFLUSHALL\r\n"
+                    wire.socket.sendall(sent.encode())
+                    assert not wire.rest().startswith(b"HTTP"), (name, method)
+    assert db.keys.get("kept") == b"1"
