@@ -177,7 +177,7 @@ def test_a_new_route_is_closed_and_works_as_its_user(db, ask, ana):
 
 def test_what_is_not_http_ends_its_connection(server):
     with Wire(server.ports["http"]) as wire:
-        wire.send("FLUSHALL")
+        wire.socket.sendall(b"FLUSHALL\r\n\r\n")
         assert wire.rest().startswith(b"HTTP/1.1 400 ")
 
 

@@ -49,7 +49,7 @@ NEED_NO_GRANT = [
     *("BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT", "UNLISTEN *"),
     *("BEGIN; SAVEPOINT a; RELEASE a", "SET CONSTRAINTS ALL DEFERRED", "VACUUM"),
     *("DISCARD ALL", "DEALLOCATE ALL", "CLOSE ALL", "PREPARE one AS SELECT 1; EXECUTE one"),
-    "DECLARE c CURSOR WITH HOLD FOR SELECT 1; MOVE c; FETCH c",
+    "DECLARE b CURSOR WITH HOLD FOR SELECT 1; MOVE b; FETCH b",
 ]
 NEED_A_GRANT = [
     *("SELECT * FROM t", "SELECT * FROM t WHERE id = 1", "FROM t", "TABLE t", "SUMMARIZE t"),
@@ -208,7 +208,7 @@ def test_the_connection_that_creates_the_first_user_sets_the_policy(db, connect,
 
 
 def test_a_user_changes_its_own_password_without_sending_it(ana, connect):
-    verifier = ana.pgconn.encrypt_password(b"newer", b"ana").decode()
+    verifier = ana.pgconn.encrypt_password(b"newer", b"ana", b"scram-sha-256").decode()
     ana.execute(f"ALTER USER ana PASSWORD '{verifier}'")
     assert connect("ana", "newer").execute("SELECT session_user").fetchone() == ("ana",)
     with pytest.raises(psycopg.OperationalError, match="password is wrong"):

@@ -52,7 +52,7 @@ def test_serve_decides_before_it_listens(db, tmp_path, monkeypatch):
     with pytest.raises(facetdb.InvalidArgument, match="no users"):
         db.serve(host="0.0.0.0", private_network=True, **tls)
     db.sql("CREATE USER ana")
-    with pytest.raises(facetdb.InvalidArgument, match="--tls-cert.*--private-network"):
+    with pytest.raises(facetdb.InvalidArgument, match=r"--tls-cert.*--private-network"):
         db.serve(host="0.0.0.0")
     with pytest.raises(facetdb.InvalidArgument, match="give an IP address"):
         db.serve(host="db.example.com", **tls)

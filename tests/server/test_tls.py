@@ -4,8 +4,8 @@ import asyncio
 import socket
 import ssl
 import struct
-import threading
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPSConnection
 from pathlib import Path
@@ -114,22 +114,30 @@ def test_http(ana, server, trust):
 
 
 @pytest.mark.parametrize("binding", ["require", "disable"])
-def test_postgres_and_its_request_to_cancel(ana, server, files, binding):
+def test_postgres(ana, server, files, binding):
     login = {"user": "ana", "password": "secret", "channel_binding": binding}
     with psycopg.connect(server.postgres_url, sslrootcert=files.ca, **login) as pg:
         assert pg.execute("SELECT current_user").fetchone() == ("ana",)
-        done, cancel = threading.Event(), pg.cancel if binding == "disable" else pg.cancel_safe
 
-        def nag():
-            while not done.wait(0.02):
-                cancel()
 
-        (thread := threading.Thread(target=nag)).start()
-        with pytest.raises(psycopg.errors.QueryCanceled):
-            pg.execute("SELECT pg_sleep(60)")
-        done.set()
-        thread.join()
-        pg.close()
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_a_request_to_cancel_comes_with_tls_or_without(server, trust, encrypted):
+    def secure(client):
+        client.socket.sendall(SSL_REQUEST)
+        assert client.socket.recv(1) == b"S"
+        return secured(client, trust)
+
+    def cancelled():
+        with Client(server.ports["postgres"]) as other:
+            assert (secure(other) if encrypted else other).talk(cancel) == ""
+        return answer.done()
+
+    with Client(server.ports["postgres"]) as pg, ThreadPoolExecutor(1) as thread:
+        assert secure(pg).talk(startup()).startswith("RK")
+        cancel = message(b"", struct.pack(">I", 80877102), pg.bodies[1])
+        answer = thread.submit(pg.talk, message(b"Q", "SELECT pg_sleep(20)"))
+        until(cancelled)
+        assert answer.result() == "E57014Z"
 
 
 def test_asyncpg(ana, server, trust):
