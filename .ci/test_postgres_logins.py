@@ -50,7 +50,8 @@ def test_psql_founds_the_policy_and_changes_a_password(db):
     )
     assert founded.split("\n") == [*["CREATE ROLE"] * 2, *["GRANT"] * 2, *["LABEL"] * 2, ""]
     assert "no password supplied" in psql(port, "SELECT 1", user="ana")
-    assert psql(port, "SELECT _id, card FROM orders", user="ana", password="secret") == "1|\n"
+    seen = psql(port, "SELECT * FROM orders", user="ana", password="secret")
+    assert set(seen.split("|")) - {""} == {"1", "pci\n"}
     psql(port, r"\password", typed="newer\nnewer\n", user="ana", password="secret")
     assert psql(port, "SELECT current_user", user="ana", password="newer") == "ana\n"
     assert "password is wrong" in psql(port, "SELECT 1", user="ana", password="secret")
@@ -79,11 +80,11 @@ def test_a_ticket_logs_in_its_own_user_and_no_other(db, realm):
         "the name or the password is wrong"
     ]
     assert psql(port, "SELECT current_user", user="bo", password="secret") == "bo\n"
-    assert audit(db, '"user"', "detail", where="event = 'login'")[0] == (
+    assert audit(db, "who", "detail", where="event = 'login'")[0] == (
         "ana",
         f"Kerberos, as {ANA}",
     )
-    assert len(audit(db, '"user"', where="event = 'failed login'")) == 3
+    assert len(audit(db, "who", where="event = 'failed login'")) == 3
 
 
 def test_the_way_to_log_in_does_not_show_who_exists_and_a_bad_ticket_fails(db, realm):

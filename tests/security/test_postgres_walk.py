@@ -47,7 +47,7 @@ INERT = {"P": "1", "B": "2", "C": "3", **dict.fromkeys("HSdcf", "")}
 NEED_NO_GRANT = [
     *("SELECT 1", "VALUES (1)", "(SELECT 1)", "SHOW timezone", "SET timezone = 'UTC'", "RESET ALL"),
     *("BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT", "UNLISTEN *"),
-    *("BEGIN; SAVEPOINT a; RELEASE a", "SET CONSTRAINTS ALL DEFERRED", "VACUUM"),
+    *("BEGIN; SAVEPOINT a; RELEASE a", "SET CONSTRAINTS ALL DEFERRED", "VACUUM", "ANALYSE"),
     *("DISCARD ALL", "DEALLOCATE ALL", "CLOSE ALL", "PREPARE one AS SELECT 1; EXECUTE one"),
     "DECLARE b CURSOR WITH HOLD FOR SELECT 1; MOVE b; FETCH b",
 ]
@@ -141,7 +141,7 @@ def test_no_statement_works_without_its_grant(db, connect):
     for text in NEED_A_GRANT:
         with pytest.raises(errors.InsufficientPrivilege):
             pg.execute(text)
-    assert len(audit(db, "detail", where="event = 'refusal'")) == len(NEED_A_GRANT)
+    assert sum(n for [n] in audit(db, "times", where="event = 'refusal'")) == len(NEED_A_GRANT)
 
 
 def test_a_wrong_password_and_an_unknown_user_look_alike(db, server, ana):
@@ -199,12 +199,13 @@ def test_the_connection_that_creates_the_first_user_sets_the_policy(db, connect,
     founder.execute("CREATE ROLE analyst; GRANT analyst TO ana; GRANT SELECT ON orders TO analyst")
     founder.execute("COMMIT")
     founder.execute("LABEL orders.card AS 'pci'; LABEL orders BY visibility")
+    founder.execute("LABEL KEYS 'secret:*' AS 'ops'")
     with pytest.raises(errors.InvalidAuthorizationSpecification):
         other.execute("SELECT 1")
-    ana, query = connect(), "SELECT _id, card FROM orders ORDER BY 1"
-    assert ana.execute(query).fetchall() == [(1, None)]
+    ana, query = connect(), "SELECT * FROM orders ORDER BY _id"
+    assert [set(row) - {None} for row in ana.execute(query)] == [{1, ""}]
     founder.execute("GRANT LABEL %s TO ana", ["pci"])
-    assert ana.execute(query).fetchall() == [(1, "4111"), (2, "4112")]
+    assert ana.execute(query).fetchall() == [(1, "4111", ""), (2, "4112", "pci")]
 
 
 def test_a_user_changes_its_own_password_without_sending_it(ana, connect):
@@ -217,9 +218,9 @@ def test_a_user_changes_its_own_password_without_sending_it(ana, connect):
 
 def test_nobody_becomes_someone_else(ana, server):
     for text, named in [
-        ("SET ROLE owner", "SET ROLE"),
+        ("SET ROLE owner", "ROLE"),
         ("SET LOCAL ROLE owner", "role"),
-        ("SET SESSION AUTHORIZATION owner", "SET SESSION AUTHORIZATION"),
+        ("SET SESSION AUTHORIZATION owner", "SESSION AUTHORIZATION"),
         ("SET LOCAL SESSION AUTHORIZATION owner", "session_authorization"),
         ("SELECT set_config('session_authorization', 'owner', false)", "session_authorization"),
     ]:

@@ -18,7 +18,7 @@ _LISTING = """
     SELECT u.name, superuser, has_password AS password, coalesce(kerberos, '') AS kerberos,
         coalesce(string_agg(g.name, ', ' ORDER BY g.name), '') AS roles
     FROM admin.users u LEFT JOIN admin.grants g ON g.grantee = lower(u.name) AND privilege = 'ROLE'
-    WHERE kind = 'user' GROUP BY ALL ORDER BY lower(u.name)
+    WHERE kind = 'user' GROUP BY 1, 2, 3, 4 ORDER BY lower(u.name)
 """
 
 app = typer.Typer(

@@ -49,11 +49,11 @@ class Settings:
 
     def name_for(self, address: Address) -> str:
         """How clients are to name a server that listens there, so that its certificate fits."""
-        if address.is_loopback:
-            by_name = "localhost" in self.certified and str(address) not in self.certified
-            return "localhost" if by_name else str(address)
         if str(address) in self.certified:
             return str(address)
+        if address.is_loopback:
+            by_name = "localhost" in self.certified and str(address) in ("127.0.0.1", "::1")
+            return "localhost" if by_name else str(address)
         fallback = socket.gethostname() if address.is_unspecified else str(address)
         return next((name for name in self.certified if name != "localhost"), fallback).lower()
 

@@ -56,8 +56,11 @@ class HttpConnection(Accepted):
     def connection_lost(self, error: Exception | None) -> None:
         self.descriptor = -1
         self._http.connection_lost(error)
-        ended = asyncio.gather(*self._state.tasks, self._loop.create_task(asyncio.sleep(0)))
-        ended.add_done_callback(lambda _: self._site.everyone.discard(self))
+        if self._state.tasks:  # It stays counted for as long as a request of its own runs.
+            ended = asyncio.gather(*self._state.tasks, return_exceptions=True)
+            ended.add_done_callback(lambda _: self._site.everyone.discard(self))
+        else:
+            self._site.everyone.discard(self)
 
     @property
     def has_job(self) -> bool:
