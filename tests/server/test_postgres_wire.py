@@ -43,7 +43,7 @@ class Client(Wire):
         kinds, self.bodies = "", []
         while head := self.file.read(5):
             self.bodies.append(body := self.file.read(int.from_bytes(head[1:]) - 4))
-            kinds += chr(head[0]) + (body.partition(b"\0C")[2][:5].decode() * (head[0] == ord("E")))
+            kinds += chr(head[0]) + (body.partition(b"\0C")[2][:5] * (head[0] == ord("E"))).decode()
             if chr(head[0]) == until:
                 break
         return kinds

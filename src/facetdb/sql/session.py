@@ -225,7 +225,6 @@ class Session:
             return params
 
         def given(context: Context) -> Parameters:
-            gate.require_login(context.txn)
             self.lease = leases.take(context.txn)
             return params(context) if callable(params) else params
 
