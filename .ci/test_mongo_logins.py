@@ -1,12 +1,13 @@
-"""pymongo logs in with a ticket from a real KDC."""
+"""pymongo logs in with a ticket from a real KDC, and Node's driver with a password."""
 
 import os
+import shutil
 import sys
 from contextlib import ExitStack
 
 import pytest
 import realms
-from outside import output
+from outside import CLIENTS, output
 
 import facetdb
 from tests.security.test_mongo_walk import Link
@@ -52,6 +53,15 @@ def test_a_ticket_logs_in_its_own_user_and_no_other(db, realm, port):
     logins = audit(db, "who", "protocol", "detail", where="event = 'login'")
     assert logins == [("ana", "mongo", f"Kerberos, as {ANA}")] * 2
     assert len(audit(db, "who", where="event = 'failed login'")) == 3
+
+
+def test_mongoose_works_as_a_user_with_one_namespace(db, port, tmp_path):
+    db.sql("CREATE USER ana PASSWORD 'secret'; GRANT ALL ON SCHEMA shop TO ana")
+    output("npm", "install", "--prefix", tmp_path, "--no-audit", "--no-fund", "mongoose@9")
+    program = shutil.copy(CLIENTS / "mongoose.mjs", tmp_path)
+    environment = {**os.environ, "MONGO_URL": f"mongodb://ana:secret@127.0.0.1:{port}/shop"}
+    assert "ok" in output("node", program, env=environment, timeout=90)
+    assert set(audit(db, "who", "event", where="protocol = 'mongo'")) == {("ana", "login")}
 
 
 def test_what_is_no_ticket_fails(db, port):

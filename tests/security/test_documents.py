@@ -174,6 +174,14 @@ def test_collisions_do_not_show_what_they_hit(db, orders, hers):
     assert raised.value.details["keyValue"] == {"_id": 3}
 
 
+def test_an_index_that_is_shown_gives_its_own_reason(orders, hers):
+    orders.create_index([("spot", "2dsphere")])
+    with pytest.raises(WriteError) as raised:
+        hers.update_one({"_id": 1}, {"$set": {"spot": [500, 0]}})
+    assert raised.value.code == 16755
+    assert "4111" not in repr(raised.value.details)
+
+
 def test_a_user_cannot_have_a_ttl_index_delete_hidden_fields(orders, hers, clock):
     now, day = datetime.fromtimestamp(clock(), UTC), timedelta(days=1)
     orders.create_index("at", expireAfterSeconds=60, partialFilterExpression={"n": 2})

@@ -118,10 +118,14 @@ class VeiledDocuments(Documents):
             merged = self._veil.merged(txn, key, stored, value)
             self._veil.check_new(txn, [(key, merged)])
             try:
-                codec.check_limits(new := codec.decode(merged), merged)
-                self.whole.update(txn, key, merged, old, new, validate=validate)
+                codec.check_limits(entire := codec.decode(merged), merged)
+                self.whole.update(txn, key, merged, old, entire, validate=validate)
+                return
             except Refusal as error:
-                raise self._discreet(txn, error) from None
+                refusal = error
+        for index in self.indexes:  # What is wrong with the part that is shown may be said.
+            self.terms(index, new)
+        raise self._discreet(txn, refusal)
 
     def _check_new(self, txn: Transaction, documents: Sequence[bytes]) -> None:
         if options.of(self.container).get("capped"):
