@@ -1,4 +1,4 @@
-"""psql logs in with a password, with TLS, and with a ticket from a real KDC."""
+"""psql and JDBC log in with a password, with TLS, and with a ticket from a real KDC."""
 
 import os
 import subprocess
@@ -6,6 +6,8 @@ import subprocess
 import psycopg
 import pytest
 import realms
+from outside import CLIENTS, output
+from test_postgres_clients import JDBC
 
 import facetdb
 from tests import servers
@@ -63,6 +65,16 @@ def test_psql_binds_its_login_to_the_certificate(db, tmp_path):
     port = db.serve(**files.options).ports["postgres"]
     options = {"sslmode": "verify-full", "sslrootcert": files.ca, "channel_binding": "require"}
     assert psql(port, "SELECT current_user", user="ana", password="secret", **options) == "ana\n"
+
+
+def test_jdbc_logs_in_with_tls_and_without(db, tmp_path):
+    fetch = "dependency:copy", f"-Dartifact={JDBC}", f"-DoutputDirectory={tmp_path}"
+    output("mvn", "--batch-mode", "--quiet", *fetch, cwd=tmp_path)
+    [jar], files = tmp_path.glob("*.jar"), servers.certify(tmp_path, "localhost")
+    db.sql("CREATE USER ana PASSWORD 'secret'")
+    for options, more in [({}, "?"), (files.options, f"&sslrootcert={files.ca}&")]:
+        url = f"jdbc:{db.serve(**options).postgres_url}{more}user=ana&password=secret"
+        assert output("java", "-cp", jar, CLIENTS / "PostgresLogin.java", url) == "ana\n"
 
 
 def test_a_ticket_logs_in_its_own_user_and_no_other(db, realm):
