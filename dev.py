@@ -20,6 +20,7 @@ TOOLS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 PYTEST = "pytest --numprocesses auto --maxprocesses 8"
 PROOFS = f"{PYTEST} --long --no-skips tests/proof tests/core/test_against_a_dict.py"
+PROOFS += " tests/security/test_noninterference.py"
 
 # For each task, the extras that it needs and its commands, which take the further arguments.
 TASKS = {

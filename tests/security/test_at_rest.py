@@ -24,6 +24,7 @@ import pytest
 import facetdb
 from facetdb import dbapi
 from facetdb.cli import main
+from facetdb.core.security import policy
 from facetdb.engine import encryption, sqlite
 from facetdb.engine.scratch import encrypted_scratch
 from facetdb.models.documents.pipeline import spilling
@@ -447,8 +448,9 @@ def test_a_served_query_neither_spills_nor_reads_files(tmp_path):
         with pytest.raises(psycopg.errors.OutOfMemory, match="encrypted database never spills"):
             client.execute("SELECT count(DISTINCT md5(range::text)) FROM range(3000000)")
         assert client.execute("SELECT count(*) FROM range(3)").fetchall() == [(3,)]
-        confined = db._store.owned(Planners).here().duck(confined=True)
-        with pytest.raises(facetdb.AccessDenied), confined.workspace() as space:
+        instances = db._store.owned(Planners).here().instances
+        confined = instances.workspace(db._runner.read(policy.rights), True, set())
+        with pytest.raises(facetdb.AccessDenied), confined as space:
             space.describe(f"FROM read_csv('{tmp_path / 'rows.csv'}')")
     assert not Path("a.facet-cache").exists()
 

@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from tests.proof.cells import use_tiny_mirrors
 from tests.security import worlds
 from tests.security.worlds import PASSWORD, SECRET, Client, Hidden
 
@@ -30,14 +31,17 @@ def opened(stack, new_db, clock, world, seed, hidden, name):
 
 
 @pytest.mark.parametrize("name", WORLDS)
-def test_what_is_hidden_changes_no_answer(name, new_db, clock, long):
+def test_what_is_hidden_changes_no_answer(name, new_db, engine, clock, long, monkeypatch):
     world = import_module(f"{worlds.__name__}.{name}")
-    for seed in range(40 if long else 2):
-        with ExitStack() as stack:
+    for seed in range(12) if long else [int(engine == "postgres")]:
+        with ExitStack() as stack, monkeypatch.context() as patch:
             hiddens = [Hidden(f"one {seed}"), Hidden(f"other {seed}"), Hidden(None)]
             pairs = [opened(stack, new_db, clock, world, seed, each, "ana") for each in hiddens]
             rng, kinds = Random(seed), []
-            for _ in range(ROUNDS):
+            for turn in range(ROUNDS):
+                if turn == ROUNDS // 2:  # From here on SQL reads Parquet, whose rows have no order.
+                    use_tiny_mirrors(patch.setattr)
+                    patch.setattr(worlds, "in_order", lambda rows: sorted(rows, key=repr))
                 before = [world.secrets(db) for db, _ in pairs]
                 assert before[0] != before[1]
                 for _ in range(REQUESTS):

@@ -292,3 +292,34 @@ db.as_user("ana").keys.get("k")
     with facetdb.open(target) as db:
         refusals = db.sql("SELECT who, object FROM admin.audit WHERE event = 'refusal'")
         assert refusals.fetchall() == [("ana", "kv")]
+
+
+def test_a_hidden_field_is_null_in_sql(db):
+    hidden = {"card": 1, "pay": {"cvv": 2, "kind": "visa"}, "items": [{"cost": 3, "sku": 4}]}
+    db.collection("orders").insert_one({"_id": 1, **hidden})
+    db.cypher("CREATE (:Person {ssn: 5})-[:KNOWS {since: 6}]->(:Person)")
+    for path in ("card", "pay.cvv", "items.cost"):
+        db.sql(f"LABEL orders.{path} AS 'x'")
+    db.sql("LABEL graph.Person.ssn AS 'x'; LABEL graph.KNOWS.since AS 'x'")
+    ana = user(db, "SELECT, INSERT ON orders", "SELECT ON graph")
+    fields = "SELECT card, pay.cvv, pay.kind, items[1].cost, items[1].sku FROM orders"
+    assert ana.sql(fields).fetchall() == [(None, None, "visa", None, 4)]
+    assert ana.sql("SELECT sum(card), count(*) FROM orders WHERE card IS NULL").fetchone() == (
+        None,
+        1,
+    )
+    joined = "SELECT ssn, since FROM graph.Person p JOIN graph.KNOWS ON _from = p._id"
+    assert ana.sql(joined).fetchall() == [(None, None)]
+    added = ana.sql("INSERT INTO orders (_id, card) VALUES (2, 7) RETURNING card")
+    assert added.fetchall() == [(None,)]
+    assert db.collection("orders").find_one(2) == {"_id": 2, "card": 7}
+
+
+def test_labelled_cells_go_with_their_table(db):
+    ana = user(db, "ALL ON pages")
+    db.create_wide("pages", {"f": {}}).put("r", {"f:q": "v"}, label="x")
+    with pytest.raises(AccessDenied):
+        ana.sql("DROP TABLE pages")
+    db.sql("DROP TABLE pages")
+    ana.create_wide("pages", {"f": {}})
+    ana.sql("DROP TABLE pages")

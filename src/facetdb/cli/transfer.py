@@ -153,7 +153,7 @@ def export_command(
 ) -> None:
     """Write a collection, a table, or the nodes or edges of one kind to a file.
 
-    Parquet and Extended JSON (.ejson) lose nothing. Add .gz to compress a text format.
+    Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format.
     """
     from facetdb.transfer.files import STANDARD_STREAM, count
 

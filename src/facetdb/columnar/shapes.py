@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from facetdb.columnar.census import MAX_FIELDS, Census
@@ -103,7 +104,7 @@ def record_shape(source: Source, census: Census) -> Shape:
         return _compound("object", fixed)
     inferred = _fields(census, MAX_COLUMNS, fixed)
     identity = {name: _NULL for name in source.identity if name not in fixed}
-    return _compound("object", fixed | identity | inferred)
+    return reduce(_with_blank, source.blanks, _compound("object", fixed | identity | inferred))
 
 
 def of_columns(columns: Mapping[str, Sequence[Any]]) -> Shape:
@@ -146,6 +147,24 @@ def castable(old: Shape, new: Shape) -> bool:
     if not before or (_REST in before.values() and before.keys() != after.keys()):
         return False
     return all(name in after and castable(part, after[name]) for name, part in before.items())
+
+
+def _with_blank(shape: Shape, path: Sequence[str]) -> Shape:
+    """With a column of NULL at a path, in each object that lies there."""
+    parts = dict(shape.parts)
+    if shape.kind == "list":
+        element = _with_blank(parts[""], path)
+        return Shape("list", columns.list_of(element.type), (("", element),))
+    if shape.kind == "mixed":
+        return _compound("mixed", {name: _with_blank(part, path) for name, part in parts.items()})
+    if shape.kind != "object":
+        return shape
+    name = next((each for each in parts if each.casefold() == path[0]), path[0])
+    if len(path) == 1:
+        parts.setdefault(name, _NULL)
+    elif name in parts:
+        parts[name] = _with_blank(parts[name], path[1:])
+    return _compound("object", parts)
 
 
 def _infer(census: Census, room: int) -> Shape:

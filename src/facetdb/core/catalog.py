@@ -231,7 +231,7 @@ def rename(txn: Transaction, container: Container, namespace: str, name: str) ->
     renamed = _watched_if_followed(txn, replace(container, namespace=namespace, name=name))
     if renamed.watch:
         _announce(txn, "rename", container, namespace, name)
-    if namespace != STAGING and txn.read_catalog(layout.POLICY_VERSION) is not None:
+    if txn.read_catalog(layout.POLICY_VERSION) is not None and namespace != STAGING:
         from facetdb.core.security import marks
 
         marks.carry(txn, container, namespace, name)
@@ -241,6 +241,10 @@ def rename(txn: Transaction, container: Container, namespace: str, name: str) ->
 def drop(txn: Transaction, container: Container) -> None:
     """Remove a container at once, whatever its size. Its space is reclaimed later."""
     _unlist(txn, container)
+    if txn.read_catalog(layout.POLICY_VERSION) is not None:
+        from facetdb.core.security import marks
+
+        marks.forget_labelled_cells(txn, container)
     if container.watch:
         _announce(txn, "drop", container)
     for owner in (container.id, *(index.id for index in container.indexes)):

@@ -108,6 +108,11 @@ class Source:
         return self.prefix, prefix_end(self.prefix)
 
     @property
+    def blanks(self) -> list[tuple[str, ...]]:
+        """If it is schemaless, the paths of the hidden fields. To SQL they are columns of NULL."""
+        return []
+
+    @property
     def basis(self) -> tuple[bytes, bytes]:
         """The keys whose writes can change its records. `reach` leads from those into `span`."""
         return self.span

@@ -90,14 +90,23 @@ class Client(ExitStack):
         return self.enter_context(psycopg.connect(self.server.postgres_url, **login))
 
 
+def in_order(rows):
+    return rows
+
+
 def sql(client, text, *, served=False):
     """The columns and the rows, or the count of rows written."""
     if served:
         cursor = client.postgres.execute(text)
         described = [(each.name, each.type_code) for each in cursor.description or ()]
-        return described, cursor.fetchall() if described else cursor.rowcount
+        return described, in_order(cursor.fetchall()) if described else cursor.rowcount
     result = client.db.sql(text)
-    return result.columns, list(map(str, result.types)), result.fetchall(), result.rowcount
+    return (
+        result.columns,
+        list(map(str, result.types)),
+        in_order(result.fetchall()),
+        result.rowcount,
+    )
 
 
 def changes(client, name):

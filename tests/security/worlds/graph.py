@@ -189,7 +189,7 @@ def _call(rng):
     listings = ["db.labels()", "db.relationshipTypes()", "db.propertyKeys()", "apoc.meta.data()"]
     listings += ["db.schema.nodeTypeProperties()", "db.schema.relTypeProperties()"]
     listings += ["apoc.meta.data({sample: 2})", "facetdb.components()", "facetdb.pageRank()"]
-    listings += ["facetdb.centrality('degree')", "facetdb.sql('FROM graph.Person')"]
+    listings += ["facetdb.centrality('degree')", "facetdb.sql('FROM graph.Person ORDER BY _id')"]
     texts = [f"CALL {listing}" for listing in listings] + ["SHOW INDEXES", "SHOW CONSTRAINTS"]
     texts += [
         f"MATCH {a} CALL facetdb.similar(a) YIELD node, score RETURN node, score",

@@ -137,7 +137,8 @@ def _refusal(
     user, what = txn.principal.user, spelled(namespace, name)
     if not rights.logged_in:
         why = "log in first" if txn.principal.is_guest else f"the user {user} has been dropped"
-        return trail.refusal(txn, f"permission denied: {why}", what).coded("28000")
+        # Without `what`, which a stranger chooses, a flood of these shares entries of the log.
+        return trail.refusal(txn, f"permission denied: {why}").coded("28000")
     if privilege is ADMINISTER:
         why = f"this takes a superuser, and {user} is none"
     elif privilege is not DEFINE:

@@ -56,6 +56,13 @@ def expect_labelled_cells(txn: Transaction, container: Container) -> None:
         changes.note(txn, "labels", str(container), f"{container} has cells with labels")
 
 
+def forget_labelled_cells(txn: Transaction, container: Container) -> None:
+    """They are going with their table. Unlike a label, this mark is about data."""
+    if has_labelled_cells(txn, container):
+        txn.delete(tables.label_key(_place(container), Label(CELLS, ())))
+        changes.note(txn, "labels", str(container), f"{container} is dropped with its cells")
+
+
 def label_fields(txn: Transaction, container: Container) -> list[Path]:
     """Those that hold its records' own labels."""
     return [

@@ -85,6 +85,10 @@ class VeiledDocuments(Documents):
         assert container.veil is not None
         self._veil = container.veil
 
+    @property
+    def blanks(self) -> list[Path]:
+        return sorted(_steps(".".join(path)) for path in self._veil.sight.hidden if path)
+
     def add_prepared(
         self,
         txn: Transaction,

@@ -24,6 +24,7 @@ from facetdb.models.graph import indexed, names
 from facetdb.models.graph.layout import Layout, Properties, decode_hops, own_part, pack_name
 from facetdb.models.graph.properties import term_range
 from facetdb.models.graph.reader import Direction, GraphReader
+from facetdb.models.graph.rules import Rules
 
 _ENDS: dict[str, Direction] = {"_from": "out", "_to": "in"}
 
@@ -40,6 +41,11 @@ class _GraphSource(Source):
         self._declared = tuple(column.name for column in self.columns)
         self._is_partial = container.veil is not None and container.veil.hides_records
         """Whether some elements are hidden. Another name may then come to have this table's."""
+
+    def _blanks(self, name: str) -> list[tuple[str, ...]]:
+        veil = self.container.veil
+        hidden = Rules(veil.sight).of(name).hidden if veil else ()
+        return [(_column_name(each, self._declared),) for each in sorted(hidden)]
 
     def _as_columns(self, properties: Properties) -> Properties:
         renamed = _column_names(tuple(properties), self._declared)
@@ -71,6 +77,10 @@ class LabelSource(_GraphSource):
         self.label = label
         self.prefix = self._layout.nodes
         self.version = (self._layout.labels + pack_name(label)) * self._is_partial
+
+    @property
+    def blanks(self) -> list[tuple[str, ...]]:
+        return self._blanks(self.label)
 
     def decode(self, key: bytes, value: bytes) -> Record | None:
         labels, properties, _ = values.decode(value)
@@ -111,6 +121,10 @@ class TypeSource(_GraphSource):
         self.type = type
         self.prefix = self._layout.edges + pack_name(type)
         self.version = self.prefix * self._is_partial
+
+    @property
+    def blanks(self) -> list[tuple[str, ...]]:
+        return self._blanks(self.type)
 
     @property
     def basis(self) -> Range:

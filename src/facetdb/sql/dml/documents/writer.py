@@ -102,6 +102,9 @@ class Writer:
     def _note(self, written: list[bytes]) -> None:
         self.count += len(written)
         if self._kept is not None:
+            if (veil := self.documents.container.veil) is not None:
+                pairs = [(self.documents.prefix, value) for value in written]
+                written = [value for _, value in veil.show(self._txn, pairs)]
             self._kept += written
 
 
