@@ -1,4 +1,4 @@
-"""What the policy costs a user, beside the owner of the same database."""
+"""What the policy costs a user, beside the owner, and beside a database that has no policy."""
 
 import random
 
@@ -18,18 +18,26 @@ POINTS = {
     "set a key": lambda db, n: db.keys.set(f"key {n}", n),
     "update a row": lambda db, n: db.sql("UPDATE rows SET v = k WHERE k = ?", [n]).rowcount,
 }
+PARTS = {"key": "KEYS 'key *'", "set a key": "KEYS 'key *'", "wide row": "cells.f"}
 
 
 def run(folder, scale):
-    with facetdb.open(folder / "shop.facet") as db:
-        _fill(db, count := max(int(10_000 * scale), 100))
-        db.sql("CREATE USER ana; GRANT ALL ON ALL SCHEMAS TO ana; GRANT LABEL 'staff' TO ana")
-        ana = db.as_user("ana")
+    with facetdb.open(folder / "shop.facet") as db, facetdb.open(folder / "free.facet") as free:
+        count = max(int(10_000 * scale), 100)
+        for each in (db, free):
+            _fill(each, count)
+        db.sql(f"""
+            CREATE USER ana; GRANT ALL ON ALL SCHEMAS TO ana; GRANT LABEL 'staff' TO ana;
+            CREATE USER bo; GRANT ALL ON {", ".join(PARTS.values())} TO bo
+        """)
+        ana, bo = db.as_user("ana"), db.as_user("bo")
         numbers = random.Random(0).choices(range(count), k=CALLS)
-        for name, call in POINTS.items():
+        works = [(name, call, ana) for name, call in POINTS.items()]
+        works += [(f"{name}, granted {part}", POINTS[name], bo) for name, part in PARTS.items()]
+        for name, call, user in works:
             contenders = {
                 who: lambda _, each=each, call=call: [call(each, number) for number in numbers]
-                for who, each in [("user", ana), ("owner", db)]
+                for who, each in [("user", user), ("the owner", db), ("no policy", free)]
             }
             yield _line(name, race(contenders, rounds=41, warm_up=3), 1.1, CALLS)
 
@@ -41,7 +49,7 @@ def run(folder, scale):
         for name, sql in QUERIES.items():
             contenders = {
                 who: lambda _, each=each, sql=sql: to_cents(each.sql(sql).fetchall())
-                for who, each in [("user", ana), ("owner", db)]
+                for who, each in [("user", ana), ("the owner", db)]
             }
             times = race(contenders, rounds=31, warm_up=3)
             yield _line(f"{name}, {size:,} labelled documents", times, 1.5, 1)
@@ -63,6 +71,9 @@ def _fill(db, count):
 
 
 def _line(work, seconds, most, calls):
-    user, owner = seconds["user"], seconds["owner"]
-    ratio, peer = f"{user / owner:.2f}x the time", f"the owner {duration(owner / calls)}"
-    return Line(work, duration(user / calls), peer, ratio, f"within {most}x", user <= most * owner)
+    """The ratio is to the last of the contenders."""
+    (_, user), *others = seconds.items()
+    peers = ", ".join(f"{who} {duration(each / calls)}" for who, each in others)
+    ratio = user / others[-1][1]
+    said = f"{ratio:.2f}x the time"
+    return Line(work, duration(user / calls), peers, said, f"within {most}x", ratio <= most)

@@ -117,9 +117,9 @@ def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Cont
             _noted(txn, container)
         if container.model == tables.MODEL:
             _open_admin(txn, container, needs)
-    if txn.read_catalog(layout.POLICY_VERSION) is None:
+    if (version := txn.read_catalog(layout.POLICY_VERSION)) is None:
         return container
-    return gate.admit(txn, namespace, name, container, needs)
+    return gate.admit(txn, version, namespace, name, container, needs)
 
 
 def entry(txn: Transaction, namespace: str, name: str) -> Container | None:
@@ -157,9 +157,9 @@ def unscreened(txn: Transaction, namespace: str, needs: tuple[Privilege, ...]) -
     container = _BUILT_IN[key] if stored is None else _decode(stored)
     if container.watch:
         _noted(txn, container)
-    if txn.read_catalog(layout.POLICY_VERSION) is None:
+    if (version := txn.read_catalog(layout.POLICY_VERSION)) is None:
         return container
-    admitted = gate.admit(txn, namespace, "", container, needs, False)
+    admitted = gate.admit(txn, version, namespace, "", container, needs, False)
     assert admitted is not None
     return admitted
 

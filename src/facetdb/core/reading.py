@@ -151,7 +151,8 @@ class Reading:
 
         Writing meanwhile is safe. Each page shows the writes made before it was fetched.
         """
-        if self.veils and (screen := self.veils.get(start[:OWNER_BYTES])):
+        screen = self.veils and self.veils.get(start[:OWNER_BYTES])
+        if screen and not screen.spares(start, end):
             return self._veiled_pages(screen, start, end, reverse, first)
         return self._pages(start, end, reverse, first)
 

@@ -56,6 +56,7 @@ def require_login(txn: Transaction) -> Rights:
 
 def admit(
     txn: Transaction,
+    version: bytes,
     namespace: str,
     name: str,
     container: Container | None,
@@ -63,10 +64,13 @@ def admit(
     screened: bool = True,
 ) -> Container | None:
     """The container as the principal may have it. With no `needs`, it is only veiled."""
-    rights = policy.rights(txn)
-    terms = rights.passed.get((namespace, name, needs))
-    if terms is None:
-        terms = _decide(txn, rights, namespace, name, needs)
+    try:  # Every operation comes by here, so it makes no call.
+        terms = (
+            txn.store.policies[version].by_proof[txn.principal.proof].passed[namespace, name, needs]
+        )
+    except KeyError:
+        terms = None
+    terms = terms or _decide(txn, policy.rights(txn), namespace, name, needs)
     if terms is _FREELY:
         return container
     sight, audited = terms
@@ -127,7 +131,7 @@ def _veiled(
         veil = txn.store.model(container.model).veil(container, sight)
         drawn = container.veiled[sight] = veils.draw(veil)
     if screened:
-        txn.veils = {**txn.veils, **drawn[1]}
+        txn.veils = {**txn.veils, **drawn[1]} if txn.veils else drawn[1]
     return drawn[0]
 
 

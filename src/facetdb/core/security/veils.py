@@ -64,7 +64,10 @@ class Sight(NamedTuple):
 
 
 class Screen(Protocol):
-    """What a transaction needs of a veil. Both methods are called with every veil lifted."""
+    """What a transaction needs of a veil. It is called with every veil lifted."""
+
+    def spares(self, start: bytes, end: bytes) -> bool:
+        """Whether it is sure to show all of a range as it is, which may then be read directly."""
 
     def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
         """Those that are not hidden, in order, with their hidden fields removed."""
@@ -88,6 +91,9 @@ class Veil:
     def __init__(self, whole: Container, sight: Sight) -> None:
         self.whole, self.sight = whole, sight
         self.hides_records = bool(sight.by) or () in sight.hidden
+
+    def spares(self, start: bytes, end: bytes) -> bool:
+        return False
 
     def hides_index(self, index: Index) -> bool:
         """Whether its entries may depend on a hidden field."""
@@ -143,6 +149,9 @@ class _Entries:
 
     def __init__(self, veil: Veil, *, hidden: bool) -> None:
         self._veil, self._hidden = veil, hidden
+
+    def spares(self, start: bytes, end: bytes) -> bool:
+        return False
 
     def permit(self, txn: Transaction, key: bytes, value: bytes | None) -> None:
         Veil.permit(self._veil, txn, key, value)

@@ -57,11 +57,16 @@ class Families:
                 None if seconds is None else seconds * 1000,
             )
         self.by_prefix = {family.prefix: family for family in self.by_name.values()}
+        self._granted: dict[tuple[Privilege, ...], _Granted] = {}
 
     def granted(self, txn: Transaction, *needs: Privilege) -> Families:
         """Those on which the principal has all of `needs`, with which the table was opened."""
         veil = self.container.veil
-        return self if veil is None or not veil.sight.parts else _Granted(txn, self, needs)
+        if veil is None or not veil.sight.parts:
+            return self
+        if needs not in self._granted:
+            self._granted[needs] = _Granted(self, needs)
+        return self._granted[needs].within(txn)
 
     def family(self, name: bytes) -> Family:
         family = self.by_name.get(name)
@@ -97,14 +102,22 @@ class Families:
 
 
 class _Granted(Families):
-    """For one transaction. Naming any other family is refused, whether or not it exists."""
+    """Naming any other family is refused, whether or not it exists."""
 
-    def __init__(self, txn: Transaction, table: Families, needs: Sequence[Privilege]) -> None:
+    _txn: Transaction
+
+    def __init__(self, table: Families, needs: Sequence[Privilege]) -> None:
         assert table.container.veil is not None
-        self.container, self._txn = table.container, txn
+        self.container = table.container
         self._parts = {need: table.container.veil.sight.granted(need) for need in needs}
         self.by_name = {name: f for name, f in table.by_name.items() if not self._lacks(name)}
         self.by_prefix = {family.prefix: family for family in self.by_name.values()}
+
+    def within(self, txn: Transaction) -> _Granted:
+        """A copy that records its refusals there."""
+        bound = object.__new__(_Granted)
+        bound.__dict__ = {**self.__dict__, "_txn": txn}
+        return bound
 
     def family(self, name: bytes) -> Family:
         if lacking := self._lacks(name):

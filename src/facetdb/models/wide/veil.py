@@ -47,6 +47,11 @@ class CellVeil(Veil):
             if sight.hidden.isdisjoint([(), (name.casefold(),)])
         }
         """For each family that is not hidden as a whole."""
+        plain = {prefix for prefix, hidden in self._hidden_qualifiers.items() if not hidden}
+        self._spared = set() if sight.cells else plain & self._readable
+
+    def spares(self, start: bytes, end: bytes) -> bool:
+        return start[:FAMILY_BYTES] in self._spared and end.startswith(start[:FAMILY_BYTES])
 
     def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
         readable, admits = self._readable, self._admits
