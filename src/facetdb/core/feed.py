@@ -3,7 +3,7 @@
 Asking for a feed marks the container as watched. From then on, in every process, the log entries
 of its commits carry the values before and after, and the feed is a reader of those entries.
 
-    token = base64url(MessagePack [watch, entry number, entry stamp, changes taken from it])
+    token = base64url(MessagePack [watch, entry number, entry stamp, changes taken, sight, last])
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from facetdb.core import catalog, changelog, layout, records, values
@@ -28,6 +29,7 @@ from facetdb.engine.contract import LogRow, Session
 from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument, NotFound
 
 _WHOLE = -1
+_TYPES = [bytes, int, bytes, int, str, bytes]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class _Place(NamedTuple):
     stamp: bytes
     taken: int
     """How many changes of that entry have been delivered, or `_WHOLE`."""
+    sight: str = ""
+    """The stamp of that under which they were counted."""
+    last: bytes = b""
+    """A digest of the last one's key, by which to find the place under another sight."""
 
     def token(self) -> str:
         return base64.urlsafe_b64encode(values.encode(self)).decode().rstrip("=")
@@ -55,7 +61,7 @@ class _Place(NamedTuple):
     def parse(cls, token: str) -> _Place:
         try:
             place = cls(*values.decode(base64.urlsafe_b64decode(token + "==")))
-            if list(map(type, place)) == [bytes, int, bytes, int] and 0 < place.number < 1 << 63:
+            if list(map(type, place)) == _TYPES and 0 < place.number < 1 << 63:
                 return place
         except (Error, TypeError, ValueError):
             pass
@@ -142,13 +148,14 @@ class ChangeFeed:
                 "type. Start again without `since`."
             )
         self._lease = leases.take(txn)
+        sight = veil.sight.stamp if (veil := source.container.veil) else ""
         changes: list[Change] = []
         for row in txn.use_session(self._rows):
             if row.number is None:
                 break
-            skip = place.taken if row.number == place.number else 0
-            place = _Place(place.watch, row.number, row.stamp, _WHOLE)
-            changes += self._changes(txn, source, row, place)[skip:]
+            reached, place = place, _Place(place.watch, row.number, row.stamp, _WHOLE)
+            found = self._changes(txn, source, row, place._replace(sight=sight))
+            changes += _after(reached, found, sight) if row.number == reached.number else found
         return changes, place
 
     def _source(self, txn: Transaction) -> Source:
@@ -163,7 +170,7 @@ class ChangeFeed:
             raise
 
     def _rows(self, session: Session) -> list[LogRow]:
-        _, number, stamp, taken = self._read_to
+        _, number, stamp, taken, *_ = self._read_to
         return changelog.page_from(session, number, stamp, inclusive=taken != _WHOLE)
 
     def _changes(
@@ -176,16 +183,29 @@ class ChangeFeed:
                 if others := source.context(images).difference(key for key, _, _ in images):
                     images += self._hindsight.at(txn, place.number, others)
                 images = veil.past(txn, images)
+        may_narrow = self._lease is not None
         return [
             Change(
                 "insert" if before is None else "delete" if after is None else "update",
                 key,
                 before,
                 after,
-                place._replace(taken=taken).token(),
+                place._replace(taken=taken, last=_digest(key) if may_narrow else b"").token(),
             )
             for taken, (key, before, after) in enumerate(source.differences(images), start=1)
         ]
+
+
+def _after(place: _Place, changes: list[Change], sight: str) -> list[Change]:
+    """Those of a place's own entry that follow it. All, if the last one taken is now hidden."""
+    if sight == place.sight:
+        return changes[place.taken :]
+    same = (n for n, each in enumerate(changes, 1) if each.key and _digest(each.key) == place.last)
+    return changes[next(same, 0) :]
+
+
+def _digest(key: Record) -> bytes:
+    return blake2b(repr(key).encode(), digest_size=12).digest()
 
 
 def watch(txn: Transaction, container: Container) -> None:
