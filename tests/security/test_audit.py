@@ -1,5 +1,7 @@
 """What the audit log records, and that tampering shows."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -23,6 +25,54 @@ def test_changes_to_the_policy_are_recorded_with_their_commit(db):
         ("owner", "policy", "GRANT SELECT, DELETE ON KEYS 'a''*' TO ana"),
         ("owner", "policy", "CREATE ROLE kept"),
     ]
+
+
+def test_the_last_change_in_the_log_is_the_one_in_force(db):
+    db.sql("CREATE ROLE r")
+    given, taken = "GRANT LABEL 'x' TO r", "REVOKE LABEL 'x' FROM r"
+    db.sql(f"{given}; {taken}; {given}; DROP ROLE r")
+    details = [detail for (detail,) in audit(db, "detail")]
+    assert details == ["CREATE ROLE r", given, taken, given, "DROP ROLE r"]
+
+
+def test_a_refusal_that_its_operation_survives_is_recorded(db):
+    ana = user(db, "ALL ON KEYS 'a*'")
+    ana.keys.get("a")
+    replies = ana.keys.pipeline(transaction=False).get("b").set("b", 1).execute(False)
+    assert all("permission denied" in str(reply) for reply in replies)
+
+    def survive(txn):
+        trail.refusal(txn, "no")
+
+    ana._runner.write(survive)
+    assert sum(times for (times,) in audit(db, "times", where="event = 'refusal'")) == 3
+
+
+EXITING = """
+import atexit, sys, threading, facetdb
+db = facetdb.open(sys.argv[1])
+busy = threading.Event()
+
+def read_for_ever():
+    while True:
+        db.keys.get("k")
+        busy.set()
+
+threading.Thread(target=read_for_ever, daemon=True).start()
+busy.wait()
+atexit.register(db.collection("c").find_one)
+"""
+
+
+def test_a_program_ends_beside_a_daemon_that_reads_and_its_last_read_is_recorded(tmp_path):
+    with facetdb.open(path := tmp_path / "exiting.facet") as db:
+        db.collection("c").insert_one({})
+        db.sql("AUDIT SELECT ON c, kv")
+        subprocess.run([sys.executable, "-c", EXITING, path], check=True, timeout=30)
+        assert audit(db, "event", "times", where="object = 'main.c'") == [
+            ("policy", 1),
+            ("read", 1),
+        ]
 
 
 def test_each_refusal_is_recorded_once(db):

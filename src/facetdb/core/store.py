@@ -79,6 +79,8 @@ class Store:
         self._owned: dict[Any, Any] = {}
         self._begin_process()
         _stores.add(self)
+        # At exit, finalizers run newest first, so the engine is then still open.
+        weakref.finalize(self, _at_exit, weakref.ref(self))
 
     def _begin_process(self) -> None:
         """Make what a child must not share with its parent."""
@@ -171,6 +173,11 @@ class Store:
 
 
 _stores: weakref.WeakSet[Store] = weakref.WeakSet()
+
+
+def _at_exit(held: weakref.ref[Store]) -> None:
+    if (store := held()) is not None and store.before_close is not None and not store.closed:
+        store.before_close()
 
 
 def _after_fork_in_child() -> None:

@@ -151,8 +151,7 @@ class Transaction(Reading):
 
     def add_event(self, event: Any) -> None:
         self._check_write(0, 0)
-        if event not in self._writes.events[-8:]:
-            self._writes.events.append(event)
+        self._writes.events.append(event)
 
     # Writing
 

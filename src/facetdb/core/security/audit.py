@@ -19,7 +19,7 @@ from typing import Any
 
 from facetdb.core import catalog, layout, values
 from facetdb.core.security import tables
-from facetdb.core.security.trail import Event
+from facetdb.core.security.trail import POLICY, Event
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack, pack_int, prefix_end, unpack
@@ -47,7 +47,7 @@ class _Chains:
 
 
 def append(txn: Transaction, events: Iterable[Event]) -> None:
-    """Call it once, as the transaction commits. Events that differ only in time share an entry."""
+    """Call it once, as the transaction commits. Like events may share an entry."""
     with txn.as_system():
         catalog.find(txn, tables.NAMESPACE, "audit")  # It may be watched.
     chain = txn.store.local(_Chains).take(txn)
@@ -57,14 +57,14 @@ def append(txn: Transaction, events: Iterable[Event]) -> None:
     except SnapshotLost:
         raise Conflict("the audit log could not be read. Nothing was written.") from None
     number, digest = values.decode(stored) if stored else (0, b"")
-    firsts: dict[Event, int] = {}
-    times: Counter[Event] = Counter()
-    for event in events:
-        firsts.setdefault(alike := event._replace(time=0), event.time)
+    firsts: dict[Event | int, Event] = {}
+    times: Counter[Event | int] = Counter()
+    for at, event in enumerate(events):
+        firsts.setdefault(alike := at if event.event == POLICY else event._replace(time=0), event)
         times[alike] += 1
-    for alike, time in firsts.items():
+    for alike, event in firsts.items():
         number += 1
-        key, body = ENTRIES + pack(chain, number), values.encode((time, *alike[1:], times[alike]))
+        key, body = ENTRIES + pack(chain, number), values.encode((*event, times[alike]))
         digest = sha256(digest + key + body).digest()
         txn.insert(key, body + digest)
     txn.put(head, values.encode((number, digest)))

@@ -10,10 +10,10 @@ from facetdb.core.transaction import Transaction
 
 def note(txn: Transaction, table: str, what: str, said: str) -> None:
     """Call it after writing to one of `tables.IDS`. `said` is the change as a statement."""
-    with txn.as_system():
-        catalog.find(txn, tables.NAMESPACE, table)  # It may be watched.
+    # No policy may be read before this, or the change would be cached under the old version.
     txn.write_catalog(POLICY_VERSION, os.urandom(16), os.urandom(8))
-    trail.with_commit(txn, "policy", what, said)
+    catalog.entry(txn, tables.NAMESPACE, table)  # It may be watched.
+    trail.with_commit(txn, trail.POLICY, what, said)
 
 
 def quoted(text: str) -> str:

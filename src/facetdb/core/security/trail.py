@@ -14,16 +14,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.access import DEFINE, SELECT, Principal, Privilege
 from facetdb.core.transaction import UNBOUNDED, Restart, Transaction
-from facetdb.errors import AccessDenied, Busy, Error
+from facetdb.errors import AccessDenied, Busy
 
 if TYPE_CHECKING:
     from facetdb.core.store import Store
 
 MAX_WAITING = 200_000
 """Past this many, whatever would add one more is refused: nothing is done off the record."""
+POLICY = "policy"
+"""The event whose order matters, so that no two share an entry: GRANT, REVOKE, GRANT."""
 
+_RECENT = 8
 _GATHERING_SECONDS, _RETRY_SECONDS = 0.05, 1.0
 _MAX_TEXT = 1000
+_THREAD = "facetdb-audit"
 
 
 class Event(NamedTuple):
@@ -55,10 +59,12 @@ class Trail:
             if len(self._waiting) >= MAX_WAITING:
                 raise Busy("the audit log cannot be written just now, so this was not done")
             self._waiting.append(_event(self._store, who, event, what, detail))
-            if not self._has_thread:
-                self._has_thread, self._store.before_close = True, self.catch_up
-                # It is no daemon, so a program that ends without closing loses nothing.
-                threading.Thread(target=self._run, name="facetdb-audit", daemon=False).start()
+            self._store.before_close = self.catch_up
+            if not self._has_thread and not _is_exiting():
+                # It is no daemon, since a child of `multiprocessing` runs no `atexit`.
+                with suppress(RuntimeError):  # No thread can start. Closing will write them.
+                    threading.Thread(target=self._run, name=_THREAD, daemon=False).start()
+                    self._has_thread = True
 
     def catch_up(self) -> bool:
         """Write what is waiting, and say whether that could be done."""
@@ -71,7 +77,7 @@ class Trail:
             if events := self._waiting[:]:
                 try:
                     reclaim.housekeeper(self._store).write(lambda txn: audit.append(txn, events))
-                except Error as error:
+                except Exception as error:
                     logging.getLogger("facetdb").error("could not write the audit log: %s", error)
                     return False
                 with self._lock:
@@ -82,20 +88,29 @@ class Trail:
         pause = _GATHERING_SECONDS
         while True:
             time.sleep(pause)
+            is_last = self._store.closed or _is_exiting()  # Daemons may add events for ever.
             written = not self._store.closed and self.catch_up()
-            hopeless = self._store.closed or not threading.main_thread().is_alive()
             with self._lock:
-                if not self._waiting or (hopeless and not written):
+                if is_last or not self._waiting:
                     self._has_thread = False
                     return
             pause = _GATHERING_SECONDS if written else _RETRY_SECONDS
 
 
+def _is_exiting() -> bool:
+    """Whether only daemons and exit handlers still run. The store's own handler comes last."""
+    return not any(
+        not each.daemon and each.name != _THREAD and each.is_alive()
+        for each in threading.enumerate()
+    )
+
+
 def refusal(txn: Transaction, said: str, what: str = "") -> AccessDenied:
-    """The error to raise. It is recorded, unless the operation is sure to be run again."""
-    if not txn.unverified:
-        with suppress(Busy):
-            txn.store.local(Trail).add(txn.principal, "refusal", what, said)
+    """The error to raise. It is recorded now, since the operation may catch it and go on."""
+    if txn.unverified:  # It may rest on a stale policy.
+        raise Restart
+    with suppress(Busy):
+        txn.store.local(Trail).add(txn.principal, "refusal", what, said)
     return AccessDenied(said)
 
 
@@ -122,14 +137,17 @@ def with_commit(txn: Transaction, event: str, what: str, detail: str) -> None:
     """Record something if the transaction commits, and its savepoint is not undone."""
     if _append not in txn.before_commit:
         txn.before_commit.append(_append)
-    txn.add_event(_event(txn.store, txn.principal, event, what, detail)._replace(time=txn.now))
+    made = _event(txn.store, txn.principal, event, what, detail)._replace(time=txn.now)
+    if made not in txn.events[-1 if event == POLICY else -_RECENT :]:
+        txn.add_event(made)
 
 
 def _append(txn: Transaction) -> None:
     from facetdb.core.security import audit
 
     if txn.events:
-        audit.append(txn, list(dict.fromkeys(txn.events)))
+        once = {at if each.event == POLICY else each: each for at, each in enumerate(txn.events)}
+        audit.append(txn, once.values())
 
 
 def _event(store: Store, who: Principal, event: str, what: str, detail: str) -> Event:
