@@ -98,6 +98,28 @@ def test_a_revocation_that_would_leave_the_right_is_refused(shop):
     assert not may_read(ana, "orders")
 
 
+def test_a_revocation_of_keys_goes_by_what_the_patterns_include(shop):
+    shop.keys.mset({"cache:a1": 1, "other": 1})
+    ana = user(shop, "SELECT ON KEYS 'cache:*'", "SELECT ON KEYS 'o?her'", name="ana")
+    for narrower in ("cache:a*", "cache:a1"):
+        with pytest.raises(facetdb.InvalidArgument, match="which includes"):
+            shop.sql(f"REVOKE SELECT ON KEYS '{narrower}' FROM ana")
+    shop.sql("REVOKE SELECT ON KEYS 'c*' FROM ana")
+    assert ana.keys.keys() == [b"other"]
+    shop.sql("REVOKE SELECT ON KEYS '*' FROM ana")
+    with pytest.raises(AccessDenied):
+        ana.sql("FROM kv.strings")
+
+
+def test_a_collection_is_labelled_before_its_first_document(db):
+    with pytest.raises(facetdb.NotFound, match="Create it first"):
+        db.sql("LABEL orders.card AS 'pci'")
+    db.documents().create_collection("orders")
+    db.sql("LABEL orders.card AS 'pci'")
+    db.collection("orders").insert_one({"_id": 1, "card": "4111"})
+    assert orders(user(db, "SELECT ON orders")) == [{"_id": 1}]
+
+
 def test_defining_takes_every_privilege_and_nothing_hidden(shop):
     ana = user(shop, "ALL ON SCHEMA main", name="ana")
     ana.collection("orders").create_index("card")
@@ -235,6 +257,18 @@ def test_a_feed_goes_on_under_the_rights_of_today(shop):
     shop.sql("REVOKE SELECT ON orders FROM ana")
     with pytest.raises(AccessDenied):
         next(feed)
+
+
+def test_a_feed_misses_nothing_when_rights_change_within_a_commit(shop):
+    shop.sql("LABEL orders BY visibility")
+    ana = user(shop, "SELECT ON orders", labels=["eu"], name="ana")
+    feed = ana.changes("orders")
+    shop.collection("orders").insert_many([{"_id": 3, "visibility": "eu"}, {"_id": 4}, {"_id": 5}])
+    token = next(feed).token
+    assert [each.key["_id"] for each in ana.changes("orders", since=token)] == [4, 5]
+    shop.sql("REVOKE LABEL 'eu' FROM ana")
+    for going_on in (feed, ana.changes("orders", since=token)):
+        assert [each.key["_id"] for each in going_on] == [4, 5]
 
 
 def test_a_feed_shows_a_relabelled_record_coming_and_going(shop):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from facetdb.core.tuples import pack
 from facetdb.errors import InvalidArgument
 
 MAX_PATTERN = 1000
+
+_STEM = re.compile(r"([^*?\[\\]*)\*+")
+"""A pattern of keys that includes every pattern which begins as it does."""
 
 
 class Target(NamedTuple):
@@ -85,7 +89,7 @@ def _set(txn: Transaction, grants: Sequence[Grant], held: bool, what: str) -> No
 
 
 def _revoke_within(txn: Transaction, revoked: Sequence[Grant]) -> None:
-    """Revoking on a namespace, or on a container, also revokes on what is in it."""
+    """Revoking on a namespace, a container or a pattern also revokes on what is in it."""
     for grant in tables.grants(txn, revoked[0].grantee):
         if any(_includes(each, grant) for each in revoked):
             txn.delete(tables.GRANTS + pack(*grant))
@@ -104,5 +108,10 @@ def _refuse_if_still_held(txn: Transaction, revoked: Sequence[Grant], target: Ta
 def _includes(wide: Grant, narrow: Grant) -> bool:
     if narrow.namespace == tables.NAMESPACE and not wide.namespace:
         return False
-    places = zip(wide[2:], narrow[2:], strict=True)
-    return wide.privilege == narrow.privilege and all(w in ("", n) for w, n in places)
+    places = zip(wide[2:4], narrow[2:4], strict=True)
+    if wide.privilege != narrow.privilege or not all(w in ("", n) for w, n in places):
+        return False
+    if wide.part in ("", narrow.part):
+        return True
+    stem = None if wide.name else _STEM.fullmatch(wide.part)
+    return stem is not None and narrow.part.startswith(stem[1]) and narrow.privilege != DEFINE.name

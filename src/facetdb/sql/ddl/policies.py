@@ -123,7 +123,9 @@ def _labelled(context: Context, path: Path) -> tuple[Container, Path]:
     readings = _readings(context, path)
     if not readings:
         is_qualified = len(path) > 1 and catalog.within(context.txn, path[0])
-        raise names.missing(context, (path[0], path[1]) if is_qualified else ("", path[0]))
+        missing = names.missing(context, (path[0], path[1]) if is_qualified else ("", path[0]))
+        advice = "Nothing was labelled. Create it first; a collection may be created empty."
+        raise NotFound(f"{missing}{'.' * (str(missing)[-1] != '?')} {advice}")
     if len(readings) > 1:
         [(one, _), (other, _)] = readings
         raise InvalidArgument(
