@@ -142,7 +142,8 @@ class _Censor:
     def _draw(self, owner: int, namespace: str, name: str) -> Veil | bool:
         """The veil over a container's writes under one name, or whether all or none are shown."""
         txn, rights = self._txn, self._rights
-        gate.admit(txn, namespace, name, None, (SELECT,))  # Which audits the read.
+        if (version := rights.policy.version) is not None:
+            gate.admit(txn, version, namespace, name, None, (SELECT,))  # Which audits the read.
         if rights.total:
             return True
         if (container := self._present(owner, namespace, name)) is None:
