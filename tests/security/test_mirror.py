@@ -8,6 +8,7 @@ import facetdb
 from facetdb.sql import functions
 from facetdb.sql.duck import instances
 from facetdb.sql.duck.workspace import Workspace
+from facetdb.sql.reading import parts
 from tests.proof.cells import use_tiny_mirrors
 from tests.security.users import user
 
@@ -97,3 +98,25 @@ def test_instances_are_closed_when_there_are_too_many(shop, monkeypatch):
         assert user(shop, f"SELECT ON t{number}").sql("SELECT 1 + 1").fetchone() == (2,)
     with pytest.raises(duckdb.ConnectionException):
         made[0].execute("SELECT 1")
+
+
+def test_a_label_spares_the_mirror_of_a_sight_that_it_leaves_alone(shop):
+    ana, bo = user(shop, "SELECT ON orders"), user(shop, "SELECT ON orders", labels=["x"])
+    ana.sql(TOTALS).fetchall()
+    anas = files(shop, "*/*veiled*")
+    bo.sql(TOTALS).fetchall()
+    shop.sql("LABEL orders.card AS 'x'")
+    assert anas
+    assert files(shop, "*/*veiled*") == anas
+
+
+def test_a_query_whose_mirror_is_relabelled_as_it_is_built_runs_again(shop, monkeypatch):
+    ana, finish = user(shop, "SELECT ON orders"), parts._Writer.finish
+
+    def relabel_first(writer):
+        monkeypatch.setattr(parts._Writer, "finish", finish)
+        shop.sql("LABEL orders BY NULL")
+        return finish(writer)
+
+    monkeypatch.setattr(parts._Writer, "finish", relabel_first)
+    assert ana.sql(TOTALS).fetchone() == (200, 200)

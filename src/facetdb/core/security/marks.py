@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Sequence
 
-from facetdb.core.access import ADMINISTER, Privilege
+from facetdb.core.access import ADMINISTER, Principal, Privilege
 from facetdb.core.catalog import Container
 from facetdb.core.security import changes, gate, labels, policy, tables
 from facetdb.core.security.grants import MAX_PATTERN
@@ -114,11 +114,17 @@ def rename_field(txn: Transaction, container: Container, old: str, new: str) -> 
 
 
 def _relabelled(txn: Transaction, container: Container, said: str) -> None:
-    def discard_caches() -> None:  # They are right for their sights, which nobody may have now.
-        for folder in txn.store.cache_of(container.id).glob(f"*{VEILED}*"):
-            shutil.rmtree(folder, ignore_errors=True)
-
+    """Discard what is cached for sights that nobody has now. Queries may be reading the rest."""
     changes.note(txn, "labels", str(container), said)
+    now, users = policy.of(txn), list(tables.accounts(txn))
+    rights = (now.rights(txn, Principal(each.name, each.proof)) for each in users if each.proof)
+    kept = {sight.stamp for each in rights if (sight := each.sight(_place(container)))}
+
+    def discard_caches() -> None:
+        for folder in txn.store.cache_of(container.id).glob(f"*{VEILED}*"):
+            if folder.name.partition(VEILED)[2] not in kept:
+                shutil.rmtree(folder, ignore_errors=True)
+
     txn.after_commit.append(discard_caches)
 
 

@@ -39,7 +39,7 @@ from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet, Range, merge
 from facetdb.core.records import Rows, Source
 from facetdb.core.transaction import Transaction
-from facetdb.errors import StorageError
+from facetdb.errors import Conflict, StorageError
 from facetdb.sql.reading import parts as files
 from facetdb.sql.reading.parts import Manifest, Part
 
@@ -103,6 +103,9 @@ class Mirror:
                 txn, source, image.parts, _union(image.changed, own)
             )
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and source.container.veil is not None:
+                said = f"{source} was relabelled while it was being read; run the statement again"
+                raise Conflict(said) from error
             raise StorageError(f"cannot write the mirror in {self._folder}: {error}") from error
 
     def _committed(self, txn: Transaction, source: Source) -> Image:
