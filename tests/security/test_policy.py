@@ -65,6 +65,7 @@ def test_the_statements_of_the_contract(shop):
         ("SCHEMA main", [True, False, True]),
         ("ALL TABLES IN SCHEMA public", [True, False, True]),
         ("depot", [False, True, False]),
+        ("TABLE depot", [False, False, False]),
         ("KEYSPACE depot", [False, True, False]),
         ("later", [False, False, True]),
         ("ALL SCHEMAS", [True, True, True]),
@@ -96,6 +97,21 @@ def test_a_revocation_that_would_leave_the_right_is_refused(shop):
         shop.sql("REVOKE SELECT ON orders FROM ana")
     shop.sql("REVOKE ALL ON SCHEMA main FROM ana")
     assert not may_read(ana, "orders")
+
+
+@pytest.mark.parametrize(
+    ("name", "meanwhile"),
+    [
+        ("depot", "DROP SCHEMA depot CASCADE"),
+        ("later", "CREATE SCHEMA later"),
+        ("pages.content", "DROP TABLE pages"),
+    ],
+)
+def test_a_revocation_in_the_words_of_its_grant_undoes_it(shop, name, meanwhile):
+    shop.create_wide("pages", {"content": {}})
+    shop.sql(f"CREATE ROLE r; GRANT SELECT ON {name} TO r; {meanwhile}")
+    shop.sql(f"REVOKE SELECT ON {name} FROM r")
+    assert shop.sql("FROM admin.grants WHERE grantee = 'r'").fetchall() == []
 
 
 def test_a_revocation_of_keys_goes_by_what_the_patterns_include(shop):

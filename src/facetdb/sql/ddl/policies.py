@@ -5,7 +5,7 @@ from __future__ import annotations
 from facetdb.core import catalog
 from facetdb.core.access import ADMINISTER
 from facetdb.core.catalog import MAIN, SHARED, Container
-from facetdb.core.security import accounts, gate, grants, marks
+from facetdb.core.security import accounts, gate, grants, marks, tables
 from facetdb.core.security.grants import Target
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.graph import names as graph_names
@@ -38,7 +38,7 @@ def grant(context: Context, statement: policies.Grant) -> None:
     gate.require(txn, ADMINISTER)
     for grantee in statement.grantees:
         for each in statement.objects:
-            target = _target(context, each)
+            target = _target(context, each) if held else _revoked(context, each, grantee)
             grants.set_privileges(txn, grantee, statement.privileges, target, held=held)
         for role in statement.roles:
             grants.set_role(txn, grantee, role, held=held)
@@ -83,6 +83,11 @@ def _target(context: Context, written: Object) -> Target:
         return Target(_KEYS, "", path[0])
     if kind == "SCHEMA":
         return Target(names.namespaces(context, path[0])[-1] if path else "")
+    if kind in ("TABLE", "SEQUENCE") and len(path) == 1:  # Never a namespace of that name.
+        found = names.find(context, ("", path[0]))
+        return Target(
+            *((found.namespace, found.name) if found else names.place(context, ("", path[0])))
+        )
     if (shared := path[0].casefold()) in SHARED:
         if len(path) > 1:
             part = "KEYS 'pattern'" if shared == _KEYS else "graph, and hide parts with LABEL"
@@ -101,6 +106,21 @@ def _target(context: Context, written: Object) -> Target:
     if len(path) == 1 and catalog.within(context.txn, path[0]):
         return Target(path[0])
     return Target(*names.place(context, (path[0], path[1]) if len(path) > 1 else ("", path[0])))
+
+
+def _revoked(context: Context, written: Object, grantee: str) -> Target:
+    """What a name means depends on what exists, so it may have meant another thing when granted."""
+    kind, path = written
+    if kind:
+        return _target(context, written)
+    searched = [each.casefold() for each in names.namespaces(context, "")]
+    meant = [tuple(step.casefold() for step in path)]
+    meant += [(namespace, *meant[0]) for namespace in searched]
+    held = {Target(*grant[2:]) for grant in tables.grants(context.txn, grantee.casefold())}
+    held = {each for each in held if tuple(filter(None, map(str.casefold, each))) in meant}
+    if len(held) == 1 and (only := held.pop()).namespace not in SHARED:
+        return only
+    return _target(context, written)
 
 
 def _family(container: Container, written: str) -> str:

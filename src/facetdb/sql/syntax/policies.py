@@ -49,7 +49,7 @@ class DropAccounts(Statement):
 
 class Object(NamedTuple):
     kind: str
-    """SCHEMA, KEYS, FAMILY, or empty for whatever has the name."""
+    """SCHEMA, KEYS, FAMILY, TABLE, SEQUENCE, or empty for whatever has the name."""
     path: Path
     """For every schema it is empty, and for keys it is the pattern."""
 
@@ -171,7 +171,7 @@ def _objects(cursor: Cursor) -> tuple[Object, ...]:
     else:
         cursor.refuse("DATABASE", "FUNCTION", "ALL", within="ON")
         kind = cursor.take_any("FAMILY", "TABLE", "SEQUENCE")
-    return cursor.several(lambda: _keys(cursor) or Object(kind * (kind == "FAMILY"), _path(cursor)))
+    return cursor.several(lambda: _keys(cursor) or Object(kind, _path(cursor)))
 
 
 def _keys(cursor: Cursor) -> Object | None:
