@@ -158,3 +158,14 @@ def test_an_audited_read_is_refused_while_the_log_cannot_keep_up(db, monkeypatch
     monkeypatch.setattr(trail, "MAX_WAITING", 0)
     with pytest.raises(facetdb.Busy, match="audit log"):
         db.keys.get("k")
+
+
+def test_a_feed_is_recorded_when_it_shows_something(db):
+    db.collection("c").insert_one({})
+    feed = db.changes("c")
+    db.sql("AUDIT SELECT ON c")
+    assert [list(feed) for _ in range(3)] == [[]] * 3
+    assert audit(db, "times", where="event = 'read'") == []
+    db.collection("c").insert_one({})
+    assert len(list(feed)) == 1
+    assert audit(db, "times", where="event = 'read'") == [(1,)]

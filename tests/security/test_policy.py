@@ -128,7 +128,7 @@ def test_a_revocation_of_keys_goes_by_what_the_patterns_include(shop):
 
 
 def test_a_collection_is_labelled_before_its_first_document(db):
-    with pytest.raises(facetdb.NotFound, match="Create it first"):
+    with pytest.raises(facetdb.NotFound, match="first create it"):
         db.sql("LABEL orders.card AS 'pci'")
     db.documents().create_collection("orders")
     db.sql("LABEL orders.card AS 'pci'")
@@ -373,3 +373,12 @@ def test_labelled_cells_go_with_their_table(db):
     db.sql("DROP TABLE pages")
     ana.create_wide("pages", {"f": {}})
     ana.sql("DROP TABLE pages")
+
+
+def test_a_name_that_the_policy_knows_can_be_labelled_before_its_data(db):
+    ana = user(db, "SELECT ON orders")
+    db.sql("LABEL orders.card AS 'pci'; LABEL main.orders BY visibility")
+    db.collection("orders").insert_many([{"_id": 1, "card": 2}, {"visibility": "eu"}])
+    assert orders(ana) == [{"_id": 1}]
+    db.sql("DROP TABLE orders; LABEL orders.card AS NULL; LABEL orders BY NULL")
+    assert db.sql("FROM admin.labels").fetchall() == []

@@ -23,7 +23,7 @@ from facetdb.core.catalog import Container
 from facetdb.core.hindsight import Hindsight, Unsettled
 from facetdb.core.records import Record, Source
 from facetdb.core.runners import Autocommit
-from facetdb.core.security import gate, leases
+from facetdb.core.security import gate, leases, trail
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import LogRow, Session
 from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument, NotFound
@@ -140,7 +140,8 @@ class ChangeFeed:
         return moved
 
     def _read(self, txn: Transaction) -> tuple[list[Change], _Place]:
-        source, place = self._source(txn), self._read_to
+        with trail.polling(txn):
+            source, place = self._source(txn), self._read_to
         if source.container.watch != place.watch:
             raise HistoryLost(
                 f"the token is not from {source} as it now is: it is from another feed or "
@@ -156,6 +157,8 @@ class ChangeFeed:
             reached, place = place, _Place(place.watch, row.number, row.stamp, _WHOLE)
             found = self._changes(txn, source, row, place._replace(sight=sight))
             changes += _after(reached, found, sight) if row.number == reached.number else found
+        if changes:
+            catalog.find(txn, source.container.namespace, source.container.name, SELECT)
         return changes, place
 
     def _source(self, txn: Transaction) -> Source:

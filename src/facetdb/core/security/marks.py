@@ -16,6 +16,16 @@ from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack
 from facetdb.errors import InvalidArgument, NotFound
 
+_AWAITED = ""
+
+
+def awaited(txn: Transaction, namespace: str, name: str) -> Container | None:
+    """What stands for a container that does not exist, if a grant or a label has its name."""
+    where = tables.place(namespace, name)
+    granted = (each[2:4] for each in tables.grants(txn))
+    is_named = where in granted or tables.labels(txn, *where)
+    return Container(0, namespace, name, _AWAITED) if is_named else None
+
 
 def label_as(txn: Transaction, container: Container, path: Path, expression: str | None) -> None:
     """Give a field, or with an empty path every record, a fixed label. None or "" removes it."""
@@ -138,6 +148,8 @@ def _add(txn: Transaction, where: Place, label: Label) -> None:
 
 def _try_out(txn: Transaction, container: Container, label: Label) -> None:
     """A label that could hide nothing, as a mistyped one, must not pass for one that does."""
+    if container.model == _AWAITED:
+        return
     alone, none = frozenset([label.path]), frozenset[Path]()
     hidden, by = (alone, none) if label.kind == AS else (none, alone)
     sight = Sight(hidden, by, False, frozenset(), frozenset())

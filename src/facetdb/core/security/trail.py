@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.access import DEFINE, SELECT, Principal, Privilege
@@ -121,9 +121,20 @@ def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
         event = "define" if DEFINE in privileges else "write"
         if txn.may_write:
             with_commit(txn, event, what, ", ".join(changing))
-    if SELECT in privileges and (Trail, txn.principal, what) not in txn.private:
+    is_recorded = (Trail, txn.principal, what) in txn.private or polling in txn.private
+    if SELECT in privileges and not is_recorded:
         txn.store.local(Trail).add(txn.principal, "read", what)
         txn.private[Trail, txn.principal, what] = None
+
+
+@contextmanager
+def polling(txn: Transaction) -> Iterator[None]:
+    """Record no read within this. Open the container again, if anything in it is to be shown."""
+    txn.private[polling] = None
+    try:
+        yield
+    finally:
+        del txn.private[polling]
 
 
 def expect_current(txn: Transaction) -> None:

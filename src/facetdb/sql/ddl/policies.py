@@ -133,18 +133,18 @@ def _family(container: Container, written: str) -> str:
 
 
 def _labelled(context: Context, path: Path) -> tuple[Container, Path]:
-    """It must exist, since a label on a mistyped name would hide nothing."""
+    """It must exist, or be named by the policy: a label on a mistyped name would hide nothing."""
     if (shared := path[0].casefold()) in SHARED:
         if shared == _KEYS:
             raise Unsupported("keys are labelled by their names; write LABEL KEYS 'pattern'")
         graph = catalog.shared(context.txn, shared)
         head = (graph_names.behind(context.txn, graph, table) for table in path[1:2])
         return graph, (*head, *path[2:])
-    readings = _readings(context, path)
+    readings = _readings(context, path) or _awaited(context, path)
     if not readings:
         is_qualified = len(path) > 1 and catalog.within(context.txn, path[0])
         missing = names.missing(context, (path[0], path[1]) if is_qualified else ("", path[0]))
-        advice = "Nothing was labelled. Create it first; a collection may be created empty."
+        advice = "Nothing was labelled; first create it, or grant something on it."
         raise NotFound(f"{missing}{'.' * (str(missing)[-1] != '?')} {advice}")
     if len(readings) > 1:
         [(one, _), (other, _)] = readings
@@ -157,11 +157,19 @@ def _labelled(context: Context, path: Path) -> tuple[Container, Path]:
 
 def _readings(context: Context, path: Path) -> list[tuple[Container, Path]]:
     """The containers that a path may begin with, with its namespace and then without."""
-    ways = [((path[0], path[1]), path[2:])] if len(path) > 1 else []
-    if path[0].casefold() != MAIN or not ways:
-        ways.append((("", path[0]), path[1:]))
-    found = ((names.find(context, name), rest) for name, rest in ways)
+    found = ((names.find(context, name), rest) for name, rest in _ways(path))
     return [(container, rest) for container, rest in found if container is not None]
+
+
+def _awaited(context: Context, path: Path) -> list[tuple[Container, Path]]:
+    places = ((names.place(context, name), rest) for name, rest in _ways(path))
+    found = ((marks.awaited(context.txn, *place), rest) for place, rest in places)
+    return [(container, rest) for container, rest in found if container is not None]
+
+
+def _ways(path: Path) -> list[tuple[tuple[str, str], Path]]:
+    ways = [((path[0], path[1]), path[2:])] if len(path) > 1 else []
+    return ways if ways and path[0].casefold() == MAIN else [*ways, (("", path[0]), path[1:])]
 
 
 def _text(context: Context, written: Text) -> str | None:
