@@ -53,7 +53,7 @@ def test_psql_founds_the_policy_and_changes_a_password(db):
     assert founded.split("\n") == [*["CREATE ROLE"] * 2, *["GRANT"] * 2, *["LABEL"] * 2, ""]
     assert "no password supplied" in psql(port, "SELECT 1", user="ana")
     seen = psql(port, "SELECT * FROM orders", user="ana", password="secret")
-    assert set(seen.split("|")) - {""} == {"1", "pci\n"}
+    assert seen == "1|pci|\n"
     psql(port, r"\password", typed="newer\nnewer\n", user="ana", password="secret")
     assert psql(port, "SELECT current_user", user="ana", password="newer") == "ana\n"
     assert "password is wrong" in psql(port, "SELECT 1", user="ana", password="secret")
