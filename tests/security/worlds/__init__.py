@@ -96,6 +96,8 @@ def in_order(rows):
 
 def sql(client, text, *, served=False):
     """The columns and the rows, or the count of rows written."""
+    if text.startswith("SUMMARIZE"):  # The last digits of a deviation depend on the rows' order.
+        text = f"SELECT * REPLACE (round(std::DOUBLE, 6) AS std) FROM ({text})"
     if served:
         cursor = client.postgres.execute(text)
         described = [(each.name, each.type_code) for each in cursor.description or ()]
