@@ -31,7 +31,7 @@ def run(folder, scale):
             CREATE USER bo; GRANT ALL ON {", ".join(PARTS.values())} TO bo
         """)
         ana, bo = db.as_user("ana"), db.as_user("bo")
-        numbers = random.Random(0).choices(range(count), k=CALLS)
+        numbers = random.Random(0).choices(range(count), k=max(int(CALLS * scale), 20))
         works = [(name, call, ana) for name, call in POINTS.items()]
         works += [(f"{name}, granted {part}", POINTS[name], bo) for name, part in PARTS.items()]
         for name, call, user in works:
@@ -39,7 +39,7 @@ def run(folder, scale):
                 who: lambda _, each=each, call=call: [call(each, number) for number in numbers]
                 for who, each in [("user", user), ("the owner", db), ("no policy", free)]
             }
-            yield _line(name, race(contenders, rounds=41, warm_up=3), 1.1, CALLS)
+            yield _line(name, race(contenders, rounds=41, warm_up=3), 1.1, len(numbers))
 
         size = int(1_000_000 * scale)
         labelled = (order | {"visibility": "staff"} for order in shop.orders(0, size))

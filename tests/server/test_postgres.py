@@ -303,3 +303,15 @@ def test_a_question_mark_asks_for_a_key(pg):
     tests = "j ? %s, j ? 'z' OR j->'a' ? 'b', j ?| '{z,a}', j ?& %s::text[], NULL::jsonb ?& '{a}'"
     query = f"""SELECT {tests} FROM (SELECT '{{"a": {{"b": 1}}}}'::jsonb) v(j)"""
     assert pg.execute(query, ["a", ["a", "z"]]).fetchone() == (True, True, True, False, None)
+
+
+def test_connections_with_the_same_rights_share_the_types_of_parameters(db, monkeypatch):
+    db.sql("CREATE TABLE shared_types (a INT PRIMARY KEY); INSERT INTO shared_types VALUES (7)")
+    asked, work_out = [], evaluation.parameter_types
+    monkeypatch.setattr(evaluation, "parameter_types", lambda *a: asked.append(a) or work_out(*a))
+    with db.serve(postgres_port=0) as server:
+        for _ in range(3):
+            with psycopg.connect(server.postgres_url) as client:
+                found = client.execute("SELECT a FROM shared_types WHERE a = %s", ["7"])
+                assert found.fetchall() == [(7,)]
+    assert len(asked) == 1

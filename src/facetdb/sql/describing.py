@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from facetdb.core.columns import NUMERIC, VARCHAR, Column, ColumnType, list_of, quote
+from facetdb.core.security import policy
 from facetdb.errors import Error
 from facetdb.models.tables import spelling
 from facetdb.models.tables import table as tables
@@ -33,7 +34,7 @@ def parameter_types(context: Context, statement: Statement, declared: Types) -> 
     if None not in declared:
         return declared
     version = context.txn.catalog_version
-    key = declared, context.client.settings.path, context.txn.principal.proof
+    key = declared, context.client.settings.path, policy.rights(context.txn).stamp
     known_for, known = statement.described
     if version is not None and known_for is version and key in known:
         return tuple(known[key])
