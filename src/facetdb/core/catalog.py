@@ -109,14 +109,9 @@ ADMIN = {
 
 def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Container | None:
     """The container of this name, ignoring case, whatever its model."""
-    key = _key(namespace, name)
-    stored = txn.read_catalog(key)
-    container = _BUILT_IN.get(key) if stored is None else _decode(stored)
-    if container is not None:
-        if container.watch:
-            _noted(txn, container)
-        if container.model == tables.MODEL:
-            _open_admin(txn, container, needs)
+    container = entry(txn, namespace, name)
+    if container is not None and container.model == tables.MODEL:
+        _open_admin(txn, container, needs)
     if (version := txn.read_catalog(layout.POLICY_VERSION)) is None:
         return container
     return gate.admit(txn, version, namespace, name, container, needs)
@@ -124,9 +119,9 @@ def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Cont
 
 def entry(txn: Transaction, namespace: str, name: str) -> Container | None:
     """`find`, whoever may read it and with no veil: like `within`, for keeping it consistent."""
-    stored = txn.read_catalog(_key(namespace, name))
+    stored = txn.read_catalog(key := _key(namespace, name))
     if stored is None:
-        return _BUILT_IN.get(_key(namespace, name))
+        return _BUILT_IN.get(key)
     container = _decode(stored)
     return _noted(txn, container) if container.watch else container
 
@@ -152,16 +147,11 @@ def shared(txn: Transaction, namespace: str, *needs: Privilege) -> Container:
 
 def unscreened(txn: Transaction, namespace: str, needs: tuple[Privilege, ...]) -> Container:
     """`shared`, but the transaction gets no veil: the caller must enforce `Container.veil`."""
-    key = _key(namespace, "")
-    stored = txn.read_catalog(key)
-    container = _BUILT_IN[key] if stored is None else _decode(stored)
-    if container.watch:
-        _noted(txn, container)
-    if (version := txn.read_catalog(layout.POLICY_VERSION)) is None:
-        return container
-    admitted = gate.admit(txn, version, namespace, "", container, needs, False)
-    assert admitted is not None
-    return admitted
+    container = entry(txn, namespace, "")
+    if (version := txn.read_catalog(layout.POLICY_VERSION)) is not None:
+        container = gate.admit(txn, version, namespace, "", container, needs, False)
+    assert container is not None
+    return container
 
 
 def containers(txn: Transaction, *, staged: bool = False) -> list[Container]:

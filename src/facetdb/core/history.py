@@ -167,8 +167,7 @@ class _Censor:
             return False
 
     def _present(self, owner: int, namespace: str, name: str) -> Container | None:
-        with self._txn.as_system():
-            found = catalog.find(self._txn, namespace, name)
+        found = catalog.entry(self._txn, namespace, name)
         if found is not None and found.id == owner:
             return found
         return next((each for each in catalog.within(self._txn) if each.id == owner), None)

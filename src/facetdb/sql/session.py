@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from facetdb.core.access import OWNER, Principal
 from facetdb.core.columns import Column
-from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.runners import Runner
 from facetdb.core.security import gate, leases
 from facetdb.core.store import Store
@@ -234,8 +233,8 @@ class Session:
         """For a statement that no transaction may see."""
         if self.transaction is not None and self.transaction.lease is not None:
             self.transaction.lease.confirm()
-        elif self._principal is not OWNER:  # The one read is what confirms the cached policy.
-            runner.glance(lambda txn: (gate.require_login(txn), txn.get(POLICY_VERSION)))
+        elif self._principal is not OWNER:
+            runner.glance(gate.glance_at_login)
 
     def _close_cursors(self, sparing: set[Portal]) -> None:
         for name in [name for name, cursor in self.cursors.items() if cursor not in sparing]:

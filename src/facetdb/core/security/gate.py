@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.access import ADMINISTER, DEFINE, SELECT, SYSTEM, Privilege
+from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.security import policy, tables, trail, veils
 from facetdb.core.security.policy import Rights
 from facetdb.core.security.veils import Sight
@@ -52,6 +53,12 @@ def require_login(txn: Transaction) -> Rights:
     if not rights.logged_in:
         raise _refusal(txn, rights, SELECT, "", "")
     return rights
+
+
+def glance_at_login(txn: Transaction) -> None:
+    """`require_login` for `Runner.glance`, whose one read is what confirms the cached policy."""
+    require_login(txn)
+    txn.get(POLICY_VERSION)
 
 
 def admit(

@@ -15,9 +15,9 @@ is shown, and on nothing else. The one exception is a write that collides with h
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -107,10 +107,7 @@ class Veil:
 
     def past(self, txn: Transaction, images: Sequence[Image]) -> list[Image]:
         """What is shown of one commit's writes to the container, under today's policy."""
-        before = dict(self.show(txn, [(key, old) for key, old, _ in images if old is not None]))
-        after = dict(self.show(txn, [(key, new) for key, _, new in images if new is not None]))
-        shown = [key for key, _, _ in images if key in before or key in after]
-        return [(key, before.get(key), after.get(key)) for key in shown]
+        return shown_images(images, partial(self.show, txn))
 
     def vanished(self, txn: Transaction, container: Container, name: str) -> Source | None:
         """For a feed to go on with, if a source is listed only while it shows a record."""
@@ -162,6 +159,16 @@ class _Entries:
         records = txn.get_many({key for _, key in pairs})
         shown = dict(self._veil.show(txn, list(records.items())))
         return [pair for pair in pairs if pair[1] in shown]
+
+
+def shown_images(
+    images: Sequence[Image], show: Callable[[list[Pair]], Iterable[Pair]]
+) -> list[Image]:
+    """`show` is given all that there was before the writes, and then all that there is after."""
+    before = dict(show([(key, old) for key, old, _ in images if old is not None]))
+    after = dict(show([(key, new) for key, _, new in images if new is not None]))
+    shown = [key for key, _, _ in images if key in before or key in after]
+    return [(key, before.get(key), after.get(key)) for key in shown]
 
 
 def draw(veil: Veil) -> tuple[Container, dict[bytes, Screen]]:

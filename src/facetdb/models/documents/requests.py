@@ -7,7 +7,6 @@ from typing import Any
 
 from facetdb import errors
 from facetdb.core.access import Principal
-from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.security import gate
 from facetdb.models.documents import sessions
@@ -105,7 +104,7 @@ class Request:
         if grouped:
             runner.read(gate.require_login)
         elif not (goes_on and session in runner.store.local(Sessions)):
-            runner.glance(lambda txn: (gate.require_login(txn), txn.get(POLICY_VERSION)))
+            runner.glance(gate.glance_at_login)
 
     def _check_time(self) -> None:
         if time.monotonic() - self._arrived > (self._common.seconds or 0):

@@ -18,7 +18,7 @@ from facetdb.core import values
 from facetdb.core.catalog import Container, Index
 from facetdb.core.changelog import Image
 from facetdb.core.layout import SPACE_BYTES
-from facetdb.core.security.veils import Sight, Veil
+from facetdb.core.security.veils import Sight, Veil, shown_images
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end, unpack, unpack_int
 from facetdb.models.graph import indexed, names
@@ -72,10 +72,7 @@ class GraphVeil(Veil):
 
     def past(self, txn: Transaction, images: Sequence[Image]) -> list[Image]:
         """An edge is hidden unless its ends are among the images; see `TypeSource.context`."""
-        before = self._records([(key, old) for key, old, _ in images if old is not None])
-        after = self._records([(key, new) for key, _, new in images if new is not None])
-        shown = [key for key, _, _ in images if key in before or key in after]
-        return [(key, before.get(key), after.get(key)) for key in shown]
+        return shown_images(images, self._records)
 
     def vanished(self, txn: Transaction, container: Container, name: str) -> Vanished | None:
         with txn.as_system():
@@ -85,11 +82,11 @@ class GraphVeil(Veil):
         rule = self.rules.of(*node.labels)
         return Node(node.id, node.labels, rule.shown(node.properties)) if rule.hidden else node
 
-    def _records(self, pairs: list[Pair]) -> dict[bytes, bytes]:
+    def _records(self, pairs: list[Pair]) -> list[Pair]:
         nodes = self._nodes(pair for pair in pairs if pair[0].startswith(self._layout.nodes))
         edges = (pair for pair in pairs if pair[0].startswith(self._layout.edges))
         ends = {unpack_int(key, SPACE_BYTES) for key, _ in nodes}
-        return dict(nodes + self._edges(edges, lambda _: ends))
+        return nodes + self._edges(edges, lambda _: ends)
 
     def _nodes(self, pairs: Iterable[Pair]) -> list[Pair]:
         rules, shown = self.rules, []

@@ -197,12 +197,9 @@ class Planner:
         with self._lock:
             owners = [int(folder.parent.name) for folder in self._mirrors]
         if dropped := owners and catalog.dropped_ids(txn, owners):
+            gone = set(map(self._store.cache_of, dropped))
             with self._lock:
-                self._forget(dropped)
-
-    def _forget(self, owners: set[int]) -> None:
-        gone = set(map(self._store.cache_of, owners))
-        self._mirrors = {at: kept for at, kept in self._mirrors.items() if at.parent not in gone}
+                self._mirrors = {at: m for at, m in self._mirrors.items() if at.parent not in gone}
 
 
 def _may_read(context: Context, name: Name) -> bool:

@@ -14,7 +14,7 @@ from copy import copy
 
 from facetdb.core.catalog import Container, Index
 from facetdb.core.changelog import Image
-from facetdb.core.security.veils import Sight, Veil
+from facetdb.core.security.veils import Sight, Veil, shown_images
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.wide.cql.schema import tables
@@ -56,10 +56,7 @@ class RowVeil(Veil):
 
     def past(self, txn: Transaction, images: Sequence[Image]) -> list[Image]:
         """The feed has rows as they were written, so each keeps a label that has expired since."""
-        before = dict(self._shown([(key, old) for key, old, _ in images if old is not None], 0))
-        after = dict(self._shown([(key, new) for key, _, new in images if new is not None], 0))
-        shown = [key for key, _, _ in images if key in before or key in after]
-        return [(key, before.get(key), after.get(key)) for key in shown]
+        return shown_images(images, lambda pairs: self._shown(pairs, 0))
 
     def admits(self, row: Sequence[object]) -> bool:
         """By its labels. It may end early, as with the key's values alone."""
