@@ -193,6 +193,8 @@ class Session:
 
     def deliver(self, message: Message) -> None:
         if self.inbox.veil is None or self.inbox.wants(message):
+            if not (self.store.engine.local or self.principal.is_guest):
+                self.doubt()  # There the log is read later, and may not yet show a revocation.
             (self.wake if self.inbox.add(message) else self.drop)()
 
     def doubt(self) -> None:
