@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -20,6 +21,8 @@ from facetdb.core.store import Key, Store
 from facetdb.errors import AccessDenied, InvalidArgument
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
     from facetdb.core.feed import ChangeFeed
     from facetdb.core.info import Info
     from facetdb.core.records import Model
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from facetdb.models.keys.client.keys import Keys
     from facetdb.models.wide.table import WideTable
     from facetdb.server.server import Server
+    from facetdb.sql.mapreduce.jobs import Input, Mapper, Reducer
     from facetdb.sql.result import Result
     from facetdb.transfer.backup import CopyReport, Progress
     from facetdb.transfer.exporter import ExportReport
@@ -41,6 +45,7 @@ _MODEL_MODULES = {
     **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
     "admin": "admin.model",
     "cql": "wide.cql.model",
+    "hive": "warehouse.model",
     "table": "tables.model",
     **dict.fromkeys(("schema", "sequence", "view"), "tables.schemas"),
 }
@@ -92,12 +97,52 @@ class _Models:
 
         return Graph(self._runner)
 
-    def sql(self, text: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> Result:
+    def sql(
+        self,
+        text: str,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        dialect: str = "sql",
+        engine: str = "local",
+    ) -> Result:
         """Run one SQL statement over any of the models.
 
-        `params` is a sequence for `?` and `$1`, or a mapping for `$name`.
+        `params` is a sequence for `?` and `$1`, or a mapping for `$name`. The `dialect` may be
+        "hive", and the `engine` "spark".
         """
-        return _sql()(self._runner, text, params)
+        return _sql()(self._runner, text, params, dialect, engine)
+
+    def mapreduce(
+        self,
+        source: Input,
+        mapper: Mapper,
+        reducer: Reducer,
+        combiner: Reducer | None = None,
+        into: str | None = None,
+        *,
+        engine: str = "local",
+        **options: Any,
+    ) -> Result:
+        """Run a job over a container, a query or files.
+
+        `mapper(record)` yields keys with values, and `reducer(key, values)` any number of values.
+        They are the result's `key` and `value`, or are written `into` a container.
+        """
+        from facetdb.sql.mapreduce import jobs
+
+        return jobs.run(self._runner, source, mapper, reducer, combiner, into, engine, **options)
+
+    def spark_frame(self, name: str) -> DataFrame:
+        """Whatever SQL calls `name`, as it is now, as a DataFrame of Spark's."""
+        from facetdb.sql.spark import frames
+
+        return frames.read(self._runner, name)
+
+    def write_frame(self, frame: DataFrame, into: str, *, replace: bool = False) -> Result:
+        """Add a DataFrame's rows to a container, all or none. A new one is a collection."""
+        from facetdb.sql.spark import frames
+
+        return frames.write(self._runner, frame, into, replace=replace)
 
     def cypher(
         self, text: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = 60.0
@@ -169,6 +214,19 @@ class Database(_Models):
 
         return _Visit(self._store, self._runner.read(lambda txn: accounts.impersonate(txn, name)))
 
+    def create_function(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        parameters: Sequence[str] | None = None,
+        returns: str | None = None,
+        **options: Any,
+    ) -> None:
+        """Let this process's SQL call a Python function. The types are SQL's, or its annotations."""
+        from facetdb.sql import udfs
+
+        udfs.create(self._runner, name, function, parameters, returns, **options)
+
     def changes(self, name: str, since: str | None = None, wait: float | None = 0) -> ChangeFeed:
         """The committed changes to whatever SQL calls `name`, from now or after a token.
 
@@ -200,6 +258,8 @@ class Database(_Models):
         private_network: bool = False,
         allowed_hosts: Sequence[str] = (),
         sql_memory: int | None = None,
+        allow_locations: bool = False,
+        allow_scripts: bool = False,
     ) -> Server:
         """Serve other programs' clients from a thread, until the server or the database is closed.
 
@@ -208,11 +268,14 @@ class Database(_Models):
         loopback needs users, and either those or `private_network`. `keytab` accepts Kerberos
         tickets. `allowed_hosts` are further names by which HTTP clients may know the server.
         `sql_memory` is the megabytes past which clients' SQL queries spill to disk, or stop.
+        `allow_locations` and `allow_scripts` let superusers name files and run programs in HiveQL.
         """
         from facetdb.server.server import Server
         from facetdb.server.settings import Settings
 
         settings = Settings.load(tls_cert, tls_key, keytab, allowed_hosts)
+        allowed = {"locations": allow_locations, "scripts": allow_scripts}
+        settings = replace(settings, permits=frozenset(filter(allowed.get, allowed)))
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}
         ports |= {"cql": cql_port, "postgres": postgres_port, "http": http_port}
         if sql_memory is not None:
@@ -284,8 +347,10 @@ class Database(_Models):
     def reclaim(self) -> None:
         """Finish freeing what is dropped or expired. Writers otherwise do it bit by bit."""
         from facetdb.core import reclaim
+        from facetdb.models.warehouse import folders
 
         self._runner.read(lambda txn: gate.require(txn, ADMINISTER))
+        folders.tidy(self._store)
         reclaim.finish(self._store)
         self._runner.read(reclaim.drop_stale_caches)
 
@@ -331,6 +396,8 @@ def open(
     idle_timeout: float = 60.0,
     log_retention: float = 86_400.0,
     clock: Callable[[], float] = time.time,
+    spark: str | SparkSession | None = None,
+    spark_staging: str | os.PathLike[str] | None = None,
 ) -> Database:
     """Open the database at a path or a postgresql:// URL. ":memory:" vanishes when closed.
 
@@ -340,6 +407,8 @@ def open(
     idle_timeout: seconds after which an unused transaction or cursor lets go of its snapshot.
     log_retention: seconds for which a change feed's token stays valid.
     clock: gives the seconds since 1970, for expiry and for the timestamps of cells.
+    spark: the URL of a Spark master, or a session, for `engine="spark"`.
+    spark_staging: a folder or a URL that Spark's executors can read and write too.
     """
     store = Store(
         os.fspath(target),
@@ -351,6 +420,14 @@ def open(
         log_retention=log_retention,
         clock=clock,
     )
+    if spark is not None or spark_staging is not None:
+        from facetdb.sql.spark import cluster
+
+        try:
+            cluster.attach(store, spark, spark_staging)
+        except BaseException:
+            store.close()
+            raise
     return Database(store, OWNER)
 
 

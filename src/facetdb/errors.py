@@ -91,6 +91,21 @@ class QueryError(Error):
     sqlstate = "42601"
 
 
+class ProgramFailed(Error):
+    """A script of TRANSFORM or of a MapReduce job ended badly. Nothing was written."""
+
+    sqlstate = "38000"
+
+    def __init__(self, command: str, status: int, stderr: str) -> None:
+        super().__init__(command, status, stderr)
+        self.command, self.status, self.stderr = command, status, stderr
+
+    def __str__(self) -> str:
+        ended = f"exit status {self.status}" if self.status > 0 else f"signal {-self.status}"
+        said = f"Its standard error ends:\n{self.stderr}" if self.stderr else "It said nothing."
+        return f"the script {self.command!r} failed with {ended}. {said}"
+
+
 class HistoryLost(Error):
     """A change feed cannot resume: its token is too old or from another database."""
 

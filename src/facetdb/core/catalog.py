@@ -38,6 +38,7 @@ a key of its own in the definition."""
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
 _NOUNS = {"documents": "a collection", "wide": "a wide table", "cql": "a CQL table"}
+_NOUNS |= {"hive": "a Hive table"}
 _NOUNS |= {tables.MODEL: "a table of the security policy"}
 _NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence")}
 
@@ -235,6 +236,8 @@ def drop(txn: Transaction, container: Container) -> None:
         from facetdb.core.security import marks
 
         marks.forget_labelled_cells(txn, container)
+    if release := getattr(txn.store.model(container.model), "release", None):
+        release(txn, container)
     if container.watch:
         _announce(txn, "drop", container)
     for owner in (container.id, *(index.id for index in container.indexes)):

@@ -26,7 +26,7 @@ from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate, leases, trail
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import LogRow, Session
-from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument, NotFound
+from facetdb.errors import AccessDenied, Error, HistoryLost, InvalidArgument, NotFound, Unsupported
 
 _WHOLE = -1
 _TYPES = [bytes, int, bytes, int, str, bytes]
@@ -115,7 +115,12 @@ class ChangeFeed:
 
     def _begin(self) -> _Place:
         def begin(txn: Transaction) -> None:
-            watch(txn, records.named_source(txn, self._name).container)
+            source = records.named_source(txn, self._name)
+            if source.outside:
+                raise Unsupported(
+                    f"{source} has no change feed, as its records lie outside the log"
+                )
+            watch(txn, source.container)
 
         def place(txn: Transaction) -> _Place:
             container = records.named_source(txn, self._name).container

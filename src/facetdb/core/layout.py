@@ -15,6 +15,7 @@ A model numbers the spaces of its containers as it likes. Owner 0 is FacetDB its
     (0, GARBAGE,  owner)            -> empty; the owner was dropped and still has keys
     (0, LEASES,   name)             -> the time until which a staged container is kept
     (0, RECEIPTS, client)           -> what a client last committed; see `receipts`
+    (0, FILES), (0, CHORES)         -> what has been done to Hive tables' files; see their model
 """
 
 from facetdb.core.tuples import pack
@@ -42,6 +43,7 @@ def owner_of(key: bytes) -> int:
 
 
 CATALOG, STATE, SEQUENCES, EXPIRY, GARBAGE, LEASES, RECEIPTS = (space(0, n) for n in range(7))
+FILES, CHORES = space(0, 7), space(0, 8)
 CATALOG_VERSION = STATE + pack("version")
 POLICY_VERSION = STATE + pack("policy")
 NEXT_OWNER = STATE + pack("next id")

@@ -98,6 +98,9 @@ class Source:
 
     Such a key is in `core.expiry` for each time at which its records change.
     """
+    outside: bool = False
+    """Whether the records lie outside the engine. They then have no keys, no log and no mirror,
+    and `scan` gives them all."""
 
     def __str__(self) -> str:
         namespace = self.container.namespace
@@ -179,7 +182,11 @@ class Source:
 
 
 class Model(Protocol):
-    """What core needs from a model. A model's `model` module is one."""
+    """What core needs from a model. A model's `model` module is one.
+
+    One that keeps anything outside the engine also has `release(txn, container)`, which is called
+    when the container is dropped.
+    """
 
     def sources(self, txn: Transaction, container: Container) -> list[Source]:
         """The container's streams, whose names differ by more than case."""

@@ -116,6 +116,21 @@ class Store:
     def cache_folder(self) -> Path:
         return self.engine.cache_folder
 
+    @property
+    def warehouse_folder(self) -> Path | None:
+        """Where Hive tables lie unless they name a place. A database on a server has none."""
+        path = self.engine.path
+        return path and warehouse_beside(path)
+
+    def is_own(self, path: str | os.PathLike[str]) -> bool:
+        """Whether a path is the database's file, one of SQLite's beside it, or in its cache."""
+        main, real = self.engine.path, Path(os.path.realpath(path))
+        own = [Path(f"{main}{ending}") for ending in ("", "-wal", "-shm", "-journal") if main]
+        return real.is_relative_to(self.cache_folder) or any(
+            real == each or (os.path.exists(real) and each.exists() and real.samefile(each))
+            for each in own
+        )
+
     def cache_of(self, owner: int) -> Path:
         """The folder for what is derived from one container. It goes when the container does."""
         return self.engine.cache_folder / str(owner)
@@ -170,6 +185,10 @@ class Store:
             self._owned.popitem()[1].close()
         self.ids.give_back(self.engine)
         self.engine.close()
+
+
+def warehouse_beside(database: Path) -> Path:
+    return database.with_name(f"{database.name}-warehouse")
 
 
 _stores: weakref.WeakSet[Store] = weakref.WeakSet()

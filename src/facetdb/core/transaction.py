@@ -59,6 +59,7 @@ class Transaction(Reading):
         "_session",
         "_spills",
         "after_commit",
+        "after_failure",
         "before_commit",
         "calls",
         "opened",
@@ -82,6 +83,8 @@ class Transaction(Reading):
         """For remembering what the catalog has handed out. None if it must be asked each time."""
         self.before_commit: list[Callable[[Transaction], None]] = []
         self.after_commit: list[Callable[[], None]] = []
+        self.after_failure: tuple[Callable[[], None], ...] = ()
+        """Called once it is certain that the transaction will never have committed."""
         self.calls = 0
         """Grows with every read of the engine, so that an idle transaction can be told."""
         self.allowance = None
@@ -399,12 +402,13 @@ class Transaction(Reading):
 
     def commit(self) -> None:
         """Make the writes durable and end the transaction, also when this raises."""
+        undoing = self.after_failure
         try:
             self.ensure_open()
             for action in self.before_commit:
                 action(self)
             self._require_hopes_checkable()
-            wrote = bool(self._writes)
+            wrote, undoing, self.after_failure = bool(self._writes), self.after_failure, ()
             if wrote and self._reads is not None:
                 self._commit_optimistically()
             elif wrote and self._session is None and not self.watched:
@@ -415,8 +419,11 @@ class Transaction(Reading):
                 if wrote:
                     self._flush()
                 (self._session or self._start()).commit()
-        except SnapshotLost:
-            raise _interrupted() from None
+        except (Busy, Conflict, SnapshotLost) as error:
+            self.after_failure = undoing
+            if isinstance(error, SnapshotLost):
+                raise _interrupted() from None
+            raise
         finally:
             self.rollback()
         for reaction in self.after_commit:
@@ -427,6 +434,10 @@ class Transaction(Reading):
     def rollback(self) -> None:
         """End the transaction. Does nothing if it has ended."""
         self._end(_ENDED)
+        if self.after_failure and self._process is self.store.process:
+            undoing, self.after_failure = self.after_failure, ()
+            for action in undoing:
+                action()
 
     def suspend(self, *, gently: bool = False) -> None:
         """From any thread, let go of the snapshot until the transaction is next used.

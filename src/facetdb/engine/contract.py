@@ -149,6 +149,9 @@ class Engine(Protocol):
     cache_folder: Path
     """Where derived files belong. It need not exist."""
 
+    path: Path | None
+    """The database's file, if it is one."""
+
     single_writer: bool
     """How the engine keeps transactions serializable.
 

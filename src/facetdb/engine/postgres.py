@@ -62,6 +62,7 @@ class PostgresEngine:
             raise
         self._pool.give_back(link)
         caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self.path: Path | None = None
         self.cache_folder = caches / "facetdb" / identity.hex()
         weakref.finalize(self, self._pool.close)
 

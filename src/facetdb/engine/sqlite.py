@@ -92,6 +92,7 @@ class SQLiteEngine:
         self._writing_thread: int | None = None
         self._remove_files: Any = None
         self._path = Path(target).resolve() if self._durable else self._scratch_file()
+        self.path: Path | None = self._path
         self.cache_folder = self._path.with_name(f"{self._path.name}-cache")
         self._cipher: Cipher | None = None
         try:

@@ -30,6 +30,8 @@ class Settings:
     keytab: Keytab | None = None
     allowed_hosts: frozenset[str] = frozenset()
     """Further names by which HTTP clients may know the server."""
+    permits: frozenset[str] = frozenset()
+    """See `sql.context.Client`."""
     name: str = ""
     """The host in the server's URLs."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -20,11 +21,16 @@ from facetdb.sql.syntax.common import Parameters
 from facetdb.sql.unit import Unit
 
 if TYPE_CHECKING:
+    from facetdb.models.warehouse.reading import Scan
+    from facetdb.sql.duck.workspace import View
     from facetdb.sql.reading.planner import Planner
     from facetdb.sql.watch import Watch
 
 MAX_UNWRITTEN_BYTES = 1 << 30
 """What a served client's open transaction may hold in memory."""
+
+LOCATIONS, SCRIPTS = "locations", "scripts"
+LOCAL, SPARK = ENGINES = "local", "spark"
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -35,8 +41,12 @@ class Client:
 
     confined: bool = False
     """Whether it may read the database, but nothing else on this machine."""
+    permits: Collection[str] = ()
+    """Which of `LOCATIONS` and `SCRIPTS` its server allows all the same."""
     served: bool = False
     """Whether it speaks PostgreSQL's protocol, and so expects its names and a result in parts."""
+    engine: str = LOCAL
+    """Where its queries are evaluated; see `lowering`."""
     settings: Settings = DEFAULTS
     lasting: Settings = DEFAULTS
     """The settings without those that end with the transaction."""
@@ -57,7 +67,18 @@ class Client:
 class Context:
     """A `formulas.Surroundings`. Each attempt at a statement has a new one."""
 
-    __slots__ = ("_draws", "_taken", "client", "inferred", "lent", "params", "txn", "unit")
+    __slots__ = (
+        "_draws",
+        "_taken",
+        "client",
+        "inferred",
+        "lent",
+        "made",
+        "params",
+        "scans",
+        "txn",
+        "unit",
+    )
 
     def __init__(
         self,
@@ -73,6 +94,24 @@ class Context:
         """Whether it has used types that come from a source's records."""
         self.lent: Collection[str] = ()
         """The sequences, as it spells them, of the column's default that is being computed."""
+        self.made: dict[str, View] = {}
+        """Rows that it has made on the way, by their names in `names.INTERNAL`."""
+        self.scans: dict[object, Scan] = {}
+        """Its readings of Hive tables."""
+
+    @property
+    def is_confined(self) -> bool:
+        """A user's query must not read files, for the owner's mirror is one."""
+        return self.client.confined or self.txn.principal.user != OWNER.user
+
+    def counters(self) -> dict[str, int]:
+        """Of the rows of Hive tables that did not parse, as far as they have been read."""
+        return dict(sum((Counter(scan.counters) for scan in self.scans.values()), Counter[str]()))
+
+    def keep(self, view: View) -> str:
+        """Give made rows a name, by which the rest of the statement can read them."""
+        self.made[name := f"made {len(self.made)}"] = view
+        return names.internal(name)
 
     @property
     def user(self) -> str:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeVar
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from facetdb.core.access import OWNER
 from facetdb.core.columns import NUMERIC, Column
 from facetdb.core.security import gate, trail
 from facetdb.errors import AccessDenied, QueryError
@@ -20,7 +19,7 @@ from facetdb.sql.dialect import grouping
 from facetdb.sql.dialect.corrections import Corrected
 from facetdb.sql.dialect.mending import Mender, Types
 from facetdb.sql.dialect.trees import sample
-from facetdb.sql.dialect.values import bindable
+from facetdb.sql.dialect.values import bindable, parameter_type
 from facetdb.sql.duck import hosting
 from facetdb.sql.duck.answers import Answer
 from facetdb.sql.duck.workspace import View, Workspace
@@ -29,12 +28,18 @@ from facetdb.sql.reading import mentions, mixtures
 from facetdb.sql.reading.planner import Access, Given
 from facetdb.sql.reply import Batches, Reply
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from facetdb.sql.duck.streams import Spool
+
 T = TypeVar("T")
 
 MAX_HELD_BYTES = 1 << 30
 """Of a result that a confined client's statement needs whole, as INSERT ... SELECT does."""
 
 _ATTEMPTS = 4
+_SMALL_PART, _LARGE_PART = 2048, 65_536
 _PLACES = (20, 16)
 _NARROW_OVERFLOW = re.compile(r"Overflow in \w+ of DECIMAL\(18\)")
 """DuckDB keeps small decimals in 64 bits, for speed, also where their product needs more."""
@@ -56,7 +61,7 @@ def answer(context: Context, text: str, given: Given = _NOTHING) -> Answer:
     """The whole result. Nothing may be written until it is there."""
 
     def work(ready: _Ready) -> Iterator[Answer]:
-        yield _whole(_answers(context, ready, in_parts=_is_confined(context)))
+        yield _whole(_answers(context, ready, part_rows=_SMALL_PART * context.is_confined))
 
     [whole] = _prepared(context, text, given, None, work)
     return whole
@@ -66,11 +71,42 @@ def table(context: Context, text: str, given: Given = _NOTHING) -> tuple[list[Co
     """`answer`, with the columns that a table of it would have."""
 
     def work(ready: _Ready) -> Iterator[tuple[list[Column], Answer]]:
-        whole = _whole(_answers(context, ready, in_parts=_is_confined(context)))
+        whole = _whole(_answers(context, ready, part_rows=_SMALL_PART * context.is_confined))
         yield _headed(context, ready, whole), whole
 
     [found] = _prepared(context, text, given, None, work)
     return found
+
+
+def tables(context: Context, text: str, given: Given = _NOTHING) -> Generator[pa.Table, None, None]:
+    """The result in parts, of which there is at least one, however large it is. Close it after.
+
+    The columns are as DuckDB gives them to Arrow. Nothing that it reads may be written meanwhile.
+    """
+
+    def work(ready: _Ready) -> Iterator[pa.Table]:
+        return (part.raw for part in _answers(context, ready, part_rows=_LARGE_PART))
+
+    return _prepared(context, text, given, None, work)
+
+
+def spooled(context: Context, text: str, given: Given = _NOTHING) -> Spool:
+    """The whole result, in memory or in a temporary file."""
+    from facetdb.sql.duck.streams import Spool
+
+    with closing(tables(context, text, given)) as parts:
+        return Spool(context.txn.store, parts)
+
+
+def names_of(context: Context, text: str) -> list[str]:
+    """Of the columns, without running the query."""
+    return describe(context, text, types_of(context, text)).names()
+
+
+def types_of(context: Context, text: str) -> Types:
+    """Of the values that the statement has for a query's parameters."""
+    names = queries.of(text).parameters
+    return {name: parameter_type(context.params[lexer.parameter_key(name)]) for name in names}
 
 
 def select(context: Context, text: str) -> Reply:
@@ -81,7 +117,7 @@ def select(context: Context, text: str) -> Reply:
     columns: list[Column] = []
 
     def work(ready: _Ready) -> Iterator[Answer]:
-        parts = _answers(context, ready, in_parts=True)
+        parts = _answers(context, ready, part_rows=_SMALL_PART)
         for part in [_whole(parts)] if hosting.reads(ready.calls) else parts:
             columns[:] = columns or _headed(context, ready, part)
             yield part
@@ -125,14 +161,9 @@ def accesses(context: Context, text: str, given: Given = _NOTHING) -> Iterable[A
     return context.planner.plan(context, _resolved(context, text), given).values()
 
 
-def _is_confined(context: Context) -> bool:
-    """A user's query must not read files, for the owner's mirror is one."""
-    return context.client.confined or context.txn.principal.user != OWNER.user
-
-
 def _resolved(context: Context, text: str) -> Query:
     query = grouping.widened(context, mentions.resolved(context, queries.of(text)))
-    if _is_confined(context) and functions.refuse_outside not in query.plans:
+    if context.is_confined and functions.refuse_outside not in query.plans:
         try:
             functions.refuse_outside(query)
         except AccessDenied as error:
@@ -160,7 +191,7 @@ def _prepared(
         parts = [part for view in views.values() for part in view.image.parts]
         ready, mirrors = None, {part.path.parent for part in parts if part.path}
         try:
-            with planner.instances.workspace(rights, _is_confined(context), mirrors) as workspace:
+            with planner.instances.workspace(rights, context.is_confined, mirrors) as workspace:
                 ready = _ready(context, workspace, query, views, types, places)
                 for made in work(ready):
                     begun = True
@@ -168,7 +199,11 @@ def _prepared(
                 return
         except RecursionError:
             raise queries.too_deep() from None
-        except QueryError as error:
+        except (AccessDenied, QueryError) as error:
+            if failure := next(filter(None, (view.failure for view in views.values())), None):
+                raise failure from None
+            if isinstance(error, AccessDenied):
+                raise
             attempts_left -= 1
             if begun or not attempts_left:
                 raise
@@ -181,7 +216,7 @@ def _prepared(
                 and places > _PLACES[1]
             ):
                 places = _PLACES[1]
-            elif all(view.image.intact() for view in views.values()):  # Or a part was replaced.
+            elif all(view.intact() for view in views.values()):  # Or a part was replaced.
                 raise mixtures.explained(error, query, shapes) from None
 
 
@@ -205,14 +240,14 @@ def _ready(
         values = mender.read(workspace, views, given, context.zone)
     corrected, calls = mender.mended(workspace, views, values, types, places)
     workspace.define(calls)
-    if _is_confined(context) and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
+    if context.is_confined and plans.get(Workspace.refuse_all_but_a_query) != corrected.sql:
         workspace.refuse_all_but_a_query(corrected.sql)
         plans[Workspace.refuse_all_but_a_query] = corrected.sql
     return _Ready(workspace, query, views, corrected, calls, values)
 
 
-def _answers(context: Context, ready: _Ready, *, in_parts: bool) -> Iterator[Answer]:
-    parts = ready.workspace.answers(ready.corrected.sql, bindable(ready.params), in_parts)
+def _answers(context: Context, ready: _Ready, *, part_rows: int) -> Iterator[Answer]:
+    parts = ready.workspace.answers(ready.corrected.sql, bindable(ready.params), part_rows)
     while True:
         watch = context.client.watch  # Each taking of rows has its own.
         with watch.stopping(ready.workspace.interrupt) if watch else nullcontext():

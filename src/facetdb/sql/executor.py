@@ -12,13 +12,13 @@ from facetdb.core.transaction import TooLong, Transaction
 from facetdb.errors import QueryError, Unsupported, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.sql import running
-from facetdb.sql.context import Client, Context
+from facetdb.sql.context import ENGINES, LOCAL, Client, Context
 from facetdb.sql.dml import inserts
 from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
 from facetdb.sql.result import Result
 from facetdb.sql.syntax import parse
-from facetdb.sql.syntax.common import Parameters, Statement
+from facetdb.sql.syntax.common import SQL, Parameters, Statement
 from facetdb.sql.syntax.controls import Control, CopyFrom, Savepoint
 from facetdb.sql.syntax.selects import Select
 from facetdb.sql.unit import Unit
@@ -28,9 +28,17 @@ _WHILE_LOCKED = 20_000
 """What a plain statement may spend while it holds up other writers: see `Transaction.spend`."""
 
 
-def execute(runner: Runner, text: str, given: Sequence[Any] | Mapping[str, Any] | None) -> Result:
+def execute(
+    runner: Runner,
+    text: str,
+    given: Sequence[Any] | Mapping[str, Any] | None,
+    dialect: str = SQL,
+    engine: str = LOCAL,
+) -> Result:
     """Run the statements of a text as one operation, and return the last one's result."""
-    statements, params = _bound(text, given)
+    if engine not in ENGINES:
+        raise Unsupported(f"the engine {engine!r} is not supported; it is 'local' or 'spark'")
+    statements, params = _bound(text, given, dialect)
     for statement in statements:
         if isinstance(statement, Control | CopyFrom):
             raise Unsupported(
@@ -38,8 +46,8 @@ def execute(runner: Runner, text: str, given: Sequence[Any] | Mapping[str, Any] 
                 "Here, use db.transaction(); the statements of one text already commit together."
             )
     if isinstance(runner, Within):
-        return _within(runner, statements, params).result()
-    return alone(runner, Client(), statements, params, Draws()).result()
+        return _within(runner, statements, params, engine).result()
+    return alone(runner, Client(engine=engine), statements, params, Draws()).result()
 
 
 def alone(
@@ -101,8 +109,8 @@ def append(txn: Transaction, container: Container, batches: Iterable[list[Record
     context.unit.finish(txn)
 
 
-def _bound(text: str, given: Any) -> tuple[Sequence[Statement], Parameters]:
-    statements, constants = parse(text)
+def _bound(text: str, given: Any, dialect: str = SQL) -> tuple[Sequence[Statement], Parameters]:
+    statements, constants = parse(text, dialect=dialect)
     if not statements:
         raise QueryError("there is no statement to run")
     if constants is None:
@@ -111,17 +119,20 @@ def _bound(text: str, given: Any) -> tuple[Sequence[Statement], Parameters]:
     return statements, constants
 
 
-def _within(runner: Within, statements: Sequence[Statement], params: Parameters) -> Reply:
+def _within(
+    runner: Within, statements: Sequence[Statement], params: Parameters, engine: str
+) -> Reply:
     txn = runner.txn
     if Unit not in txn.private:
         txn.private[Unit], txn.private[Client] = Unit(), Client()
         txn.before_commit.insert(0, txn.private[Unit].finish)
 
     def operation(_: Transaction) -> Reply:
+        txn.private[Client].engine = engine
         context = Context(txn, txn.private[Client], txn.private[Unit], params)
         return [running.run(context, statement) for statement in statements][-1]
 
     if len(statements) > 1 and any(isinstance(each, Savepoint) for each in statements):
-        return [_within(runner, [each], params) for each in statements][-1]
+        return [_within(runner, [each], params, engine) for each in statements][-1]
     writes = any(statement.writes for statement in statements)
     return runner.write(operation) if writes else runner.read(operation)

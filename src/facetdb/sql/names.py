@@ -35,7 +35,8 @@ INTERNAL = "facetdb internal"
 """The schema of the views that no user names."""
 SYSTEM_TYPES = {"OID": OID, "XID": BIGINT, "NAME": VARCHAR}
 """Types that only the system catalog has, and what they are here."""
-ROW_KEY = quote("facetdb key")
+KEY_NAME = "facetdb key"
+ROW_KEY = quote(KEY_NAME)
 
 
 def internal(name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.columns import Column
@@ -27,8 +27,16 @@ class Reply(NamedTuple):
     columns: Sequence[Column] = ()
     rows: list[Row] | Answer | Batches | None = None
     """Values are as `core.columns` lists them. Only a served client is given batches."""
+    counters: Callable[[], Mapping[str, int]] | None = None
+    """To be asked once all rows have been taken."""
 
     def result(self) -> Result:
+        result = self._result()
+        if self.counters is not None:
+            result.counters = self.counters()
+        return result
+
+    def _result(self) -> Result:
         if self.rows is None:
             return Result.written(self.rowcount or 0)
         if isinstance(self.rows, Generator):

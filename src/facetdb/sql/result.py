@@ -55,7 +55,7 @@ class Result:
         self.rowcount = len(data)
         """How many rows were returned, or else inserted, updated or deleted."""
         self.counters = counters or {}
-        """What a Cypher statement changed, such as {"nodes_created": 2}."""
+        """Such as {"nodes_created": 2} from Cypher, or {"unparsed_rows": 1} from a Hive table."""
 
     @classmethod
     def written(cls, count: int) -> Result:

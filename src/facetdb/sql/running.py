@@ -10,8 +10,9 @@ from facetdb.core.security import gate
 from facetdb.errors import NotFound, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.sql import names, point, reports
-from facetdb.sql.context import Context
+from facetdb.sql.context import LOCAL, Context
 from facetdb.sql.dml import targets
+from facetdb.sql.lowering import lowered
 from facetdb.sql.reply import Reply
 from facetdb.sql.syntax.changes import Delete, Insert, Update
 from facetdb.sql.syntax.common import Explain, Statement
@@ -31,17 +32,18 @@ def run(context: Context, statement: Statement) -> Reply:
         raise UsageError(f"cannot run {statement.tag} in a read-only transaction").coded("25006")
     if callable(context.params):
         context.params = context.params(context)
-    return _RUNNERS.get(type(statement), _define)(context, statement)
+    reply = _RUNNERS.get(type(statement), _define)(context, statement)
+    return reply._replace(counters=context.counters) if context.scans else reply
 
 
 def _select(context: Context, statement: Select) -> Reply:
     context.unit.locks |= statement.locks
-    if (reply := point.select(context, statement)) is not None:
+    if context.client.engine == LOCAL and (reply := point.select(context, statement)) is not None:
         return reply
     context.take_time()
     from facetdb.sql import evaluation
 
-    return evaluation.select(context, statement.text)
+    return evaluation.select(context, lowered(context, statement.text, statement.dialect))
 
 
 def _define(context: Context, statement: Statement) -> Reply:

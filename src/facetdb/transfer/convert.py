@@ -17,7 +17,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facetdb.columnar.arrow import arrow_type
+from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import INTEGER_BITS, VARCHAR, ColumnType
 from facetdb.core.scalars import Duration
 from facetdb.errors import QueryError

@@ -57,7 +57,7 @@ def export_file(
     shown = "standard output" if piped else os.fspath(path)
     if chosen.name not in _WRITERS:
         raise Unsupported(f"FacetDB reads {chosen.name} but does not write it; export to CSV")
-    if not piped and files.belongs_to(runner.store, path):
+    if not piped and runner.store.is_own(path):
         raise InvalidArgument(f"{shown} is part of the database itself; name another file")
     streaming = piped or (os.path.exists(path) and not os.path.isfile(path))
     attempts = 0

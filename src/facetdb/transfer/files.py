@@ -206,14 +206,3 @@ def count(number: int, noun: str) -> str:
 def option(name: str, value: str) -> str:
     """An option as it could be typed into a shell."""
     return f"{name} {shlex.quote(value[:200]) if value.isprintable() else show(value)}"
-
-
-def belongs_to(store: Store, path: PathLike) -> bool:
-    """Whether a path is the database's file, one of SQLite's beside it, or in its cache."""
-    cache, real = store.cache_folder, Path(os.path.realpath(path))
-    main = str(cache).removesuffix("-cache")
-    own = [Path(main + ending) for ending in ("", "-wal", "-shm", "-journal")]
-    return real.is_relative_to(cache) or any(
-        real == each or (os.path.exists(real) and each.exists() and real.samefile(each))
-        for each in own
-    )

@@ -72,7 +72,7 @@ def import_files(
         raise Unsupported(f"--as is one of {', '.join(KINDS)}, not {kind!r}")
     for path in paths:
         # Even reading one would do harm: closing it releases this process's locks on it.
-        if files.belongs_to(runner.store, path):
+        if runner.store.is_own(path):
             raise InvalidArgument(f"{os.fspath(path)} is part of the database itself")
     with ExitStack() as cleanup:
         inputs = (InputFile(path, reading.format, runner.store, cleanup) for path in paths)

@@ -18,10 +18,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facetdb.columnar.arrow import arrow_type, to_table
+from facetdb.columnar.arrow import to_table
 from facetdb.columnar.census import Census
 from facetdb.columnar.shapes import record_shape, take_census
 from facetdb.core import columns, values
+from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import MAX_PRECISION, ColumnType
 from facetdb.core.records import Record, Rows
 from facetdb.errors import Corrupt

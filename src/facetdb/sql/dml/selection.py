@@ -43,7 +43,7 @@ def matches(
     from facetdb.sql.reading.parts import stored_key
 
     for value in values:
-        _refuse_sets(value)
+        refuse_sets(value)
     answer = evaluation.answer(context, query(statement, values), {TARGET: source})
     seen: set[object] = set()
     for batch in answer.batches():
@@ -63,7 +63,7 @@ def _condition(where: Expression) -> str:
     return where.text
 
 
-def _refuse_sets(text: str) -> None:
+def refuse_sets(text: str) -> None:
     words = {token.word for token in lexer.tokens(text)}
     if "SELECT" not in words and words & {"OVER", "UNNEST"}:
         said = "SET cannot use a window function or unnest outside a subquery"

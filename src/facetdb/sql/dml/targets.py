@@ -22,8 +22,8 @@ from facetdb.sql.syntax.controls import CopyFrom
 Supply = Callable[[Sequence[Column]], Iterable[Sequence[Sequence[Any]]]]
 """The parameter of COPY: given the columns, it reads its batches of rows from their start."""
 
-_COLLECTION = "documents"
-"""That model's name. It and its statements are imported only when a collection is written."""
+_COLLECTION, _HIVE = "documents", "hive"
+"""Those models' names. They and their statements are imported only when they are written."""
 
 _OF_TABLES: dict[type, Callable[..., Reply]] = {
     Insert: inserts.insert,
@@ -39,6 +39,11 @@ def change(context: Context, statement: Change) -> Reply:
         from facetdb.sql.dml.documents import statements
 
         return statements.change(context, container, statement)
+    if container.model == _HIVE:
+        context.take_time()
+        from facetdb.sql.warehouse import changes
+
+        return changes.change(context, container, statement)
     return _OF_TABLES[type(statement)](context, tables.of(container), statement)
 
 
@@ -55,7 +60,7 @@ def columns_of(context: Context, container: Container) -> Sequence[Column]:
         from facetdb.sql.dml.documents import statements
 
         return statements.columns_of(context, container)
-    return tables.of(container).columns
+    return context.txn.store.model(container.model).sources(context.txn, container)[0].columns
 
 
 def copy(context: Context, statement: CopyFrom) -> Reply:
@@ -89,7 +94,7 @@ def _writable(context: Context, name: Name, verb: str, needs: Sequence[Privilege
         from facetdb.sql.dml.documents import statements
 
         statements.collection(container, verb)
-    elif container.model != tables.MODEL:
+    elif container.model != tables.MODEL and (container.model != _HIVE or verb == "COPY"):
         said = f"{verb} changes tables and collections, and {container} is"
         raise Unsupported(f"{said} {catalog.noun(container.model)}").coded("42809")
     return container

@@ -78,6 +78,11 @@ class Answer:
         return len(self._table)
 
     @property
+    def raw(self) -> pa.Table:
+        """As DuckDB gave it, and would take it back."""
+        return self._table
+
+    @property
     def size(self) -> int:
         """In bytes."""
         return int(self._table.nbytes)

@@ -10,7 +10,7 @@ import ctypes
 import os
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count, groupby
@@ -22,7 +22,7 @@ import pyarrow as pa
 
 from facetdb.columnar.arrow import is_spelled
 from facetdb.columnar.shapes import Shape
-from facetdb.core.columns import MAX_PRECISION, quote
+from facetdb.core.columns import MAX_PRECISION, Column, quote
 from facetdb.core.records import Source
 from facetdb.errors import AccessDenied
 from facetdb.models.tables.language.cursor import Name
@@ -46,7 +46,16 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
 }
 _IDLE_WORKSPACES, _MAX_LOADED = 8, 64
-_BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
+_PART_BYTES = 4 << 20
+
+
+class Feed(NamedTuple):
+    """A query that stands for a source which has no mirror."""
+
+    select: str
+    stream: Any = None
+    """Of `streams`. Its name completes the query."""
+    intact: Callable[[], bool] = lambda: True
 
 
 class View(NamedTuple):
@@ -59,6 +68,17 @@ class View(NamedTuple):
     """Whether each record's key is a first column, `ROW_KEY`."""
     wide: bool = False
     """Whether every DECIMAL has the greatest precision."""
+    feed: Feed | None = None
+    """If it has one, the image has only its shape."""
+
+    def intact(self) -> bool:
+        """False if a file has gone since it was planned."""
+        return self.feed.intact() if self.feed else self.image.intact()
+
+    @property
+    def failure(self) -> BaseException | None:
+        """What its stream has raised."""
+        return self.feed.stream.failure if self.feed and self.feed.stream is not None else None
 
 
 class Duck:
@@ -109,6 +129,7 @@ class Duck:
         try:
             yield space
             reusable = True
+            space.drop_feeds()
         except duckdb.Error as error:
             reusable = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
             reusable &= space.is_sound
@@ -137,6 +158,7 @@ class Workspace:
         """For each name: the image in its temporary tables, their name, and if keys were needed."""
         self._lent: dict[Name, tuple[Sequence[Part], list[str]]] = {}
         """For each view of parts in memory: those parts, and the names that they have here."""
+        self._streams: dict[Name, str] = {}
         self._zone, self.folds = "UTC", False
         """Whether names without quotes are read in lower case."""
         connection.execute(f"ATTACH ':memory:' AS {catalog}; USE {catalog}")
@@ -149,7 +171,7 @@ class Workspace:
 
     @property
     def is_light(self) -> bool:
-        return len(self._loaded) <= _MAX_LOADED
+        return len(self._loaded) <= _MAX_LOADED and not self._streams
 
     def configure(self, zone: str, *, folds: bool) -> None:
         if zone != self._zone:
@@ -198,23 +220,30 @@ class Workspace:
             self._views[name] = view, definition
         self.is_sound = True
 
-    def answers(self, sql: str, params: dict[str, Any], in_parts: bool) -> Iterator[Answer]:
-        """The result, whole or as DuckDB makes it. There is always a first part."""
+    def drop_feeds(self) -> None:
+        """Let go of the streams, which may hold much, and are never used again."""
+        if self._streams:
+            self.show({name: view for name, (view, _) in self._views.items() if not view.feed})
+        while self._streams:
+            self._connection.unregister(self._streams.popitem()[1])
+
+    def answers(self, sql: str, params: dict[str, Any], part_rows: int) -> Iterator[Answer]:
+        """The result as DuckDB makes it, or with 0 whole. There is always a first part."""
         relation = self._relation(sql, params)
         names, types = relation.columns, relation.types
         if any(kind.id == "time with time zone" for kind in types):  # Arrow would lose the zone.
             texts = ["::VARCHAR" * (kind.id == "time with time zone") for kind in types]
             listed = ", ".join(f"#{at}{cast}" for at, cast in enumerate(texts, start=1))
             relation = self._relation(f"SELECT {listed} FROM ({sql}\n)", params)
-        if not in_parts:
+        if not part_rows:
             yield Answer(interruptibly(relation.to_arrow_table, self.interrupt), names, types)
             return
-        with relation.to_arrow_reader(_BATCH_ROWS) as reader:
+        with relation.to_arrow_reader(part_rows) as reader:
             held, begun = pa.Table.from_batches([], reader.schema), False
             try:
                 for batch in reader:  # Small ones are joined, so that a short result is one part.
                     held = pa.concat_tables([held, pa.Table.from_batches([batch])])
-                    if len(held) >= _BATCH_ROWS or held.nbytes >= _BATCH_BYTES:
+                    if len(held) >= part_rows or held.nbytes >= _PART_BYTES:
                         yield Answer(held.combine_chunks(), names, types)
                         held, begun = pa.Table.from_batches([], reader.schema), True
             except OSError as error:
@@ -241,6 +270,8 @@ class Workspace:
 
     def _define(self, name: Name, view: View) -> str:
         source, image = view.source, view.image
+        if view.feed is not None:
+            return self._fed(name, view.feed, source.columns if view.wide else ())
         table, superseded = self._load((name, view.keyed), source, image)
         selects = []
         for shape, scan in self._scans(name, image.parts, table):
@@ -258,6 +289,20 @@ class Workspace:
             return union
         now = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=view.now)
         return f"FROM ({union}) WHERE coalesce({quote(source.expiry)} > TIMESTAMPTZ '{now}', true)"
+
+    def _fed(self, name: Name, feed: Feed, widened: Sequence[Column]) -> str:
+        select = feed.select
+        if feed.stream is not None:
+            alias = self._streams.setdefault(name, f"facetdb_stream_{len(self._streams)}")
+            self._connection.register(alias, feed.stream)
+            select += f"temp.{alias}"
+        if not widened:
+            return select
+        casts = (
+            f"CAST({quote(c.name)} AS {duck_type(c.type.widened())}) AS {quote(c.name)}"
+            for c in widened
+        )
+        return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select})"
 
     def _scans(self, name: Name, parts: Sequence[Part], table: str) -> list[tuple[Shape, str]]:
         """What reads each run of parts that have one shape. DuckDB reads Arrow's where they lie."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from facetdb.columnar.shapes import Shape, declared, record_shape, take_census
 from facetdb.core import catalog, reclaim
@@ -44,7 +44,7 @@ Given = Mapping[str, Source | View]
 class Access(NamedTuple):
     view: View
     path: str
-    """key, index NAME, mirror, or scan for a source too small to have files."""
+    """key, index NAME, mirror, files, or scan for a source too small to have a mirror."""
     detail: str
 
 
@@ -100,18 +100,23 @@ class Planner:
             txn.on_snapshot(self._forget_dropped)
         plan: dict[Name, Access] = {}
         sources: dict[Mention, Source] = {}
+        outside: dict[Mention, Source] = {}
         for mention in mentions.of(query):
-            found = given.get(mention.name[1]) if mention.name[0] == INTERNAL else None
+            found = None
+            if mention.name[0] == INTERNAL:
+                found = given.get(mention.name[1]) or context.made.get(mention.name[1])
             found = found or system.view(context, mention.name, mentions.of(query), empty)
             if isinstance(found, View):
                 plan[mention.slot] = Access(found, "scan", _in_memory(found.image))
             elif found is None and mention.optional and not _may_read(context, mention.name):
                 continue
             elif (source := found or names.source(context, mention.name)) is not None:
-                sources[mention] = source
+                (outside if source.outside else sources)[mention] = source
             elif not mention.optional:
                 raise names.missing(context, mention.name)
         plan |= self._accesses(context, query, sources, empty)
+        if outside:
+            plan |= _of_files(context, outside, empty)
         if CYPHER in query.text.lower():
             for name, view in functions.cypher_tables(context, query):
                 plan[INTERNAL, name] = Access(view, CYPHER, _count(len(view.image.fresh)))
@@ -126,10 +131,7 @@ class Planner:
     def _accesses(
         self, context: Context, query: Query, sources: Mapping[Mention, Source], empty: bool
     ) -> dict[Name, Access]:
-        txn = context.txn
-        slots: dict[Name, list[Mention]] = defaultdict(list)
-        for mention in sources:
-            slots[mention.slot].append(mention)
+        txn, slots = context.txn, _by_slot(sources)
         # Inferred types are those of the whole source, however little of it is read.
         wholes = {
             slot: (self._image(txn, source), txn.position())
@@ -200,6 +202,24 @@ class Planner:
             gone = set(map(self._store.cache_of, dropped))
             with self._lock:
                 self._mirrors = {at: m for at, m in self._mirrors.items() if at.parent not in gone}
+
+
+def _of_files(context: Context, tables: Mapping[Mention, Any], empty: bool) -> dict[Name, Access]:
+    from facetdb.sql.warehouse import scanning
+
+    plan = {}
+    for slot, group in _by_slot(tables).items():
+        keyed = slot[0] == INTERNAL
+        view, detail = scanning.planned(context, tables[group[0]], group, keyed=keyed, empty=empty)
+        plan[slot] = Access(view, "files", detail)
+    return plan
+
+
+def _by_slot(named: Iterable[Mention]) -> dict[Name, list[Mention]]:
+    slots = defaultdict(list)
+    for mention in named:
+        slots[mention.slot].append(mention)
+    return slots
 
 
 def _may_read(context: Context, name: Name) -> bool:

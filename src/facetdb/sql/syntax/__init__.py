@@ -17,7 +17,7 @@ from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import Token
 from facetdb.sql.syntax import changes, controls, definitions, policies, selects
-from facetdb.sql.syntax.common import KEY_TESTS, Explain, Statement
+from facetdb.sql.syntax.common import HIVE, KEY_TESTS, SQL, Explain, Statement
 
 _CACHED_TEXT = 10_000
 _LIFTABLE = re.compile(r"\s*(?:select|insert|update|delete)\b", re.IGNORECASE)
@@ -37,16 +37,26 @@ class Parsed(NamedTuple):
     """Literals that were taken out of the one statement, to be given as its parameters."""
 
 
-def parse(text: str, *, folds: bool = False) -> Parsed:
+def parse(text: str, *, folds: bool = False, dialect: str = SQL) -> Parsed:
     """The statements of a text, with semicolons between. There may be none.
 
     Plain statements that differ only in their literals share one object, and so one plan.
     """
     if not isinstance(text, str):
         raise InvalidArgument(f"a statement is text, not {type(text).__name__}")
+    if dialect != SQL:
+        return Parsed(_of_dialect(text, dialect))
     if len(text) > _CACHED_TEXT:
         return Parsed(_statements(text, folds))
     return _remembered(text, folds)
+
+
+def _of_dialect(text: str, dialect: str) -> tuple[Statement, ...]:
+    if dialect != HIVE:
+        raise Unsupported(f"the dialect {dialect!r} is not supported; it is 'sql' or 'hive'")
+    from facetdb.sql.hive import syntax
+
+    return syntax.statements(text)
 
 
 @lru_cache(maxsize=1024)

@@ -17,6 +17,8 @@ from facetdb.models.tables.language.expressions import RESERVED, Node
 Parameters = Any
 """A sequence or a mapping, which `Statement.check` has accepted."""
 
+SQL, HIVE = DIALECTS = "sql", "hive"
+
 KEY_TESTS = {"?": "jsonb_exists", "?|": "jsonb_exists_any", "?&": "jsonb_exists_all"}
 """Operators that DuckDB cannot parse, and their functions."""
 
@@ -26,6 +28,8 @@ _LONE_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1
 class Statement:
     tag: str
     """What PostgreSQL calls it."""
+    dialect = SQL
+    """That of the queries within it."""
     writes = True
     is_plain = False
     """Whether it may be run without DuckDB, and means the same with parameters for literals."""

@@ -1,0 +1,191 @@
+"""Hive's own text, that of `LazySimpleSerDe`: a line for each row, and no quotes.
+
+Fields are parted by `field`, the elements of their values by `item`, and those elements' own by
+`key`; deeper ones by further control characters. A map takes two levels. Missing fields are NULL,
+and further ones are passed over. Scripts read and write the same text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from facetdb.core.columns import Column, ColumnType
+from facetdb.errors import InvalidArgument, Unsupported
+from facetdb.models.warehouse.definition import Format
+from facetdb.models.warehouse.formats import lines, nesting, scalars
+from facetdb.models.warehouse.formats.blocks import ABSENT, Block, Cells, flags
+
+_DEEPER = "\x04\x05\x06\x07\x08\x0b\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17\x18\x19\x1a"
+_STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
+"""For escaped separators, while a line is split. Unicode reserves them for such use."""
+_LINE_ENDS = {"\n": "n", "\r": "r"}
+
+
+def check(format: Format, columns: Sequence[Column]) -> None:
+    lines.check(format)
+    depth = max(_depth(column.type) for column in columns)
+    if depth >= len(_separators(format)):
+        raise Unsupported(f"delimited text nests {len(_separators(format)) - 1} levels at most")
+    used = [*_separators(format)[: depth + 1], *format.escape]
+    if len(set(used)) < len(used) or not all(used) or set("".join(used)) & _LINE_ENDS.keys():
+        raise InvalidArgument("delimiters must differ, and be neither empty nor a line end")
+    if len(format.escape) > 1:
+        raise InvalidArgument("ESCAPED BY takes one character")
+
+
+def ending(format: Format) -> str:
+    return ".txt"
+
+
+def pieces(
+    stream: IO[bytes], name: str, format: Format, columns: Sequence[Column], wanted: Sequence[str]
+) -> Iterator[Callable[[], Block]]:
+    for block in lines.of_file(stream, name, format):
+        yield partial(decode, block, format, columns, wanted)
+
+
+def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> lines.Writer:
+    heading = format.field.join(column.name for column in columns)
+    return lines.Writer(stream, format, heading, partial(encode, format=format, columns=columns))
+
+
+def decode(block: bytes, format: Format, columns: Sequence[Column], wanted: Sequence[str]) -> Block:
+    """`block` is one of `lines.blocks`."""
+    reader, delimiter = _Reader(format), format.field.encode()
+    block = reader.shielded(block)
+    marks = np.frombuffer(block, np.uint8)
+    if len(delimiter) > 1:  # Mark each by its last byte, and leave the rest out of the fields.
+        marks = np.frombuffer(block.replace(delimiter, b"." * len(delimiter[1:]) + b"\r"), np.uint8)
+    ends = np.flatnonzero((marks == (delimiter[0] if len(delimiter) == 1 else 13)) | (marks == 10))
+    lasts = np.flatnonzero(marks[ends] == 10)
+    firsts = np.concatenate([[0], lasts[:-1] + 1])
+    starts, found = np.concatenate([[0], ends + 1]), {}
+    for at, (name, kind, _) in enumerate(columns):
+        if name not in wanted:
+            continue
+        present = firsts + at <= lasts
+        first = np.minimum(firsts + at, lasts)
+        last = lasts if format.last_takes_rest and at == len(columns) - 1 else first
+        end = (
+            ends[last] if len(delimiter) == 1 else ends[last] - (last < lasts) * len(delimiter[1:])
+        )
+        texts = lines.slices(block, starts[first], end, None if present.all() else present)
+        found[name] = reader.parse(texts.values, kind).flagged(
+            texts.faults, flags(~present, ABSENT)
+        )
+    return Block(len(lasts), found)
+
+
+def encode(rows: pa.Table, format: Format, columns: Sequence[Column]) -> bytes:
+    spellers = (_Speller(format, name) for name, _, _ in columns)
+    fields = [
+        speller.spell(values.combine_chunks(), column.type)
+        for speller, values, column in zip(spellers, rows.columns, columns, strict=True)
+    ]
+    whole = pc.binary_join_element_wise(
+        pc.binary_join_element_wise(*fields, format.field), "", "\n"
+    )
+    size = pc.sum(pc.binary_length(whole)).as_py() or 0
+    return bytes(whole.buffers()[2][:size]) if size else b""
+
+
+class _Reader:
+    def __init__(self, format: Format) -> None:
+        self._format, self._separators = format, _separators(format)
+        escapable = dict.fromkeys([format.escape, *self._separators])
+        self._stand_ins = dict(zip(escapable, _STAND_INS, strict=False))
+
+    def shielded(self, block: bytes) -> bytes:
+        """With a stand-in for each escaped separator, and for each escaped escape."""
+        escape = self._format.escape
+        if not escape or escape.encode() not in block:
+            return block
+        table = {(escape + old).encode(): new.encode() for old, new in self._stand_ins.items()}
+        return re.sub(b"|".join(map(re.escape, table)), lambda found: table[found[0]], block)
+
+    def parse(self, texts: pa.Array, kind: ColumnType, level: int = 1) -> Cells:
+        if pc.any(is_null := pc.equal(texts, self._format.null)).as_py():
+            texts = pc.if_else(is_null, None, texts)
+        if not kind.members:
+            return scalars.parse(self._unescaped(texts) if self._format.escape else texts, kind)
+        members, nulls = [member for _, member in kind.members], texts.is_null()
+        if kind.name == "STRUCT":
+            parts = pc.split_pattern(texts, self._separators[level])
+            found = (nesting.element(parts, at) for at in range(len(members)))
+            cells = [self.parse(*each, level + 1) for each in zip(found, members, strict=True)]
+            return nesting.as_struct(kind, cells, nulls)
+        filled = pc.if_else(pc.equal(texts, ""), None, texts)
+        bounds, flat = nesting.elements(pc.split_pattern(filled, self._separators[level]))
+        if kind.name == "LIST":
+            return nesting.as_list(bounds, self.parse(flat, members[0], level + 1), nulls)
+        pairs = pc.split_pattern(flat, self._separators[level + 1], max_splits=1)
+        keys, items = (
+            self.parse(nesting.element(pairs, at), members[at], level + 2) for at in (0, 1)
+        )
+        return nesting.as_map(bounds, keys, items, nulls)
+
+    def _unescaped(self, texts: pa.Array) -> pa.Array:
+        escape = self._format.escape
+        changes = {escape + letter: end for end, letter in _LINE_ENDS.items()} | {escape: ""}
+        changes |= {new: old for old, new in self._stand_ins.items()}
+        held = (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        for old, new in changes.items():
+            texts = pc.replace_substring(texts, old, new) if old.encode() in held else texts
+        return texts
+
+
+class _Speller:
+    def __init__(self, format: Format, column: str) -> None:
+        self._format, self._separators, self._column = format, _separators(format), column
+
+    def spell(self, values: pa.Array, kind: ColumnType, level: int = 1) -> pa.Array:
+        members = [member for _, member in kind.members]
+        if not members:
+            texts = self._escaped(scalars.spell(values, kind), level)
+        elif kind.name == "STRUCT":
+            texts = pc.if_else(values.is_valid(), self._joined(values, members, level), None)
+        else:
+            bounds, flat = nesting.elements(values)
+            if kind.name == "LIST":
+                inner = self.spell(flat, members[0], level + 1)
+            else:
+                inner = self._joined(flat, members, level + 1)
+            lists = pa.ListArray.from_arrays(pa.array(bounds), inner, mask=values.is_null())
+            texts = pc.binary_join(lists, self._separators[level])
+        return texts.fill_null(self._format.null)
+
+    def _joined(self, structs: pa.Array, members: Sequence[ColumnType], level: int) -> pa.Array:
+        parts = zip(structs.flatten(), members, strict=True)
+        texts = [self.spell(*each, level + 1) for each in parts]
+        return pc.binary_join_element_wise(*texts, self._separators[level])
+
+    def _escaped(self, texts: pa.Array, level: int) -> pa.Array:
+        escape, held = self._format.escape, (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        for sign in [*escape, *self._separators[:level], *_LINE_ENDS]:
+            if sign.encode() in held and pc.any(pc.match_substring(texts, sign)).as_py():
+                if not escape:
+                    raise self._refusal(f"holds {sign!r}", "give it ESCAPED BY '\\\\', or ")
+                texts = pc.replace_substring(texts, sign, escape + _LINE_ENDS.get(sign, sign))
+        if self._format.null and pc.any(pc.equal(texts, self._format.null)).as_py():
+            raise self._refusal(f"is {self._format.null!r}, which stands for NULL", "")
+        return texts
+
+    def _refusal(self, what: str, remedy: str) -> InvalidArgument:
+        said = f"a value of {self._column} {what}, and would not be read back from delimited text"
+        return InvalidArgument(f"{said}; {remedy}store it AS PARQUET")
+
+
+def _separators(format: Format) -> list[str]:
+    return [format.field, format.item, format.key, *_DEEPER]
+
+
+def _depth(kind: ColumnType) -> int:
+    deepest = max((_depth(member) for _, member in kind.members), default=-1)
+    return deepest + 1 + (kind.name == "MAP")
