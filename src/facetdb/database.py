@@ -222,7 +222,7 @@ class Database(_Models):
         returns: str | None = None,
         **options: Any,
     ) -> None:
-        """Let this process's SQL call a Python function. The types are SQL's, or its annotations."""
+        """Let this process's SQL call a function. Its types are given, or are its annotations."""
         from facetdb.sql import udfs
 
         udfs.create(self._runner, name, function, parameters, returns, **options)
