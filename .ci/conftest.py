@@ -2,6 +2,7 @@ import os
 
 import pytest
 import realms
+import sparks
 
 import facetdb
 from tests import clusters, rings, servers
@@ -60,3 +61,10 @@ def realm(kdc, monkeypatch):
     for name, value in kdc.environment.items():
         monkeypatch.setenv(name, value)
     return kdc
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """Tests that use it share `xdist_group("spark")`, so that one is started."""
+    with sparks.started(tmp_path_factory.mktemp("spark")) as session:
+        yield session
