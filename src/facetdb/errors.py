@@ -106,6 +106,15 @@ class ProgramFailed(Error):
         return f"the script {self.command!r} failed with {ended}. {said}"
 
 
+class FunctionFailed(Error):
+    """A Python function that SQL or a MapReduce job called went wrong. Nothing was written.
+
+    What it raised is the `__cause__`.
+    """
+
+    sqlstate = "38000"
+
+
 class HistoryLost(Error):
     """A change feed cannot resume: its token is too old or from another database."""
 

@@ -90,6 +90,13 @@ def tables(context: Context, text: str, given: Given = _NOTHING) -> Generator[pa
     return _prepared(context, text, given, None, work)
 
 
+def answers(context: Context, text: str) -> Generator[Answer, None, None]:
+    """`tables`, in smaller parts that can give Python's values."""
+    return _prepared(
+        context, text, _NOTHING, None, lambda ready: _answers(context, ready, part_rows=_SMALL_PART)
+    )
+
+
 def spooled(context: Context, text: str, given: Given = _NOTHING) -> Spool:
     """The whole result, in memory or in a temporary file."""
     from facetdb.sql.duck.streams import Spool

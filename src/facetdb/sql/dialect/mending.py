@@ -93,7 +93,7 @@ class Mender:
             return Mended(corrected, hosting.calls(corrected.sql))
 
         key = kinds, *known.items(), *(tables or {}).items(), places, chars, workspace.folds
-        return self._once(key, mend)
+        return self._once((*key, workspace.host.signatures), mend)
 
     def read(
         self, workspace: Workspace, views: Mapping[Name, View], values: dict[str, Any], zone: tzinfo
@@ -153,7 +153,7 @@ class Mender:
         self, workspace: Workspace, views: Mapping[Name, View], values: Mapping[str, Any]
     ) -> Types:
         known = _types_of(values)
-        key = _kinds(views), *known.items()
+        key = _kinds(views), *known.items(), workspace.host.signatures
         return self._once(key, lambda: self.types(workspace, views, known))
 
     def _is_doubtful(self, value: Any) -> bool:

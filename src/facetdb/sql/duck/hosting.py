@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,8 @@ import duckdb
 from facetdb.core.columns import MAX_PRECISION, quote
 from facetdb.errors import Error
 from facetdb.models.tables.language import lexer
-from facetdb.sql import system
+from facetdb.sql import system, udfs
+from facetdb.sql.duck import calling
 from facetdb.sql.system.routines import HOSTED, MACROS
 
 if TYPE_CHECKING:
@@ -53,6 +54,8 @@ class Host:
     def __init__(self, routines: Routines, number: int) -> None:
         self._routines, self.number = routines, number
         self._defined: set[str] = set()
+        self._bound: dict[str, udfs.Udf] = {}
+        """The users' functions that its macros call."""
         self._context: Context | None = None
         self._subjects: dict[object, object] = {}
         self.lock = threading.Lock()
@@ -66,6 +69,15 @@ class Host:
     def context(self, context: Context | None) -> None:
         self._context, self._subjects = context, {}
 
+    @property
+    def functions(self) -> Mapping[str, udfs.Udf]:
+        return udfs.registered(self._context.txn.store) if self._context else {}
+
+    @property
+    def signatures(self) -> tuple[object, ...]:
+        """Of the users' functions. What was worked out from a query's types depends on them."""
+        return tuple((udf.name, udf.parameters, udf.returns) for udf in self.functions.values())
+
     def call(self, name: str, arguments: list[str | None]) -> object:
         function = HOSTED[name]
         with self.lock:
@@ -75,6 +87,10 @@ class Host:
 
     def definitions(self, names: frozenset[str]) -> Iterator[str]:
         """The statements that make the workspace know these functions, those called first."""
+        for name, udf in self.functions.items():
+            if name in names and self._bound.get(name) is not udf:
+                self._bound[name] = udf
+                yield self._routines.macro_for(udf)
         for name in sorted(names - self._defined):
             if name in self._defined:
                 continue
@@ -100,6 +116,8 @@ class Routines:
         self.hosts: weakref.WeakValueDictionary[int, Host] = weakref.WeakValueDictionary()
         self._registered: set[object] = set()
         self._faults: dict[int, BaseException] = {}
+        self._users: dict[int, udfs.Udf] = {}
+        """By id. One that was replaced stays, since a running query may still call it."""
 
     def host(self, number: int) -> Host:
         self.hosts[number] = host = Host(self, number)
@@ -110,6 +128,17 @@ class Routines:
             if group not in self._registered:
                 group(self)
                 self._registered.add(group)
+
+    def macro_for(self, udf: udfs.Udf) -> str:
+        """The statement that lets a workspace call a user's function."""
+        inner = f"facetdb_function_{id(udf)}"
+        with self.lock:
+            if id(udf) not in self._users:
+                options = {"side_effects": not udf.deterministic, "null_handling": "special"}
+                call, types = calling.vectorized(udf), calling.signature(udf)
+                self.add(inner, call, *types, type="arrow", **options)
+                self._users[id(udf)] = udf
+        return calling.macro(udf, inner)
 
     def add(self, name: str, function: Callable[..., Any], *types: Any, **options: Any) -> None:
         """DuckDB keeps only the text of what a function raises, so that text says where it is."""

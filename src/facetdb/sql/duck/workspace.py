@@ -133,7 +133,8 @@ class Duck:
         except duckdb.Error as error:
             reusable = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
             reusable &= space.is_sound
-            raise self._routines.failure(error) or faults.translated(error) from None
+            failure = self._routines.failure(error) or faults.translated(error)
+            raise failure from failure.__cause__
         finally:
             space.host.context = None
             if reusable and len(self._idle) < _IDLE_WORKSPACES and space.is_light:
