@@ -179,7 +179,7 @@ class Connection:
         """All of it is one transaction, even under `autocommit`."""
         session, results = self._open(), list[Result]()
         with _translating(session):
-            statements, constants = syntax.parse(text)
+            statements, constants = syntax.parse(text, dialect=session.client.settings["dialect"])
             if not statements or any(isinstance(each, CopyFrom) for each in statements):
                 raise errors.QueryError("give a statement; COPY needs a PostgreSQL client")
             sets = list(map(_copied, parameter_sets))

@@ -12,7 +12,7 @@ import facetdb
 from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import table_lines
 from facetdb.core.columns import ColumnType
-from facetdb.sql.result import Result
+from facetdb.sql.result import Result, counted
 
 Target = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
 
@@ -23,10 +23,25 @@ class Format(StrEnum):
     jsonl = "jsonl"
 
 
+class Dialect(StrEnum):
+    sql = "sql"
+    hive = "hive"
+
+
+class Engine(StrEnum):
+    local = "local"
+    spark = "spark"
+
+
 def sql_command(
     database: Target,
     text: Annotated[str, typer.Argument(help="The SQL, or - to read it from standard input.")],
     format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.table,
+    dialect: Annotated[Dialect, typer.Option(help="FacetDB's own SQL, or HiveQL.")] = Dialect.sql,
+    engine: Annotated[Engine, typer.Option(help="Where queries run.")] = Engine.local,
+    spark: Annotated[
+        str | None, typer.Option(metavar="MASTER", help="For --engine spark, such as local[4].")
+    ] = None,
     key_file: KeyFile = None,
 ) -> None:
     """Run SQL over any of the models.
@@ -35,16 +50,19 @@ def sql_command(
     """
     text = sys.stdin.read() if text == "-" else text
     from facetdb.sql.syntax import parse
-    from facetdb.sql.syntax.definitions import Create
 
+    if spark is not None and engine is not Engine.spark:
+        raise facetdb.InvalidArgument("--spark names the master for --engine spark; give both")
     # Only a CREATE makes a database, so that a mistyped path is an error and leaves no file.
-    creates = any(isinstance(statement, Create) for statement in parse(text).statements)
-    with open_database(database, key_file, create=creates) as db:
-        result = db.sql(text)
+    creates = any(each.creates for each in parse(text, dialect=dialect.value).statements)
+    with open_database(database, key_file, create=creates, spark=spark) as db:
+        result = db.sql(text, dialect=dialect.value, engine=engine.value)
     if result.columns:
         _print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
         print(f"OK, {result.rowcount:,} row{'s' * (result.rowcount != 1)}", file=sys.stderr)
+    if said := counted(result.counters):
+        print(said, file=sys.stderr)
 
 
 def cypher_command(

@@ -17,8 +17,11 @@ KeyFile = Annotated[
 ]
 
 
-def open_database(target: str, key_file: str | None, *, create: bool = True) -> facetdb.Database:
-    return facetdb.open(target, create=create, key=read_key(key_file, "--key-file", "FACETDB_KEY"))
+def open_database(
+    target: str, key_file: str | None, *, create: bool = True, spark: str | None = None
+) -> facetdb.Database:
+    key = read_key(key_file, "--key-file", "FACETDB_KEY")
+    return facetdb.open(target, create=create, key=key, spark=spark)
 
 
 def read_key(file: str | None, option: str, variable: str) -> str | bytes | None:

@@ -56,6 +56,12 @@ def serve_command(
         int | None,
         typer.Option(metavar="MB", help="For clients' SQL queries. [default: 40% of the memory]"),
     ] = None,
+    allow_locations: Annotated[
+        bool, typer.Option("--allow-locations", help="Let superusers name folders in HiveQL.")
+    ] = False,
+    allow_scripts: Annotated[
+        bool, typer.Option("--allow-scripts", help="Let superusers run programs from HiveQL.")
+    ] = False,
     key_file: KeyFile = None,
 ) -> None:
     """Serve the database to other programs' clients, until SIGTERM or Ctrl-C.
@@ -82,6 +88,8 @@ def serve_command(
             private_network=private_network,
             allowed_hosts=allow_host or (),
             sql_memory=sql_memory,
+            allow_locations=allow_locations,
+            allow_scripts=allow_scripts,
             **ports,
         ) as server,
     ):

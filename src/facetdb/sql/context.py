@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 from facetdb.core.access import OWNER, SELECT, UPDATE
 from facetdb.core.security import gate, policy
 from facetdb.core.transaction import UNBOUNDED, Transaction
-from facetdb.errors import QueryError
+from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables import sequences
 from facetdb.sql import names
 from facetdb.sql.draws import Draws
@@ -47,6 +47,8 @@ class Client:
     """Whether it speaks PostgreSQL's protocol, and so expects its names and a result in parts."""
     engine: str = LOCAL
     """Where its queries are evaluated; see `lowering`."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """What ADD FILE has given its scripts: paths by their base names. Replace it to change it."""
     settings: Settings = DEFAULTS
     lasting: Settings = DEFAULTS
     """The settings without those that end with the transaction."""
@@ -107,6 +109,11 @@ class Context:
     def counters(self) -> dict[str, int]:
         """Of the rows of Hive tables that did not parse, as far as they have been read."""
         return dict(sum((Counter(scan.counters) for scan in self.scans.values()), Counter[str]()))
+
+    def require_local(self, what: str) -> None:
+        """For work on rows that only this process can do."""
+        if self.client.engine != LOCAL:
+            raise Unsupported(f"{what} cannot run on Spark; run it with engine='local'")
 
     def keep(self, view: View) -> str:
         """Give made rows a name, by which the rest of the statement can read them."""

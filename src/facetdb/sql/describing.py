@@ -17,7 +17,7 @@ from facetdb.sql.context import Context
 from facetdb.sql.dml import inserts, returning, selection, targets
 from facetdb.sql.dml.programs import as_excluded
 from facetdb.sql.syntax.changes import Cell, Change, Delete, Insert, Update
-from facetdb.sql.syntax.common import Explain, Statement, expression
+from facetdb.sql.syntax.common import HIVE, Explain, Statement, expression
 from facetdb.sql.syntax.controls import CopyFrom, Declare, Show
 from facetdb.sql.syntax.definitions import CreateTableAs
 from facetdb.sql.syntax.selects import Describe, Select
@@ -70,6 +70,13 @@ def typed(
 
 def columns(context: Context, statement: Statement, kinds: Types) -> Sequence[Column] | None:
     """None if it returns no rows. For COPY, those that it reads."""
+    if statement.dialect == HIVE:
+        context.take_time()
+        from facetdb.sql.hive import previewing
+
+        if not isinstance(statement, Select):
+            return previewing.columns(statement)
+        statement = previewing.plain(context, statement)[0]
     if isinstance(statement, Select):
         if (query := point.prepared(context, statement)) is not None:
             return query.picker.columns
@@ -126,6 +133,14 @@ def _queries(context: Context, statement: Statement, found: _Found) -> Iterator[
     if isinstance(statement, Explain | Declare):
         inner = statement.statement if isinstance(statement, Explain) else statement.query
         yield from _queries(context, inner, found)
+    elif statement.dialect == HIVE:
+        context.take_time()
+        from facetdb.sql.hive import previewing
+
+        for number, kind in previewing.assigned(context, statement):
+            found[number] = found[number] or kind
+        for plain in previewing.plain(context, statement):
+            yield from _queries(context, plain, found)
     elif isinstance(statement, Select | CreateTableAs):
         yield statement.text if isinstance(statement, Select) else statement.query
     elif isinstance(statement, Change):

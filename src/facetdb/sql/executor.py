@@ -47,6 +47,11 @@ def execute(
             )
     if isinstance(runner, Within):
         return _within(runner, statements, params, engine).result()
+    if statements[-1].only_prepares:
+        raise Unsupported(
+            f"{statements[-1].tag} lasts only to the end of its text, or of db.transaction(). "
+            "Put the statements that need it after it, with semicolons between."
+        )
     return alone(runner, Client(engine=engine), statements, params, Draws()).result()
 
 
@@ -57,7 +62,10 @@ def alone(
     params: Parameters,
     draws: Draws,
 ) -> Reply:
+    before = client.settings, client.lasting, client.files
+
     def operation(txn: Transaction) -> Reply:
+        client.settings, client.lasting, client.files = before  # An attempt may have run a USE.
         return in_one(txn, client, statements, params, draws)
 
     def briefly(txn: Transaction) -> Reply:

@@ -14,7 +14,7 @@ from facetdb.sql.reply import Reply
 from facetdb.sql.result import Row
 from facetdb.sql.settings import SETTINGS
 from facetdb.sql.syntax.changes import Change, Delete, Insert, Update
-from facetdb.sql.syntax.common import Explain
+from facetdb.sql.syntax.common import HIVE, Explain, Statement
 from facetdb.sql.syntax.controls import Show
 from facetdb.sql.syntax.definitions import CreateTableAs
 from facetdb.sql.syntax.selects import Describe, Select
@@ -60,7 +60,21 @@ def describe(context: Context, statement: Describe) -> Reply:
 
 def explain(context: Context, asked: Explain) -> Reply:
     """One row for each table that the statement would read. Nothing is written."""
-    statement, finder, given = asked.statement, None, {}
+    context.require_local("EXPLAIN")
+    statement = asked.statement
+    if statement.dialect != HIVE:
+        return _report("EXPLAIN", EXPLAINED, _accesses(context, statement))
+    context.take_time()
+    from facetdb.sql.hive import previewing
+
+    if not (plain := previewing.plain(context, statement)):
+        raise Unsupported(f"EXPLAIN {statement.tag} is not supported")
+    rows = {row for each in plain for row in _accesses(context, each)}
+    return _report("EXPLAIN", EXPLAINED, sorted(rows))
+
+
+def _accesses(context: Context, statement: Statement) -> list[Row]:
+    finder, given = None, {}
     if isinstance(statement, Select):
         query, text = point.prepared(context, statement), statement.text
         finder = query.finder if query and point.attempt(query.run, context) else None
@@ -69,7 +83,7 @@ def explain(context: Context, asked: Explain) -> Reply:
         [source] = context.txn.store.model(container.model).sources(context.txn, container)
         if isinstance(statement, Insert):
             if not statement.query:
-                return _report("EXPLAIN", EXPLAINED, [(str(source), "point", "no rows are read")])
+                return [(str(source), "point", "no rows are read")]
             text = inserts.source_query(statement)
         else:
             assert isinstance(statement, Update | Delete)
@@ -85,14 +99,12 @@ def explain(context: Context, asked: Explain) -> Reply:
     else:
         raise Unsupported(f"EXPLAIN {statement.tag} is not supported")
     if finder is not None:
-        return _report("EXPLAIN", EXPLAINED, [(str(finder.table), "point", f"by {finder.via}")])
+        return [(str(finder.table), "point", f"by {finder.via}")]
     context.take_time()
     from facetdb.sql import evaluation
 
     found = evaluation.accesses(context, text, given)
-    return _report(
-        "EXPLAIN", EXPLAINED, sorted((str(v.source), how, more) for v, how, more in found)
-    )
+    return sorted((str(view.source), how, more) for view, how, more in found)
 
 
 def _report(tag: str, headings: tuple[str, ...], rows: list[Row]) -> Reply:

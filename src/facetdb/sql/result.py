@@ -151,3 +151,8 @@ def _extra(name: str) -> ModuleType:
         return import_module(name)
     except ImportError:
         raise Unsupported(f"this needs {name}; install the extra facetdb[{name}]") from None
+
+
+def counted(counters: Mapping[str, int]) -> str:
+    """A result's counters, in words."""
+    return ", ".join(f"{what.replace('_', ' ')}: {n:,}" for what, n in counters.items() if n)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.security import gate
 from facetdb.errors import NotFound, UsageError
 from facetdb.models.tables import table as tables
+from facetdb.models.tables.language import lexer
 from facetdb.sql import names, point, reports
 from facetdb.sql.context import LOCAL, Context
-from facetdb.sql.dml import targets
+from facetdb.sql.dml import inserts, targets
 from facetdb.sql.lowering import lowered
 from facetdb.sql.reply import Reply
-from facetdb.sql.syntax.changes import Delete, Insert, Update
-from facetdb.sql.syntax.common import Explain, Statement
+from facetdb.sql.syntax.changes import Change, Delete, Insert, Update
+from facetdb.sql.syntax.common import HIVE, Explain, Statement
 from facetdb.sql.syntax.controls import CopyFrom, Maintain, Savepoint, SetConstraints, Show
 from facetdb.sql.syntax.selects import Describe, Select
 
@@ -46,7 +48,33 @@ def _select(context: Context, statement: Select) -> Reply:
     return evaluation.select(context, lowered(context, statement.text, statement.dialect))
 
 
+def _change(context: Context, statement: Change) -> Reply:
+    if context.client.engine != LOCAL:
+        statement = _computed(context, statement)
+    return targets.change(context, statement)
+
+
+def _computed(context: Context, statement: Change) -> Change:
+    """An INSERT of the rows that its query has given on another engine."""
+    if not isinstance(statement, Insert):
+        context.require_local(statement.tag)
+    elif statement.query:
+        targets.of(context, statement)
+        query = lowered(context, inserts.source_query(statement), statement.dialect)
+        return replace(statement, prefix="", query=query)
+    else:
+        cells = (cell.text for row in statement.rows for cell in row if cell and not cell.node)
+        if any(token.word == "FROM" for text in cells for token in lexer.tokens(text)):
+            context.require_local("a subquery in VALUES")
+    return statement
+
+
 def _define(context: Context, statement: Statement) -> Reply:
+    if statement.dialect == HIVE:
+        context.take_time()
+        from facetdb.sql.hive import running
+
+        return running.run(context, statement)
     from facetdb.sql import ddl
 
     return ddl.run(context, statement)
@@ -90,7 +118,7 @@ def _maintain(context: Context, statement: Maintain) -> Reply:
 
 _RUNNERS: dict[type, Callable[[Context, Any], Reply]] = {
     Select: _select,
-    **dict.fromkeys((Insert, Update, Delete), targets.change),
+    **dict.fromkeys((Insert, Update, Delete), _change),
     CopyFrom: targets.copy,
     Savepoint: _savepoint,
     SetConstraints: _set_constraints,

@@ -316,6 +316,7 @@ class Session:
         if tag == "DISCARD ALL":
             self.client.settings = self.client.lasting = self._initial
             self.client.drawn.clear()
+            self.client.files = {}
         return Reply(
             f"{tag} ALL" if name is None and tag in ("DEALLOCATE", "CLOSE CURSOR") else tag
         )

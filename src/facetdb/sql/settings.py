@@ -90,6 +90,7 @@ SETTINGS = {
         Setting("default_tablespace", "", _among("")),
         Setting("default_transaction_isolation", "serializable", _isolation),
         Setting("default_transaction_read_only", "off", _boolean, True),
+        Setting("dialect", "sql", _among("sql", "hive")),
         Setting("extra_float_digits", "1", lambda text: text if text in ("1", "2", "3") else None),
         Setting("idle_in_transaction_session_timeout", "0", _duration),
         Setting("in_hot_standby", "off", None, True),

@@ -24,6 +24,8 @@ class View(NamedTuple):
     """The name of each in the view, and in the query. A `*` does not grow with its table."""
     reads: tuple[Name, ...]
     comment: str | None = None
+    hive: str | None = None
+    """The HiveQL that `query` was compiled from, for as long as it means the same."""
 
     @property
     def select(self) -> str:
@@ -45,4 +47,4 @@ def reading(txn: Transaction, container: Container) -> list[Container]:
 def _load(container: Container) -> View:
     stored = container.definition
     columns, reads = (tuple(map(tuple, stored[part])) for part in ("columns", "reads"))
-    return View(stored["query"], columns, reads, stored["comment"])
+    return View(stored["query"], columns, reads, stored["comment"], stored.get("hive"))

@@ -107,10 +107,13 @@ class Conversation:
             return work()
         return (yield from self.tasks.threaded(lambda _: work()))
 
+    def _parsed(self, text: str) -> syntax.Parsed:
+        return syntax.parse(text, folds=True, dialect=self._client.settings["dialect"])
+
     def _query(self, fields: Fields, message: Message) -> Task[None]:
         text = fields.text()
         fields.finish()
-        parsed = yield from self._unhurried(message, lambda: syntax.parse(text, folds=True))
+        parsed = yield from self._unhurried(message, lambda: self._parsed(text))
         statements, constants = parsed
         self._session.prepared.pop("", None)
         if not statements:
@@ -131,7 +134,7 @@ class Conversation:
         name, text = fields.text(), fields.text()
         types = [fields.integer() & 0xFFFFFFFF for _ in range(fields.count())]
         fields.finish()
-        parsed = yield from self._unhurried(message, lambda: syntax.parse(text, folds=True))
+        parsed = yield from self._unhurried(message, lambda: self._parsed(text))
         [statement, *others] = parsed.statements or [None]
         if others:
             raise QueryError("a prepared statement cannot hold several statements")
@@ -257,7 +260,7 @@ class Conversation:
             if reply.rows is None:
                 if extended and bound.describes:
                     unsent.append(replies.NO_DATA)
-                unsent.append(replies.complete(reply.tag, reply.rowcount))
+                unsent += [*replies.notices(reply), replies.complete(reply.tag, reply.rowcount)]
                 return
             bound.layout = bound.lay_out(bound.expected(bound.rows))
             if bound.describes:
@@ -267,7 +270,10 @@ class Conversation:
         sent = yield from self._channel.send(bound.rows, bound.layout.rows, zone, most)
         reply = bound.rows.reply
         count = sent if reply.tag in ("SELECT", "FETCH") else reply.rowcount
-        unsent.append(replies.SUSPENDED if sent == most else replies.complete(reply.tag, count))
+        if sent == most:
+            unsent.append(replies.SUSPENDED)
+        else:
+            unsent += [*replies.notices(reply), replies.complete(reply.tag, count)]
 
 
 def _target(fields: Fields) -> tuple[bytes, str]:

@@ -13,7 +13,8 @@ from facetdb.errors import Error
 from facetdb.models.tables import spelling
 from facetdb.server.postgres import binary
 from facetdb.sql import oids
-from facetdb.sql.result import Row
+from facetdb.sql.reply import Reply
+from facetdb.sql.result import Row, counted
 
 _INT2, _INT4, _COLUMN = struct.Struct(">H"), struct.Struct(">I"), struct.Struct(">IhIhih")
 _SUBJECTS = {"schema": b"s", "table": b"t", "column": b"c", "constraint": b"n", "routine": b"R"}
@@ -57,6 +58,14 @@ def failure(error: BaseException, severity: str = "ERROR") -> bytes:
     fields = [(b"S", severity), (b"V", severity), (b"C", known.sqlstate), (b"M", str(known))]
     fields += [(_SUBJECTS[name], value) for name, value in known.subject.items()]
     return message(b"E", b"".join(code + _text(value) for code, value in fields) + b"\0")
+
+
+def notices(reply: Reply) -> list[bytes]:
+    """Of what a statement has counted, once all its rows are sent."""
+    if reply.counters is None or not (said := counted(reply.counters())):
+        return []
+    fields = (b"S", "NOTICE"), (b"V", "NOTICE"), (b"C", "00000"), (b"M", said)
+    return [message(b"N", b"".join(code + _text(value) for code, value in fields) + b"\0")]
 
 
 def parameters(types: Sequence[int]) -> bytes:

@@ -146,6 +146,7 @@ class PostgresSession:
 
     def _let_in(self, fields: Fields, minor: int) -> Task[None]:
         client, extensions = startup.introduction(fields)
+        client.permits = self._peer.settings.permits
         if extensions or minor:
             self.output.append(replies.negotiation(extensions))
         name = client.settings["session_authorization"]

@@ -19,7 +19,7 @@ from facetdb.models.tables.language import mentions
 from facetdb.models.tables.table import Table
 from facetdb.sql import names
 from facetdb.sql.context import Context
-from facetdb.sql.ddl import constraints, renaming, viewing
+from facetdb.sql.ddl import constraints, renaming, viewing, warehouse
 from facetdb.sql.dml import rules
 from facetdb.sql.dml.programs import Default, Program
 from facetdb.sql.syntax.common import Expression
@@ -40,6 +40,8 @@ def alter(context: Context, statement: Alter) -> None:
         return renaming.index(context, statement.name, first.value, statement.if_exists)
     if statement.if_exists and names.find(context, statement.name, DEFINE) is None:
         return None
+    if statement.kind == "TABLE" and warehouse.alter(context, statement):
+        return None
     container = names.require(context, statement.name, _MODELS[statement.kind], DEFINE)
     if first.kind == "RENAME":
         return renaming.container(context, container, first.value)
@@ -56,6 +58,8 @@ def comment(context: Context, statement: Comment) -> None:
     if container is not None and container.model == views.MODEL and not statement.column:
         view = views.of(container)._replace(comment=text)
         catalog.save(context.txn, replace(container, definition=view._asdict()))
+        return
+    if container is not None and warehouse.comment(context, container, statement):
         return
     table = tables.of(names.require(context, statement.name, tables.MODEL, DEFINE))
     definition = replace(table.definition, comment=text)

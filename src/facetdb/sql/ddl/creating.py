@@ -18,6 +18,7 @@ from facetdb.sql import names
 from facetdb.sql.context import Context
 from facetdb.sql.ddl import constraints
 from facetdb.sql.dml import inserts
+from facetdb.sql.lowering import lowered
 from facetdb.sql.syntax.declarations import Rule, Unique
 from facetdb.sql.syntax.definitions import (
     Create,
@@ -71,7 +72,9 @@ def table_as(context: Context, statement: CreateTableAs) -> int:
     place, existing = site(context, statement)
     if existing is not None and statement.if_missing:
         return 0
-    text = statement.query if statement.filled else f"FROM ({statement.query}\n) LIMIT 0"
+    text = f"FROM ({statement.query}\n) LIMIT 0"
+    if statement.filled:
+        text = lowered(context, statement.query, statement.dialect)
     columns, answer = evaluation.table(context, text)
     for kind in answer.types:
         stored_type(kind)

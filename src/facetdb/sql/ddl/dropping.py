@@ -13,7 +13,7 @@ from facetdb.models.tables import table as tables
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import names
 from facetdb.sql.context import Context
-from facetdb.sql.ddl import indexes
+from facetdb.sql.ddl import indexes, warehouse
 from facetdb.sql.syntax.definitions import Drop, Truncate
 
 _MODELS = {"VIEW": views.MODEL, "SEQUENCE": sequences.MODEL}
@@ -40,7 +40,8 @@ def drop(context: Context, statement: Drop) -> None:
 
 def truncate(context: Context, statement: Truncate) -> None:
     txn = context.txn
-    waiting = [names.require(context, name, tables.MODEL, DELETE) for name in statement.names]
+    plain = [name for name in statement.names if not warehouse.truncate(context, name)]
+    waiting = [names.require(context, name, tables.MODEL, DELETE) for name in plain]
     emptied = {container.id: tables.of(container) for container in waiting}
     while waiting:
         parent = tables.of(waiting.pop())

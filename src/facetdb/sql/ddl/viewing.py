@@ -20,7 +20,9 @@ from facetdb.sql.ddl import creating
 from facetdb.sql.syntax.definitions import CreateView
 
 
-def create(context: Context, statement: CreateView) -> None:
+def create(
+    context: Context, statement: CreateView, hive: str | None = None, comment: str = ""
+) -> None:
     context.take_time()
     from facetdb.sql import evaluation
     from facetdb.sql import query as queries
@@ -39,11 +41,15 @@ def create(context: Context, statement: CreateView) -> None:
     named = creating.renamed(shown, statement.names)
     lifecycle.check_fields([Field(name, VARCHAR) for name in named])
     reads = tuple(dict.fromkeys((each.namespace, each.name) for _, each in read))
-    view = views.View(text, tuple(zip(named, inner, strict=True)), reads)
+    view = views.View(text, tuple(zip(named, inner, strict=True)), reads, comment or None, hive)
     if existing is not None and existing.model == views.MODEL and statement.replace:
         before = _columns(context, existing)
-        saved = _save(context, existing, view._replace(comment=views.of(existing).comment))
+        saved = _save(
+            context, existing, view._replace(comment=comment or views.of(existing).comment)
+        )
         after = _columns(context, saved)
+        if hive is not None and not views.reading(context.txn, saved):
+            return  # In HiveQL its columns may change, unless another view needs them.
         if before is not None and (after or [])[: len(before)] != before:
             said = f"the columns of {existing} must keep their names and types, and it cannot read"
             raise QueryError(f"{said} itself; drop it first").coded("42P16")
@@ -75,6 +81,7 @@ def follow_column(context: Context, container: Container, name: str, was: str | 
         )
         if (
             starred
+            or "*" in (view.hive or "")
             or tokens[0].word != "SELECT"
             or any(t.value.casefold() in folded for t in tokens)
         ):
@@ -124,4 +131,4 @@ def _rewritten(view: views.View, place: Name, instead: Callable[[str], str]) -> 
     query, new = queries.of(view.query), instead(names.spelled(place))
     found = (each for each in mentions.of(query) if each.name == place)
     edits = {edit for each in found for edit in mentions.replaced(query, each, new)}
-    return view._replace(query=lexer.edited(query.text, edits))
+    return view._replace(query=lexer.edited(query.text, edits), hive=None)

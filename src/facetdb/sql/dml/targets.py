@@ -94,7 +94,10 @@ def _writable(context: Context, name: Name, verb: str, needs: Sequence[Privilege
         from facetdb.sql.dml.documents import statements
 
         statements.collection(container, verb)
-    elif container.model != tables.MODEL and (container.model != _HIVE or verb == "COPY"):
+    elif container.model == _HIVE and verb == "COPY":
+        said = f"COPY FROM cannot fill the Hive table {container}; use LOAD DATA, or copy into"
+        raise Unsupported(f"{said} a table and INSERT from there").coded("42809")
+    elif container.model not in (tables.MODEL, _HIVE):
         said = f"{verb} changes tables and collections, and {container} is"
         raise Unsupported(f"{said} {catalog.noun(container.model)}").coded("42809")
     return container

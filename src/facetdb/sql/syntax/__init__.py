@@ -45,18 +45,21 @@ def parse(text: str, *, folds: bool = False, dialect: str = SQL) -> Parsed:
     if not isinstance(text, str):
         raise InvalidArgument(f"a statement is text, not {type(text).__name__}")
     if dialect != SQL:
-        return Parsed(_of_dialect(text, dialect))
+        return _of_dialect(text, folds, dialect)
     if len(text) > _CACHED_TEXT:
         return Parsed(_statements(text, folds))
     return _remembered(text, folds)
 
 
-def _of_dialect(text: str, dialect: str) -> tuple[Statement, ...]:
+def _of_dialect(text: str, folds: bool, dialect: str) -> Parsed:
     if dialect != HIVE:
         raise Unsupported(f"the dialect {dialect!r} is not supported; it is 'sql' or 'hive'")
-    from facetdb.sql.hive import syntax
+    from facetdb.sql.hive import lexer as hive_lexer
+    from facetdb.sql.hive import syntax as hive
 
-    return syntax.statements(text)
+    if folds and hive.asks_of_catalog(text):
+        return parse(text, folds=folds)
+    return Parsed(_statements(text, False, hive_lexer.tokens, hive.statement))
 
 
 @lru_cache(maxsize=1024)
@@ -87,19 +90,27 @@ def _plain(template: str, folds: bool) -> tuple[Statement, ...]:
     return statements if statements[0].is_plain else ()
 
 
-def _statements(text: str, folds: bool) -> tuple[Statement, ...]:
+def _statements(
+    text: str,
+    folds: bool,
+    tokens_of: Callable[[str], list[Token]] = lexer.tokens,
+    one: Callable[[Cursor], Statement] | None = None,
+) -> tuple[Statement, ...]:
     if not _is_unicode(text) or "\0" in text:
         raise InvalidArgument("the statement is not valid Unicode text, or has a NUL").coded(
             "22021"
         )
-    tokens = lexer.tokens(text)
+    tokens = tokens_of(text)
     if marks := [each for each in tokens if each.kind == lexer.PARAMETER and each.value == "?"]:
         if not folds and sum(each.kind == lexer.PARAMETER for each in tokens) > len(marks):
             raise QueryError("use either ? or $ for parameters, not both")
         numbers = [(each.start, each.end, f"${n} ") for n, each in enumerate(marks, start=1)]
         text = lexer.edited(text, [_key_test(text, each) for each in marks] if folds else numbers)
-        tokens = lexer.tokens(text)
-    statements = tuple(_whole(Cursor(text, each, folds=folds)) for each in _split(tokens))
+        tokens = tokens_of(text)
+    cursors = (Cursor(text, each, folds=folds) for each in _split(tokens))
+    statements = tuple(_whole(cursor, one or _one) for cursor in cursors)
+    if any(isinstance(each, controls.Set) and "dialect" in each.values for each in statements[:-1]):
+        raise QueryError("a text is read in one dialect, so send SET dialect by itself")
     if len(statements) > 1 and any(statement.parameters for statement in statements):
         raise InvalidArgument("a text with parameters may hold only one statement").coded("42601")
     return statements
@@ -129,8 +140,8 @@ def _split(tokens: list[Token]) -> Iterator[list[Token]]:
             first = at + 1
 
 
-def _whole(cursor: Cursor) -> Statement:
-    statement = _one(cursor)
+def _whole(cursor: Cursor, one: Callable[[Cursor], Statement]) -> Statement:
+    statement = one(cursor)
     cursor.finish()
     if isinstance(statement, controls.Prepare):
         statement.statement.parameters = _parameters(cursor.tokens)

@@ -31,6 +31,10 @@ class Statement:
     dialect = SQL
     """That of the queries within it."""
     writes = True
+    creates = False
+    """Whether it is of use in a database that is new."""
+    only_prepares = False
+    """Whether it does nothing but to the statements after it in its session."""
     is_plain = False
     """Whether it may be run without DuckDB, and means the same with parameters for literals."""
     parameters: frozenset[int | str] = frozenset()

@@ -209,7 +209,7 @@ def discard(cursor: Cursor) -> Statement:
     return Discard(tag, None if cursor.take("ALL") else cursor.name())
 
 
-def declare(cursor: Cursor) -> Statement:
+def declare(cursor: Cursor, query: Callable[[Cursor], Select] | None = None) -> Statement:
     cursor.expect("DECLARE")
     name = cursor.name()
     while cursor.take_any("NO SCROLL", "INSENSITIVE", "ASENSITIVE"):
@@ -218,7 +218,7 @@ def declare(cursor: Cursor) -> Statement:
     cursor.expect("CURSOR")
     held = cursor.take_any("WITH HOLD", "WITHOUT HOLD") == "WITH HOLD"
     cursor.expect("FOR")
-    return Declare(name, _query(cursor), held)
+    return Declare(name, (query or _query)(cursor), held)
 
 
 def fetch(cursor: Cursor) -> Statement:

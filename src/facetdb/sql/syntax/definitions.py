@@ -21,6 +21,7 @@ class Create(Statement):
     name: Name
     replace: bool
     if_missing: bool
+    creates = True
 
 
 @dataclass(eq=False)

@@ -53,6 +53,11 @@ class Staged:
             replaced,
         )
 
+    def clear(self) -> None:
+        """Remove what it overwrites, ahead of `publish`."""
+        writing.clear(self._txn, self._table, self._replaced)
+        self._replaced = ()
+
     def publish(self) -> int:
         """Returns the number of rows."""
         writing.publish(self._txn, self._table, self._written, self._replaced)
@@ -75,8 +80,8 @@ def stage(
     The caller has checked the privileges: INSERT, and to overwrite, DELETE.
     """
     txn, partitioned = context.txn, table.definition.partitioned
-    if overwrite and table.veil is not None:
-        raise table.veil.refusal(txn, "replacing its rows would destroy what is hidden in them")
+    if overwrite:
+        refuse_veiled(context, table)
     with closing(
         evaluation.tables(context, _arranged(context, table, query, listed, fixed))
     ) as rows:
@@ -87,6 +92,27 @@ def stage(
         written.files.setdefault(named, [])
         replaced = [named] * overwrite
     return Staged(context, table, written, replaced)
+
+
+def truncate(context: Context, table: HiveTable, chosen: Sequence[Partition] | None = None) -> None:
+    """Remove the files of some partitions, or of all. The partitions stay."""
+    refuse_truncating(context, table)
+    every = partitions.every(context.txn, table.container) if chosen is None else chosen
+    writing.clear(context.txn, table, every)
+
+
+def refuse_truncating(context: Context, table: HiveTable) -> None:
+    refuse_veiled(context, table)
+    if table.definition.external:
+        said = f"{table} is EXTERNAL, so its files are not the database's to TRUNCATE"
+        raise Unsupported(said).coded("42809")
+
+
+def refuse_veiled(context: Context, table: HiveTable) -> None:
+    """Call it before anything is said of the partitions, some of which may be hidden."""
+    if table.veil is not None:
+        why = "replacing its rows would destroy what is hidden in them"
+        raise table.veil.refusal(context.txn, why)
 
 
 def targets(

@@ -6,7 +6,6 @@ opened the database, and for a superuser on a server that was started to allow i
 
 from __future__ import annotations
 
-from facetdb.core.access import OWNER
 from facetdb.core.security import policy, trail
 from facetdb.models.warehouse import places
 from facetdb.sql.context import LOCATIONS, SCRIPTS, Context
@@ -14,9 +13,15 @@ from facetdb.sql.context import LOCATIONS, SCRIPTS, Context
 _DOINGS = {LOCATIONS: "name a location", SCRIPTS: "run a script"}
 
 
+def allows(context: Context, permit: str) -> bool:
+    """For choosing what to show. A no is not a refusal, and is not recorded."""
+    is_permitted = permit in context.client.permits
+    return not context.is_confined or (is_permitted and policy.rights(context.txn).total)
+
+
 def require(context: Context, permit: str) -> None:
     client, txn = context.client, context.txn
-    if not client.confined and txn.principal.user == OWNER.user:
+    if allows(context, permit):
         return
     if permit not in client.permits:
         how = (
@@ -25,8 +30,7 @@ def require(context: Context, permit: str) -> None:
             else "only the owner may"
         )
         raise trail.refusal(txn, f"permission denied to {_DOINGS[permit]}: {how}")
-    if not policy.rights(txn).total:
-        raise trail.refusal(txn, f"permission denied to {_DOINGS[permit]}: it takes a superuser")
+    raise trail.refusal(txn, f"permission denied to {_DOINGS[permit]}: it takes a superuser")
 
 
 def location(context: Context, written: str) -> str:

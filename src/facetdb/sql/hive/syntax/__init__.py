@@ -1,10 +1,69 @@
-"""From HiveQL to statements. Only their outline is parsed here; queries stay text."""
+"""From HiveQL to statements. Only their outline is parsed here; queries stay text.
 
-from facetdb.sql.syntax.common import HIVE, Statement
-from facetdb.sql.syntax.selects import Select
+What steers a transaction or the security policy is read as in FacetDB's own SQL.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from facetdb.errors import QueryError, Unsupported
+from facetdb.models.tables.language.cursor import Cursor
+from facetdb.sql.hive import lexer
+from facetdb.sql.hive.syntax import changes, common, controls, definitions
+from facetdb.sql.syntax import controls as sql
+from facetdb.sql.syntax import policies
+from facetdb.sql.syntax.common import Explain, Statement
+
+_REFUSED = frozenset("MERGE EXPORT IMPORT LOCK UNLOCK DFS SOURCE LIST RELOAD KILL COPY".split())  # noqa: SIM905
+_SHARED = """BEGIN START COMMIT END ROLLBACK ABORT SAVEPOINT RELEASE DEALLOCATE CLOSE DISCARD
+UNLISTEN FETCH MOVE"""
 
 
-def statements(text: str) -> tuple[Statement, ...]:
-    select = Select(text)
-    select.dialect = HIVE
-    return (select,)
+def statement(cursor: Cursor) -> Statement:
+    word = cursor.word
+    if word in _REFUSED:
+        raise Unsupported(f"{word} is not supported in HiveQL")
+    if word not in PARSERS:
+        found = cursor.text[cursor.token.start : cursor.token.end][:40]
+        raise QueryError(f"syntax error: a statement cannot begin with {found or 'nothing'}")
+    return (policies.account if policies.is_about_accounts(cursor) else PARSERS[word])(cursor)
+
+
+def asks_of_catalog(text: str) -> bool:
+    """Whether it is one query that names `pg_catalog`, as PostgreSQL's tools send of themselves."""
+    if "pg_catalog." not in text:
+        return False
+    words = [token.word for token in lexer.tokens(text)]
+    is_query = words[0] in ("SELECT", "WITH") and not {";", "INSERT"} & {*words[:-2]}
+    return is_query and ("PG_CATALOG", ".") in pairwise(words)
+
+
+def _explain(cursor: Cursor) -> Statement:
+    cursor.expect("EXPLAIN")
+    options = "EXTENDED FORMATTED CODEGEN COST ANALYZE DEPENDENCY AUTHORIZATION VECTORIZATION CBO"
+    cursor.refuse(*options.split(), "EXPLAIN", within="EXPLAIN")
+    return Explain(statement(cursor))
+
+
+def _execute(cursor: Cursor) -> Statement:
+    found = sql.execute(cursor)
+    assert isinstance(found, sql.Execute)
+    for text, node in found.arguments:
+        if node is None or node.kind not in ("constant", "negative", "parameter"):
+            raise Unsupported(f"in HiveQL, EXECUTE takes constants, and {text:.40} is none")
+    return found
+
+
+PARSERS: dict[str, Callable[[Cursor], Statement]] = {
+    **{word: sql.PARSERS[word] for word in _SHARED.split()},
+    **policies.PARSERS,
+    **changes.PARSERS,
+    **definitions.PARSERS,
+    **controls.PARSERS,
+    "PREPARE": lambda cursor: sql.prepare(cursor, statement),
+    "DECLARE": lambda cursor: sql.declare(cursor, common.select),
+    "EXECUTE": _execute,
+    "EXPLAIN": _explain,
+}
