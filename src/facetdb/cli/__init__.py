@@ -17,6 +17,7 @@ import typer
 
 from facetdb.cli import operations, users
 from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
+from facetdb.cli.mapreduce import mapreduce_command
 from facetdb.cli.output import printable
 from facetdb.cli.serve import serve_command
 from facetdb.cli.transfer import export_command, import_command
@@ -36,6 +37,7 @@ app.command("export")(export_command)
 app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
 app.command("cql")(cql_command)
+app.command("mapreduce")(mapreduce_command)
 app.command("serve")(serve_command)
 app.add_typer(users.app, name="user")
 app.command("info")(operations.info_command)

@@ -28,7 +28,7 @@ def piped(
     folder: str | None = None,
     variables: Mapping[str, str] = {},
     stopping: Stopping = lambda _: nullcontext(),
-) -> Iterator[bytes]:
+) -> Generator[bytes, None, None]:
     """What a shell command writes, given `chunks`, which are drawn on the caller's thread.
 
     It raises `ProgramFailed` at the end unless the status is 0. A program may stop reading early.

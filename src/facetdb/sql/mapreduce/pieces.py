@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from facetdb.errors import BadFile
@@ -46,3 +47,12 @@ class JsonLines(NamedTuple):
                     "UTF-8; otherwise give the encoding, or the format 'text'"
                 ) from None
         return found
+
+
+def ramped(records: list[Any], done: int, most: int) -> Iterator[list[Any]]:
+    """Parts that begin small, so that a few slow records are shared out too."""
+    start = 0
+    while start < len(records):
+        size = 1 + min((done + start) // 16, most)
+        yield records[start : start + size]
+        start += size

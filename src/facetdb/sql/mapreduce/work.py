@@ -12,7 +12,7 @@ import pickle
 import reprlib
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -31,6 +31,8 @@ Mapper = Callable[[Any], Any]
 Reducer = Callable[[Any, Iterator[Any]], Any]
 
 BUFFER_BYTES = 96 << 20
+ENTRY_OVERHEAD = 64
+"""Roughly what sorting an entry takes, besides its bytes."""
 
 _ENTRY_BYTES = 1 << 20
 _KEY_BYTES = 200
@@ -54,7 +56,16 @@ class Job:
     has_one_reducer: ClassVar[bool] = False
     """Whether all entries must go to one call of `reduced`."""
 
-    def mapped(self, pieces: Iterable[Piece]) -> Iterator[Entry]:
+    def pickled(self) -> bytes:
+        try:
+            return bytes(cloudpickle.dumps(self))
+        except Exception as error:
+            raise InvalidArgument(
+                f"the job's functions cannot be sent to other processes: {error}. They cannot use "
+                "the database, an open file or a lock from outside; read what they need first"
+            ) from None
+
+    def mapped(self, pieces: Iterable[Piece]) -> Generator[Entry, None, None]:
         """The entries of any share of the input, in no order."""
         groups: Groups = defaultdict(list)
         held, value_bytes, key_bytes = 0, 0.0, 0.0
@@ -75,7 +86,7 @@ class Job:
             self._combine(groups)
         yield from _emptied(groups)
 
-    def reduced(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def reduced(self, entries: Iterable[Entry]) -> Generator[Entry, None, None]:
         """`entries` are sorted by their first part, and include all that have the same.
 
         Sorted likewise, the entries of all calls are the result. `pair` reads one.
@@ -93,7 +104,7 @@ class Job:
 class Functions(Job):
     """A job of Python functions."""
 
-    def reduced(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def reduced(self, entries: Iterable[Entry]) -> Generator[Entry, None, None]:
         for order, key, values in grouped(entries):
             for number, value in enumerate(_results(self.reducer, "reducer", key, values)):
                 yield order + number.to_bytes(6), dumps((key, value))
@@ -145,6 +156,17 @@ def grouped(entries: Iterable[Entry]) -> Iterator[tuple[bytes, Any, Iterator[Any
         key, first = pickle.loads(next(same)[1])
         later = (pickle.loads(payload)[1] for _, payload in same)  # noqa: B031
         yield order, key, chain(first, chain.from_iterable(later))
+
+
+def batched(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch, size = [], 0
+    for entry in entries:
+        batch.append(entry)
+        if (size := size + len(entry[0]) + len(entry[1]) + ENTRY_OVERHEAD) >= _ENTRY_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def dumps(value: Any) -> bytes:
