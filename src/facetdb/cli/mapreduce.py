@@ -50,6 +50,7 @@ def mapreduce_command(
 ) -> None:
     """Run Hadoop-streaming programs over a container, a query or files."""
     from facetdb.sql.mapreduce import jobs
+    from facetdb.sql.mapreduce.files import looks_like_path
     from facetdb.sql.mapreduce.inputs import Reading
     from facetdb.sql.mapreduce.streaming import Programs
 
@@ -63,7 +64,7 @@ def mapreduce_command(
     source = given if len(given) > 1 else given[0]
     reading = Reading(source, dialect=dialect, encoding=encoding, as_lines=True)
     key = read_key(key_file, "--key-file", "FACETDB_KEY")
-    creates = into is not None or database == ":memory:"
+    creates = database == ":memory:" or (into is not None and all(map(looks_like_path, given)))
     with facetdb.open(database, create=creates, key=key, spark=spark, spark_staging=staging) as db:
         task = jobs.Task(db._runner, job, reading, engine, workers)
         if into is not None:

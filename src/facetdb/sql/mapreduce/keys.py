@@ -25,8 +25,8 @@ def encode(key: Any) -> bytes:
 
 def refusal(key: Any) -> InvalidArgument:
     return InvalidArgument(
-        f"a {type(key).__name__} cannot be a key, as {key!r:.80} would be. A key is None, a number, "
-        "text, bytes, a date, a time, a timedelta, a UUID, an ObjectId, or a tuple of those"
+        f"a {type(key).__name__} cannot be a key, as {key!r:.80} would be. A key is None, a "
+        "number, text, bytes, a date, a time, a timedelta, a UUID, an ObjectId, or a tuple of those"
     )
 
 
