@@ -121,8 +121,8 @@ def test_a_user_may_call_one_but_not_create_one_and_it_sees_nothing_hidden(db):
     seen = []
     db.create_function("spy", seen.append, ["int"], "int")
     db.sql("CREATE TABLE t (a INT, b INT); INSERT INTO t VALUES (1, 2)")
-    db.sql("CREATE USER ana PASSWORD 'long enough 1'; GRANT SELECT ON t TO ana")
-    db.sql("LABEL t (b) AS 'hr'")
+    db.sql("CREATE USER ana; GRANT SELECT ON t TO ana")
+    db.sql("LABEL t.b AS 'hr'")
     db.as_user("ana").sql("SELECT spy(a), spy(b) FROM t")
     assert seen == [1]
     with pytest.raises(facetdb.AccessDenied):

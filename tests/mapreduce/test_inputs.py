@@ -143,8 +143,8 @@ def test_a_bad_file_is_named(db, folder, name, content, said):
 def test_a_user_reads_only_what_is_granted_and_no_files(db, folder):
     db.collection("staff").insert_one({"_id": 1, "pay": 9})
     db.collection("secret").insert_one({"_id": 1})
-    db.sql("CREATE USER ana PASSWORD 'long enough 1'; GRANT SELECT ON staff TO ana")
-    db.sql("LABEL staff (pay) AS 'hr'")
+    db.sql("CREATE USER ana; GRANT SELECT ON staff TO ana")
+    db.sql("LABEL staff.pay AS 'hr'")
     (folder / "a.txt").write_text("line")
     ana = db.as_user("ana")
     assert records(ana, "staff") == [{"_id": 1}]

@@ -6,8 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import IO
 
@@ -16,7 +16,7 @@ from facetdb.errors import ProgramFailed
 KEPT_ERROR_BYTES = 4000
 """Of the end of a program's standard error."""
 
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 16
 
 Stopping = Callable[[Callable[[], None]], AbstractContextManager[object]]
 
@@ -39,6 +39,7 @@ def piped(
     process = subprocess.Popen(
         command,
         shell=True,
+        bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -46,90 +47,54 @@ def piped(
         env={**inherited, "PATH": path, **variables},
         start_new_session=True,
     )
-    try:
-        with stopping(lambda: _kill(process)):
-            complaint = yield from _Exchange(process).run(iter(chunks))
-            status = process.wait()
-    finally:
-        if process.returncode is None:
-            _kill(process)
-            process.wait()
+    with process, ThreadPoolExecutor(3, "facetdb-pipe") as threads:
+        try:
+            with stopping(lambda: _kill(process)):
+                complaint = yield from _exchange(process, filter(None, chunks), threads)
+                status = process.wait()
+        finally:
+            if process.returncode is None:
+                _kill(process)  # Which also frees the threads.
     if status:
         raise ProgramFailed(command, status, complaint.decode(errors="replace").strip())
 
 
-class _Exchange:
-    """A thread for each pipe, so that none can fill while the caller waits on another."""
+def _exchange(
+    process: subprocess.Popen[bytes], chunks: Iterator[bytes], threads: Executor
+) -> Generator[bytes, None, bytes]:
+    """Each open pipe has one call under way, so none can fill while we wait on another.
 
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process, self._changed = process, threading.Condition()
-        self._to_write: bytes | None = b""
-        """Empty while the program wants more, and None once it is to get no more."""
-        self._read: list[bytes] = []
-        self._complaint, self._open, self._abandoned = b"", 2, False
+    Returns the end of standard error.
+    """
+    stdin, stdout, stderr, complaint = process.stdin, process.stdout, process.stderr, b""
+    assert stdin and stdout and stderr
+    calls = {threads.submit(pipe.read, _READ_BYTES): pipe for pipe in (stdout, stderr)}
+    calls[threads.submit(_write, stdin, next(chunks, b""))] = stdin
+    while calls:
+        for call in wait(calls, return_when=FIRST_COMPLETED).done:
+            pipe = calls.pop(call)
+            if not (passed := call.result()):
+                pipe.close()
+            elif pipe is stdin:
+                calls[threads.submit(_write, stdin, next(chunks, b""))] = stdin
+            else:
+                calls[threads.submit(pipe.read, _READ_BYTES)] = pipe
+                if pipe is stdout:
+                    yield passed
+                else:
+                    complaint = (complaint + passed)[-KEPT_ERROR_BYTES:]
+    return complaint
 
-    def run(self, chunks: Iterator[bytes]) -> Generator[bytes, None, bytes]:
-        for work, pipe in [
-            (self._write, self._process.stdin),
-            (self._take, self._process.stdout),
-            (self._listen, self._process.stderr),
-        ]:
-            threading.Thread(target=work, args=[pipe], name="facetdb-pipe", daemon=True).start()
-        try:
-            while True:
-                with self._changed:
-                    self._changed.wait_for(
-                        lambda: self._read or self._to_write == b"" or not self._open
-                    )
-                    taken, self._read, is_over = self._read, [], not self._open
-                    self._changed.notify_all()
-                if taken:
-                    yield b"".join(taken)
-                if is_over:
-                    return self._complaint
-                if self._to_write == b"":
-                    self._tell(_to_write=next(filter(None, chunks), None))
-        finally:
-            self._tell(_to_write=None, _abandoned=True)
 
-    def _tell(self, **news: object) -> None:
-        with self._changed:
-            vars(self).update(news)
-            self._changed.notify_all()
-
-    def _write(self, pipe: IO[bytes]) -> None:
-        with suppress(OSError), pipe:
-            while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._to_write != b"")
-                if (chunk := self._to_write) is None:
-                    break
-                pipe.write(chunk)
-                pipe.flush()
-                with self._changed:
-                    self._to_write = None if self._abandoned else b""
-                    self._changed.notify_all()
-        self._tell(_to_write=None)
-
-    def _take(self, pipe: IO[bytes]) -> None:
-        with pipe:
-            while chunk := pipe.read(_READ_BYTES):
-                with self._changed:
-                    self._changed.wait_for(lambda: len(self._read) < 4 or self._abandoned)
-                    self._read.append(chunk)
-                    self._changed.notify_all()
-        self._close()
-
-    def _listen(self, pipe: IO[bytes]) -> None:
-        with pipe:
-            while chunk := pipe.read(KEPT_ERROR_BYTES):
-                self._complaint = (self._complaint + chunk)[-KEPT_ERROR_BYTES:]
-        self._close()
-
-    def _close(self) -> None:
-        with self._changed:
-            self._open -= 1
-            self._changed.notify_all()
+def _write(pipe: IO[bytes], chunk: bytes) -> bytes:
+    """Returns the chunk, or nothing if the program has stopped reading."""
+    rest = memoryview(chunk)
+    try:
+        while rest:
+            rest = rest[pipe.write(rest) :]
+    except OSError:
+        return b""
+    return chunk
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

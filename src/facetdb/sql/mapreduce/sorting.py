@@ -59,8 +59,9 @@ class Sorter:
     def batches(self) -> Iterator[list[Entry]]:
         if self._blocks and self._held:
             self._spill()
-        tables = self._merged() if self._blocks else [self._sorted(self._held)] * bool(self._held)
-        for table in tables:
+        if not self.count:
+            return
+        for table in self._merged() if self._blocks else [self._sorted(self._held)]:
             for block in self._cut(table):
                 yield list(zip(*(column.to_pylist() for column in block.columns), strict=True))
 

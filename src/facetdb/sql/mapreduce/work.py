@@ -16,6 +16,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from operator import itemgetter
+from types import GeneratorType
 from typing import Any, ClassVar
 
 import cloudpickle
@@ -38,6 +39,8 @@ _ENTRY_BYTES = 1 << 20
 _KEY_BYTES = 200
 """Roughly what Python spends on a key's place in the buffer, and its list."""
 _MOST_UNWEIGHED = 2048
+_MANY, _WHOLE = frozenset([GeneratorType, list, tuple]), (str, bytes, Mapping)
+"""What is surely several results, and what is one although it can be iterated."""
 _NO_RECORD: Any = object()
 
 _brief = reprlib.Repr()
@@ -116,8 +119,8 @@ class Functions(Job):
             nonlocal record, is_over
             for piece in pieces:
                 for record in piece.records():
-                    if (made := mapper(record)) is not None:
-                        yield [made] if isinstance(made, str | bytes | dict) else made
+                    made = mapper(record)
+                    yield made if type(made) in _MANY else _as_pairs(made)
                 record = _NO_RECORD
             is_over = True
 
@@ -187,6 +190,12 @@ class _NoPair(Exception):
     pass
 
 
+def _as_pairs(made: Any) -> Iterable[Any]:
+    if made is not None and (isinstance(made, _WHOLE) or not isinstance(made, Iterable)):
+        raise _NoPair(made)
+    return () if made is None else made
+
+
 def _emptied(groups: Groups) -> Iterator[Entry]:
     while groups:
         key, values = groups.popitem()
@@ -218,7 +227,7 @@ def _results(function: Reducer, role: str, key: Any, values: Iterator[Any]) -> I
     except (Exception, SystemExit) as error:
         said = f"the {role} failed on the key {_brief.repr(key)}"
         raise FunctionFailed(f"{said}\n{_traceback(error)}") from error
-    if isinstance(made, Iterable) and not isinstance(made, str | bytes | Mapping):
+    if isinstance(made, Iterable) and not isinstance(made, _WHOLE):
         raise FunctionFailed(
             f"the {role} returned {_brief.repr(made)}, which may be one value or several; yield "
             "the values, or return a list of them"
