@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from facetdb.core.store import Store
 from facetdb.errors import InvalidArgument, StorageError, Unsupported, UsageError
 from facetdb.models.warehouse import places
+from facetdb.models.warehouse.cache import Cache
 from facetdb.sql.spark.holdings import Holdings
 from facetdb.sql.spark.staging import Staging
 from facetdb.sql.syntax.common import HIVE, SQL
@@ -81,7 +82,7 @@ class Cluster:
         self.given: str | SparkSession | None = None
         self.master = ""
         self.staging = Staging(store, (store.cache_folder / "spark").as_posix())
-        self.holdings = Holdings()
+        self.holdings = Holdings(store.local(Cache).chosen)
         self._base: SparkSession | None = None
         self._sessions: dict[str, SparkSession] = {}
         self._lock = threading.Lock()

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from facetdb.errors import Error, ProgramFailed, QueryError, StorageError, Unsupported
+from facetdb.errors import (
+    BadFile,
+    Error,
+    FunctionFailed,
+    InvalidArgument,
+    ProgramFailed,
+    QueryError,
+    StorageError,
+    Unsupported,
+)
+from facetdb.sql.spark.tasks import FAILURE_MARK, ZERO_DIVISOR
 
 SCRIPT_MARK = "facetdb script"
 """A failed script's standard error is followed by this, its number and its status."""
-ZERO_DIVISOR = "division by zero"
 
 _MAX_CAUSE = 400
 _SCRIPT = re.compile(rf"Error: (.*?)\n{SCRIPT_MARK} (\d+) status (\d+)", re.DOTALL)
+_FAILURE = re.compile(rf"RuntimeError: {FAILURE_MARK} (\[[^\n]*)")
+_OF_TASKS = {each.__name__: each for each in (BadFile, InvalidArgument, ProgramFailed, QueryError)}
 _CLASSED = re.compile(r"\[([A-Z_]+(?:\.[A-Z_0-9]+)?)\] ([^\n]*)")
 _PYTHON = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t][^\n]*\n)+([^\n]+)")
 _JAVA = re.compile(r"(?:[a-z0-9]+\.)+\w+(?:Exception|Error): ([^\n]+)")
@@ -45,6 +57,10 @@ def ours(told: str, scripts: Sequence[str] = ()) -> Error:
         status = int(failed[3])
         status = _SIGNALLED - status if _SIGNALLED < status < _SIGNALLED + 32 else status
         return ProgramFailed(scripts[int(failed[2])], status, failed[1].strip())
+    if failure := _FAILURE.search(told):
+        with suppress(TypeError, ValueError):
+            name, sqlstate, arguments = json.JSONDecoder().raw_decode(failure[1])[0]
+            return _OF_TASKS.get(name, FunctionFailed)(*arguments).coded(sqlstate)
     kind, said = _classed(told)
     if kind in ("DIVIDE_BY_ZERO", "REMAINDER_BY_ZERO") or f"'{ZERO_DIVISOR}'" in said:
         return QueryError(ZERO_DIVISOR).coded("22012")

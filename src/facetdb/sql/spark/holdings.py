@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -31,8 +31,8 @@ class Cached:
 
 
 class Holdings:
-    def __init__(self) -> None:
-        self.chosen: set[int] = set()
+    def __init__(self, chosen: Collection[int]) -> None:
+        self.chosen = chosen
         """The ids of the containers that CACHE TABLE has named."""
         self._cached: dict[Key, Cached] = {}
         self._lent: list[tuple[Any, Folder]] = []
@@ -65,26 +65,26 @@ class Holdings:
                 frame.unpersist()
         entry.folder.remove()
 
-    def forget(self, container: int) -> None:
-        with self._lock:
-            self.chosen.discard(container)
-            gone = [self._cached.pop(key) for key in list(self._cached) if key[0] == container]
-        for entry in gone:
-            self.release(entry)
-
     def lend(self, reference: Any, folder: Folder) -> None:
         """Keep a folder until a weak reference of Java's is cleared."""
         with self._lock:
             self._lent.append((reference, folder))
 
-    def collect(self) -> None:
-        """Remove the folders that nothing can read any longer."""
+    def tidy(self) -> None:
+        """Let go of the tables that are no longer chosen, and of frames that nothing can read."""
+        self.uncache()
         with self._lock:
             gone = [each for each in self._lent if each[0].refersTo(None)]
             self._lent = [each for each in self._lent if all(each is not g for g in gone)]
         for _, folder in gone:
             folder.remove()
 
+    def uncache(self) -> None:
+        with self._lock:
+            gone = [self._cached.pop(k) for k in list(self._cached) if k[0] not in self.chosen]
+        for entry in gone:
+            self.release(entry)
+
     def close(self) -> None:
-        for container in list(self.chosen):
-            self.forget(container)
+        self.chosen = ()
+        self.uncache()

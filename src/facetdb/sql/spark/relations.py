@@ -29,6 +29,8 @@ from facetdb.sql.context import Context
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck.answers import stored_type
 from facetdb.sql.duck.streams import Spool
+from facetdb.sql.query import Query
+from facetdb.sql.reading import mentions
 from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.spark import in_place, spelling
 from facetdb.sql.spark.faults import Unreadable
@@ -105,6 +107,16 @@ def of(work: Work, context: Context, need: Need, *, directly: bool = True) -> Re
         splits = table.splits(context.txn, every)
     columns = need.among(table.columns) or [table.columns[-1]]
     return _of_files(work, work.folder, context, table, splits, columns, directly)
+
+
+def mentions_of(context: Context, query: Query, name: Name) -> list[Mention]:
+    """Where a query names this container, in any spelling. There are none if some may not be it."""
+    container = names.find(context, name, SELECT)
+    alike = [each for each in mentions.of(query) if fold(each.name[1]) == fold(name[1])]
+    if container is None or any(each.optional for each in alike):
+        return []
+    found = mentions.containers(context, query)
+    return [mention for mention, named in found if named.id == container.id]
 
 
 def staged(folder: Folder, context: Context, need: Need) -> Relation:

@@ -17,7 +17,7 @@ from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.sql.dialect.values import bindable, decimal_type
 
 _SAME = {*INTEGER_BITS, "BOOLEAN", "FLOAT", "DOUBLE", "DECIMAL", "DATE"}
-_NAMES = {"VARCHAR": "STRING", "BLOB": "BINARY", "TIMESTAMPTZ": "TIMESTAMP"}
+_NAMES = {"VARCHAR": "STRING", "BLOB": "BINARY"}
 _OF_ARROW = {
     pa.bool_(): columns.BOOLEAN,
     pa.int8(): columns.TINYINT,
@@ -51,16 +51,18 @@ def portable(kind: ColumnType) -> ColumnType:
     return kind if kind.name in _SAME else columns.VARCHAR
 
 
-def type_name(kind: ColumnType, *, naive: str = "TIMESTAMP") -> str:
+def type_name(
+    kind: ColumnType, *, naive: str = "TIMESTAMP_LTZ", zoned: str = "TIMESTAMP_LTZ"
+) -> str:
     """Our sessions are in UTC, so there Spark's usual timestamp serves for a `naive` one too."""
     kind = portable(kind)
-    members = [(field, type_name(each, naive=naive)) for field, each in kind.members]
+    members = [(field, type_name(each, naive=naive, zoned=zoned)) for field, each in kind.members]
     if kind.name == "STRUCT":
         return f"STRUCT<{', '.join(f'{name(field)}: {each}' for field, each in members)}>"
     if members:
         listed = ", ".join(each for _, each in members)
         return f"{'ARRAY' if kind.name == 'LIST' else 'MAP'}<{listed}>"
-    return naive if kind.name == "TIMESTAMP" else _NAMES.get(kind.name, str(kind))
+    return {**_NAMES, "TIMESTAMP": naive, "TIMESTAMPTZ": zoned}.get(kind.name, str(kind))
 
 
 def of_arrow(held: pa.DataType) -> ColumnType:

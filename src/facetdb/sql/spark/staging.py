@@ -123,7 +123,9 @@ class Folder:
 
         from facetdb.models.warehouse.formats import parquet
 
-        parts = [found for url in places.listing(self._store, place) if (found := _PART.search(url))]
+        parts = [
+            found for url in places.listing(self._store, place) if (found := _PART.search(url))
+        ]
         if not parts:
             raise StorageError(
                 f"Spark's result is not in {place}; spark_staging must be one place that this "

@@ -29,13 +29,13 @@ class Work:
         self.at_end = stack.callback
         self.scripts: list[str] = []
         """The commands that it runs, as the user wrote them."""
-        self._tag = f"facetdb_{os.urandom(8).hex()}"
+        self.tag = f"facetdb_{os.urandom(8).hex()}"
         self._views = 0
 
     @cached_property
     def session(self) -> SparkSession:
         session = self.cluster.session(self._dialect)
-        self.cluster.holdings.collect()
+        self.cluster.holdings.tidy()
         return session
 
     @cached_property
@@ -45,12 +45,14 @@ class Work:
         self.at_end(folder.remove)
         return folder
 
-    def view(self, frame: DataFrame) -> str:
-        """A name for it that no other statement knows."""
+    def new_name(self) -> str:
+        """For a view, which no other statement knows."""
         self._views += 1
-        frame.createTempView(name := f"{self._tag}_{self._views}")
+        return f"{self.tag}_{self._views}"
+
+    def show(self, name: str, frame: DataFrame) -> None:
+        frame.createTempView(name)
         self.at_end(self._drop, name)
-        return name
 
     def run(self, action: Callable[[], T]) -> T:
         """Whatever starts Spark's jobs comes through here, so that they can be cancelled."""
@@ -58,15 +60,15 @@ class Work:
 
         def tagged() -> T:
             # Unlike a job group, a tag leaves alone whatever the user has set on this thread.
-            context.addJobTag(self._tag)
+            context.addJobTag(self.tag)
             try:
                 return action()
             finally:
-                context.removeJobTag(self._tag)
+                context.removeJobTag(self.tag)
 
         def cancel() -> None:
             with suppress(Exception):
-                context.cancelJobsWithTag(self._tag)
+                context.cancelJobsWithTag(self.tag)
 
         with self._watch.stopping(cancel) if self._watch else nullcontext():
             return interruptibly(tagged, cancel)
