@@ -146,6 +146,11 @@ def db(spark):
         yield db
 
 
+def rounded(doubles):
+    """The order of a sum is each engine's own."""
+    return [each is not None and f"{each:.13g}" for each in doubles]
+
+
 def agree(db, query, params=None):
     here, there = db.sql(query, params), db.sql(query, params, engine="spark")
     assert there.columns == here.columns
@@ -155,13 +160,13 @@ def agree(db, query, params=None):
     for name, *kinds, ours, theirs in zip(
         here.columns, here.types, there.types, *columns, strict=True
     ):
-        is_close = str(kinds[0]) == "DOUBLE" and theirs == pytest.approx(ours, rel=1e-12)
+        is_close = str(kinds[0]) == "DOUBLE" and rounded(theirs) == rounded(ours)
         if kinds[0] != kinds[1] or not (is_close or repr(ours) == repr(theirs)):
             unlike = (
                 pair for pair in zip(ours, theirs, strict=True) if len({*map(repr, pair)}) > 1
             )
             differences[name] = next(unlike, kinds)
-    assert not differences
+    assert not differences, str(differences)
 
 
 @pytest.mark.parametrize("group", EXPRESSIONS)

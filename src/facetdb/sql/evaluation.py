@@ -146,6 +146,25 @@ def describe(context: Context, text: str, types: Types, given: Given = _NOTHING)
     return empty
 
 
+def heading(context: Context, text: str) -> Answer:
+    """`describe`, with the very names and types that the parameters' values give the columns."""
+    described = describe(context, text, types_of(context, text))
+    if not queries.of(text).parameters:
+        return described
+
+    def work(ready: _Ready) -> Iterator[Answer]:
+        nothing = f"SELECT * FROM ({ready.corrected.sql}\n) LIMIT 0"
+        [found] = ready.workspace.answers(nothing, bindable(ready.params), 0)
+        pairs = zip(found.names(), described.names(), strict=True)
+        # A subquery numbers the names that it repeats.
+        names = [own if name.rpartition("_")[0] == own else name for name, own in pairs]
+        (named := Answer(found.raw, names, found.types)).padded = ready.corrected.padded
+        yield named
+
+    [bound] = _prepared(context, text, _NOTHING, None, work, empty=True)
+    return bound
+
+
 def columns_of(context: Context, text: str, types: Types) -> list[Column]:
     def work(ready: _Ready) -> Iterator[list[Column]]:
         yield _headed(context, ready, _described(ready, types))
@@ -185,10 +204,12 @@ def _prepared(
     given: Given,
     types: Types | None,
     work: Callable[[_Ready], Iterable[T]],
+    *,
+    empty: bool = False,
 ) -> Generator[T, None, None]:
     """What `work` yields. With `types` there are no parameters' values, and no rows are read."""
     planner, rights = context.planner, gate.require_login(context.txn)
-    query, empty = _resolved(context, text), types is not None
+    query, empty = _resolved(context, text), empty or types is not None
     attempts_left, wide, places, begun = _ATTEMPTS, False, _PLACES[0], False
     while True:
         plan = planner.plan(context, query, given, empty=empty)
@@ -295,7 +316,9 @@ def _described(ready: _Ready, types: Types) -> Answer:
         for token in lexer.tokens(sql)
         if token.kind == lexer.PARAMETER
     ]
-    return ready.workspace.describe(lexer.edited(sql, edits))
+    described = ready.workspace.describe(lexer.edited(sql, edits))
+    described.padded = ready.corrected.padded
+    return described
 
 
 def _resumed(taken: list[list[tuple[object, ...]]], rest: Batches) -> Batches:

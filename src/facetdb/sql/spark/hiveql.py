@@ -63,7 +63,7 @@ def prepared(
 ) -> tuple[str, Mapping[str, Need], Answer]:
     """Spark's text, what each of its views must hold, and the query's local description."""
     lowered = hive.compiled(context, text, empty=True)
-    local = evaluation.describe(context, lowered, evaluation.types_of(context, lowered))
+    local = evaluation.heading(context, lowered)
     speller = _Speller(work, context, functions)
     sql, needs = speller.spelled(text), {}
     query = mentions.resolved(context, queries.of(lowered))

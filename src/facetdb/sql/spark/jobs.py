@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -12,8 +14,9 @@ import pyarrow as pa
 
 from facetdb.sql.context import Context
 from facetdb.sql.mapreduce.pieces import Piece
+from facetdb.sql.mapreduce.streaming import Programs
 from facetdb.sql.mapreduce.work import Entry, Job
-from facetdb.sql.spark import relations, tasks
+from facetdb.sql.spark import relations, scripts, tasks
 from facetdb.sql.spark.shipping import shipped
 from facetdb.sql.spark.work import begun
 
@@ -25,7 +28,13 @@ def run(context: Context, job: Job, pieces: Iterable[Piece]) -> Iterator[Entry]:
     """The entries of the result, in no order. Close it if they are not all taken."""
     with begun(context.txn.store, context.client.watch) as work:
         own = job.mapper, job.reducer, job.combiner
-        mapped, reduced = (shipped(partial(f, job), own) for f in (tasks.mapped, tasks.reduced))
+        files = b""
+        if isinstance(job, Programs) and work.cluster.is_local:
+            job = replace(job, folder=os.path.abspath(job.folder or "."))
+        elif isinstance(job, Programs) and job.folder is not None:
+            files = scripts.pack({".": job.folder})
+        steps = tasks.mapped, tasks.reduced
+        mapped, reduced = (shipped(partial(step, job, files), own) for step in steps)
         session, sizes = work.session, [0]
         rows = chain([_table([])], map(partial(_pickled, sizes), pieces))
         staged = relations.of_rows(work.folder, rows).frame(session)

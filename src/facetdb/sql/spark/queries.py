@@ -53,7 +53,7 @@ def _computed(context: Context, text: str, dialect: str, *, directly: bool) -> s
 def _prepared(
     work: Work, context: Context, functions: Functions, text: str
 ) -> tuple[str, Mapping[str, Need], Answer]:
-    local = evaluation.describe(context, text, evaluation.types_of(context, text))
+    local = evaluation.heading(context, text)
     query = mentions.resolved(context, queries.of(text))
     if any(map(query.is_file, query.tables)):
         raise refusal("a file in the place of a table")

@@ -17,6 +17,7 @@ from functools import cached_property
 from facetdb.errors import BadFile, Unsupported
 from facetdb.models.warehouse import places
 from facetdb.sql.spark.faults import SCRIPT_MARK
+from facetdb.sql.spark.tasks import unpack
 from facetdb.sql.spark.work import Work
 
 MAX_CARRIED_BYTES = 64 << 10
@@ -59,8 +60,7 @@ class Scripts:
             return f"{before}cd {_quoted(os.getcwd())} && " if cluster.is_local else ""
         packed = pack(self._files)
         if places.is_local(cluster.staging.root):
-            with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-                archive.extractall(place := self._work.folder.new_place(), filter="data")
+            unpack(packed, place := self._work.folder.new_place())
             return f"{before}cd {_quoted(place)} && "
         if len(packed) > MAX_CARRIED_BYTES:
             raise Unsupported(

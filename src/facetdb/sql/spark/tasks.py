@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import json
 import pickle
+import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from facetdb.core.columns import INTEGER_BITS, ColumnType
@@ -21,17 +26,31 @@ PLACES = 20
 _EXACT = Context(prec=200, rounding=ROUND_DOWN)
 
 
-def mapped(job: Any, rows: Iterable[Sequence[bytes]]) -> Iterator[Any]:
-    """Each row holds a piece of the input."""
-    try:
-        yield from job.mapped(pickle.loads(row[0]) for row in rows)
-    except Error as error:
-        raise _marked(error) from None
+def mapped(job: Any, files: bytes, rows: Iterable[Sequence[bytes]]) -> Iterator[Any]:
+    """Each row holds a piece of the input. `files` is a tar of a streaming job's, or empty."""
+    with _running(job, files) as ready:
+        yield from ready.mapped(pickle.loads(row[0]) for row in rows)
 
 
-def reduced(job: Any, entries: Iterable[Any]) -> Iterator[Any]:
+def reduced(job: Any, files: bytes, entries: Iterable[Any]) -> Iterator[Any]:
+    with _running(job, files) as ready:
+        yield from ready.reduced(entries)
+
+
+def unpack(files: bytes, folder: str) -> None:
+    with tarfile.open(fileobj=io.BytesIO(files)) as archive:
+        archive.extractall(folder, filter="data")
+
+
+@contextmanager
+def _running(job: Any, files: bytes) -> Iterator[Any]:
     try:
-        yield from job.reduced(entries)
+        if not files:
+            yield job
+            return
+        with TemporaryDirectory() as folder:
+            unpack(files, folder)
+            yield replace(job, folder=folder)
     except Error as error:
         raise _marked(error) from None
 

@@ -196,7 +196,8 @@ def _date_part(node: exp.Expr, scope: Scope) -> Typed:
     if part not in _DATE_PARTS:
         raise refused(node)
     moment = of_kind(node.expression if is_named else node.this, scope, MOMENTS)
-    return Typed(f"CAST(extract({part} FROM {moment.sql}) AS BIGINT)", BIGINT)
+    kind = columns.decimal(10, 0) if is_named else BIGINT  # As in PostgreSQL.
+    return Typed(f"CAST(extract({part} FROM {moment.sql}) AS {kind})", kind)
 
 
 @rule(exp.TimestampTrunc, exp.DateTrunc, parts="this unit input_type_preserved")
