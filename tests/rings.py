@@ -7,20 +7,18 @@ import socket
 import subprocess
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 VERSION = "5.0.8"
 
-_JARS = Path(__file__).parents[1] / ".venv" / f"cassandra-{VERSION}"
-_POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0">
+_POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>facetdb</groupId><artifactId>ring</artifactId><version>1</version>
-  <dependencies><dependency>
-    <groupId>org.apache.cassandra</groupId><artifactId>cassandra-all</artifactId>
-    <version>{VERSION}</version>
-  </dependency></dependencies>
+  <groupId>facetdb</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>"""
+_DEPENDENCY = (
+    "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+)
 _LOGGING = """<configuration>
   <appender name="out" class="ch.qos.logback.core.ConsoleAppender">
     <encoder><pattern>%date %level %logger{0} %msg%n</pattern></encoder>
@@ -39,18 +37,23 @@ _OPENS = """java.base/java.lang.module java.base/jdk.internal.loader java.base/j
 _START_SECONDS = 240
 
 
-@cache
 def jars():
-    """The folder of Cassandra's jars, which are fetched once."""
-    if not _JARS.exists():
-        _JARS.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=_JARS.parent) as folder:
-            Path(folder, "pom.xml").write_text(_POM)
+    return fetched("org.apache.cassandra", ["cassandra-all"], VERSION)
+
+
+def fetched(group, artifacts, version):
+    """The folder of these jars and of all that they need, which are fetched once."""
+    kept = Path(__file__).parents[1] / ".venv" / f"{group.rpartition('.')[2]}-{version}"
+    if not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
+            wanted = "".join(_DEPENDENCY.format(group, each, version) for each in artifacts)
+            Path(folder, "pom.xml").write_text(_POM.format(wanted))
             fetch = "mvn --quiet --batch-mode dependency:copy-dependencies -DoutputDirectory=jars"
             subprocess.run(fetch.split(), cwd=folder, check=True)
-            if not _JARS.exists():  # Another process may have been quicker.
-                Path(folder, "jars").rename(_JARS)
-    return _JARS
+            if not kept.exists():  # Another process may have been quicker.
+                Path(folder, "jars").rename(kept)
+    return kept
 
 
 class Node:
@@ -123,7 +126,7 @@ class Ring:
         self.folder = Path(tempfile.mkdtemp(prefix="facetdb-ring-", dir=folder))
         self.megabytes = megabytes
         self.nodes = [Node(self, number) for number in range(1, size + 1)]
-        self.port, storage_port = _free_ports(2)
+        self.port, storage_port = free_ports(2)
         seeds = [{"seeds": f"127.0.0.1:{storage_port}"}]
         periodic = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
         self.properties = {} if durable or size > 1 else _HASTY
@@ -168,7 +171,7 @@ _HASTY = {"cassandra.unsafesystem": "true", "cassandra.test.flush_local_schema_c
 """These make DDL quick. A node that restarts with them has no tables, and never asks for them."""
 
 
-def _free_ports(count):
+def free_ports(count):
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [listener.getsockname()[1] for listener in listeners]
     for listener in listeners:

@@ -323,14 +323,18 @@ class Database(_Models):
         key: str | bytes | None = None,
         plain: bool = False,
         progress: Progress | None = None,
+        warehouse: PathLike | None = None,
     ) -> CopyReport:
         """Copy one snapshot to a new or empty database on any engine, and verify it.
 
-        `key` and `plain` are as for `backup`.
+        `key` and `plain` are as for `backup`. `warehouse` is an empty folder for the files of Hive
+        tables, which a copy needs if it is on a server or has a key.
         """
         from facetdb.transfer.backup import copy, key_of_copy
 
-        return copy(self._runner, os.fspath(target), key_of_copy(self._store, key, plain), progress)
+        folder = None if warehouse is None else os.fspath(warehouse)
+        copy_key = key_of_copy(self._store, key, plain)
+        return copy(self._runner, os.fspath(target), copy_key, progress, folder)
 
     def info(self) -> Info:
         """The containers, with their records, sizes and indexes."""
@@ -356,10 +360,10 @@ class Database(_Models):
 
     def compact(self) -> tuple[int, int]:
         """Shrink the files, while other clients wait. Returns the bytes before and after."""
-        before = self._store.engine.size()
+        before = self._store.size()
         self.reclaim()
         self._store.engine.compact()
-        return before, self._store.engine.size()
+        return before, self._store.size()
 
     def close(self) -> None:
         """Release the database. Open transactions are rolled back."""

@@ -1,7 +1,7 @@
 """The commands that look after a whole database."""
 
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,9 @@ from facetdb.cli.commands import Target
 from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable, table_lines
 from facetdb.cli.transfer import progress_bar
+
+if TYPE_CHECKING:
+    from facetdb.transfer.backup import CopyReport
 
 NewKeyFile = Annotated[
     str | None,
@@ -36,7 +39,8 @@ def info_command(database: Target, key_file: KeyFile = None) -> None:
     rows: list[tuple[Any, ...]] = []
     for container in info.containers:
         records = container.records
-        rows.append((container.name, container.model, sum(records.values()), container.size))
+        count = "" if container.model == "hive" and not records else sum(records.values())
+        rows.append((container.name, container.model, count, container.size))
         rows += [(f"  {name}", "", n, "") for name, n in records.items() if name != container.name]
         for index in container.indexes:
             fields = ", ".join(name + " desc" * (way < 0) for name, way in index.fields)
@@ -59,7 +63,7 @@ def backup_command(
     """
     with open_database(database, key_file, create=False) as db, progress_bar() as progress:
         report = db.backup(path, key=_new_key(new_key_file), plain=plain, progress=progress)
-    _say(f"Backed up {report.keys:,} keys ({_size(report.size)}) to {report.target}, and verified")
+    _report("Backed up", report)
 
 
 def copy_command(
@@ -68,11 +72,21 @@ def copy_command(
     key_file: KeyFile = None,
     new_key_file: NewKeyFile = None,
     plain: Plain = False,
+    warehouse: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="For Hive tables' files. [default: DB-warehouse]"),
+    ] = None,
 ) -> None:
     """Copy a database to a file or a server, and verify the copy."""
     with open_database(source, key_file, create=False) as db, progress_bar() as progress:
-        report = db.copy_to(database, key=_new_key(new_key_file), plain=plain, progress=progress)
-    _say(f"Copied {report.keys:,} keys ({_size(report.size)}) to {report.target}, and verified")
+        report = db.copy_to(
+            database,
+            key=_new_key(new_key_file),
+            plain=plain,
+            progress=progress,
+            warehouse=warehouse,
+        )
+    _report("Copied", report)
 
 
 def compact_command(database: Target, key_file: KeyFile = None) -> None:
@@ -80,6 +94,15 @@ def compact_command(database: Target, key_file: KeyFile = None) -> None:
     with open_database(database, key_file, create=False) as db:
         before, after = db.compact()
     _say(f"Compacted from {_size(before)} to {_size(after)}")
+
+
+def _report(done: str, report: "CopyReport") -> None:
+    files = f" and {report.files:,} files ({_size(report.file_size)})" if report.files else ""
+    what = f"{report.keys:,} keys ({_size(report.size)}){files}"
+    _say(f"{done} {what} to {report.target}, and verified")
+    if report.not_copied:
+        names = ", ".join(report.not_copied)
+        _say(f"Files at a LOCATION of their own were not copied. These tables read them: {names}")
 
 
 def _new_key(file: str | None) -> str | bytes | None:

@@ -21,9 +21,9 @@ class ContainerInfo(NamedTuple):
     name: str
     model: str
     records: dict[str, int]
-    """For each of its tables in SQL, the number of rows."""
+    """For each of its tables in SQL, the number of rows, unless they are on another server."""
     size: int
-    """The bytes of its keys and values, without its indexes and the engine's overhead."""
+    """The bytes of its keys, values and files, without its indexes and the engine's overhead."""
     indexes: list[IndexInfo]
 
 
@@ -39,18 +39,20 @@ def describe(txn: Transaction) -> Info:
     found = [_container(txn, container) for container in catalog.containers(txn)]
     built_in = {*catalog.SHARED, *map(str, catalog.ADMIN.values())}
     used = [each for each in found if each.size or each.name not in built_in]
-    size = txn.store.engine.size() if policy.rights(txn).total else sum(each.size for each in used)
+    size = txn.store.size() if policy.rights(txn).total else sum(each.size for each in used)
     return Info(txn.store.name, FORMAT_VERSION, size, used)
 
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:
     sources = txn.store.model(container.model).sources(txn, container)
+    extents = {str(source): source.extent(txn) for source in sources}
     veil = container.veil
+    size = veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1]
     return ContainerInfo(
         str(container),
         container.model,
-        {str(source): source.count(txn) for source in sources},
-        veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1],
+        {name: count for name, (count, _) in extents.items() if count is not None},
+        size + sum(outside for _, outside in extents.values()),
         [_index(txn, index) for index in container.indexes],
     )
 

@@ -18,7 +18,7 @@ from facetdb.errors import Busy, Error
 MAX_LOG_ENTRIES = 1_000_000
 
 _STEP_KEYS, _STEP_EXPIRED, _STEP_ENTRIES = 2000, 200, 2000
-_REST_SECONDS = 1.0
+_REST_SECONDS, _TIDYING_SECONDS = 1.0, 60.0
 _REST_PER_WORK = 4
 """While there is more to do, a writer gives this work one part in five of its time."""
 
@@ -33,6 +33,9 @@ def keep_up(store: Store, *, patient: bool = True, rest_per_work: int = _REST_PE
     store.upkeep_due = started + _REST_SECONDS
     try:
         more = step(store, patient=patient)
+        if patient and started >= store.tidying_due:
+            store.tidying_due = started + _TIDYING_SECONDS
+            _tidy_files(store)
     except Error as error:  # The writer's own commit stands, so it must not see a failure.
         if not (store.closed or isinstance(error, Busy)):
             import logging
@@ -69,6 +72,12 @@ def drop_stale_caches(txn: Transaction) -> None:
     ids = [int(path.name) for path in txn.store.cache_folder.glob("*") if path.name.isdecimal()]
     for owner in catalog.dropped_ids(txn, ids) if ids else ():
         shutil.rmtree(txn.store.cache_of(owner), ignore_errors=True)
+
+
+def _tidy_files(store: Store) -> None:
+    due = layout.CHORES, layout.CHORES + (store.now() + 1).to_bytes(8)
+    if housekeeper(store).read(lambda txn: any(txn.scan(*due, limit=1))):
+        store.model("hive").tidy(store)  # type: ignore[attr-defined]
 
 
 def _free(txn: Transaction, until: int) -> bool:

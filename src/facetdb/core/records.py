@@ -168,6 +168,10 @@ class Source:
         """How many records exist now."""
         return sum(map(len, self.live(txn)))
 
+    def extent(self, txn: Transaction) -> tuple[int | None, int]:
+        """`count`, or None if that cannot be had, and the bytes that lie outside the engine."""
+        return self.count(txn), 0
+
     def live(self, txn: Transaction) -> Iterator[list[Record]]:
         """Every record that exists now, in key order."""
         for _, records in self.scan(txn, *self.span):
@@ -185,7 +189,7 @@ class Model(Protocol):
     """What core needs from a model. A model's `model` module is one.
 
     One that keeps anything outside the engine also has `release(txn, container)`, which is called
-    when the container is dropped.
+    when the container is dropped, and the one that has `CHORES` has `tidy(store)`.
     """
 
     def sources(self, txn: Transaction, container: Container) -> list[Source]:

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
@@ -71,6 +72,8 @@ class Store:
         """The latest few versions of the security policy."""
         self.upkeep_due = 0.0
         """When, on the monotonic clock, a writer should next reclaim space."""
+        self.tidying_due = 0.0
+        """When it should next see to the files of Hive tables."""
         self.commits = 0
         """How many writing transactions this process has committed. Only its changes matter."""
         self.closed = False
@@ -121,6 +124,14 @@ class Store:
         """Where Hive tables lie unless they name a place. A database on a server has none."""
         path = self.engine.path
         return path and warehouse_beside(path)
+
+    def size(self) -> int:
+        """The bytes on the disk, with the warehouse folder's."""
+        size, home = self.engine.size(), self.warehouse_folder
+        for path in home.rglob("*") if home else ():
+            with suppress(FileNotFoundError):
+                size += path.lstat().st_size * path.is_file()
+        return size
 
     def is_own(self, path: str | os.PathLike[str]) -> bool:
         """Whether a path is the database's file, one of SQLite's beside it, or in its cache."""

@@ -285,6 +285,10 @@ class Transaction(Reading):
         """Stays the same object while the catalog does. None once this transaction changes it."""
         return self._catalog
 
+    def forget_catalog(self) -> None:
+        """For after its keys have been written as any others."""
+        self._catalog = self.opened = None
+
     def write_catalog(self, key: bytes, value: bytes | None, version: bytes) -> None:
         self._check_write(0, 0)
         self.begin()

@@ -67,6 +67,9 @@ def find_target(txn: Transaction, into: str) -> Target:
     found = catalog.find(txn, namespace, name, INSERT)
     if found is None:
         return Target(catalog.spelling(txn, namespace), name, None)
+    if found.model == "hive":
+        way = "use LOAD DATA, or import under another name and then INSERT ... SELECT"
+        raise refusal(f"{found} is a Hive table; {way}", Unsupported)
     if found.model not in (DOCUMENTS, TABLE):
         raise refusal(
             f"{found} is neither a collection nor a table; choose another name", Unsupported

@@ -58,6 +58,8 @@ class Definition(NamedTuple):
     """For each column that has one, and under "" for the table."""
     properties: Mapping[str, str] = {}
     """The user's own, which change nothing."""
+    placed: bool = False
+    """Whether the database chose the location. A backup then has the files."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -18,6 +18,8 @@ from __future__ import annotations
 import logging
 import os
 import re
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -36,8 +38,11 @@ GRACE_MS = 600_000
 ABANDONED_MS = 86_400_000
 """An aside of this age that no entry names was left by a writer that was killed."""
 
-_ASIDE = re.compile(r"\.facetdb-([0-9a-f]{12})-[0-9a-f]{16}")
+_ASIDE = re.compile(r"\.facetdb-([0-9a-f]{12})-([0-9a-f]{8})-[0-9a-f]{16}")
+"""When it was named, by which database, and a random number."""
 _TIME_BYTES, _LISTERS = 8, 16
+_MAX_FAILURES = 2
+"""After these, one tidying gives a server up, since each may have been a long wait."""
 
 
 class File(NamedTuple):
@@ -58,7 +63,11 @@ class _Entry(NamedTuple):
     vital: bool = False
     """Whether its absence is damage, as in a managed table."""
     until: int = 0
-    """When a removed file is deleted."""
+    """When a removal is forgotten. Till then an older snapshot cannot overlook it."""
+    kept: bool = False
+    """Whether a removed file stays at its aside till then."""
+    settled: bool = False
+    """Whether another program's file has left its name, so that one there now is a new one."""
 
 
 def files(txn: Transaction, folders: Sequence[str], *, strict: bool = False) -> list[list[File]]:
@@ -70,7 +79,8 @@ def files(txn: Transaction, folders: Sequence[str], *, strict: bool = False) -> 
         listed = list(each(lambda folder: places.listing(store, folder), folders))
     # A file is renamed only after a commit, so this knows of every change that was listed.
     newest = housekeeper(store).read(lambda new: [_entries(new, folder) for folder in folders])
-    return [list(_seen(store, *known, strict)) for known in zip(listed, mine, newest, strict=True)]
+    known = zip(folders, listed, mine, newest, strict=True)
+    return [list(_seen(txn, *each, strict)) for each in known]
 
 
 @contextmanager
@@ -94,22 +104,32 @@ def drafting(txn: Transaction, root: str) -> Iterator[tuple[str, IO[bytes]]]:
 
 def add(txn: Transaction, location: str, aside: str, *, vital: bool) -> None:
     """The location must be one that no file has ever had."""
+    _record(txn, location, _Entry(True, aside, vital=vital))
+
+
+def adopt(txn: Transaction, location: str, *, vital: bool) -> None:
+    """`add` a file that has its name already."""
+    aside = _new_aside(txn, location.rpartition("/")[0])
     txn.put(_key(location), values.encode(_Entry(True, aside, vital=vital)))
-    txn.put(_chore(0, location), b"")
 
 
 def remove(txn: Transaction, root: str, doomed: Iterable[File], *, at_once: bool = False) -> None:
     """Unless it is `at_once`, older transactions can read them for `GRACE_MS`."""
-    until = 0 if at_once else txn.now + GRACE_MS
     for file in doomed:
-        aside, foreign = file.aside or _new_aside(txn, root), "" if file.aside else file.stamp
-        _record_removal(txn, file.location, _Entry(False, aside, foreign, until=until))
+        aside, foreign = file.aside, "" if file.aside else file.stamp
+        if foreign:
+            aside = _new_aside(txn, root if root != file.location else root.rpartition("/")[0])
+            _work(txn).removals.add(aside)
+            if (stored := txn.get(_key(file.location))) is not None:  # Of an earlier namesake.
+                _discard(txn, _Entry(*values.decode(stored)).aside)
+        entry = _Entry(False, aside, foreign, until=txn.now + GRACE_MS, kept=not at_once)
+        _record(txn, file.location, entry)
 
 
 def forget_missing(txn: Transaction, folder: str) -> list[str]:
     """Stop expecting the files that are gone from a folder, and say which they are."""
-    [there] = files(txn, [folder])
     known = {location for location, entry in _entries(txn, folder).items() if entry.present}
+    [there] = files(txn, [folder]) if known else [[]]
     missing = sorted(known - {file.location for file in there})
     for location in missing:
         txn.delete(_key(location))
@@ -119,24 +139,33 @@ def forget_missing(txn: Transaction, folder: str) -> list[str]:
 def destroy(txn: Transaction, folder: str) -> None:
     """Have the commit delete a folder with all that is in it, hidden or not."""
     txn.spend(UNBOUNDED)
-    entries = _entries(txn, folder)
+    entries, listed = _entries(txn, folder), places.listing(txn.store, folder, hidden=True)
+    spared = {*(entry.aside for entry in entries.values()), *_work(txn).drafts}
     for location, entry in entries.items():
-        _record_removal(txn, location, entry._replace(present=False, until=0))
-    for location, found in places.listing(txn.store, folder, hidden=True).items():
-        if location not in entries and not _ASIDE.fullmatch(location.rpartition("/")[2]):
-            _record_removal(txn, location, _Entry(False, _new_aside(txn, folder), found.stamp))
-    _work(txn).destroyed.append(folder)
+        until = txn.now + GRACE_MS
+        _record(txn, location, entry._replace(present=False, until=until, kept=False))
+    for location, found in listed.items():
+        if _ASIDE.fullmatch(location.rpartition("/")[2]):
+            if location not in spared:
+                _discard(txn, location)
+        elif _is_unrecorded(found, entries.get(location)):
+            remove(txn, folder, [File(location, location, *found)], at_once=True)
     prune(txn, folder)
 
 
 def prune(txn: Transaction, folder: str) -> None:
     """Have the commit remove a folder, if it is left empty."""
     _work(txn)
-    txn.put(_chore(1, folder + "/"), b"")
+    txn.put(_chore(0, folder + "/"), b"")
 
 
-def tidy(store: Store) -> None:
-    """Do the chores that are due. One that fails is left for the next time, with a warning."""
+def tidy_after(txn: Transaction) -> None:
+    """Have the commit do the chores that are due, even if it adds none."""
+    _work(txn)
+
+
+def tidy(store: Store, *, remote: bool = True) -> bool:
+    """Do the chores that are due, and say if that was all. What fails is left, with a warning."""
     now, keeper = store.now(), housekeeper(store)
 
     def due(txn: Transaction) -> list[tuple[bytes, bytes | None]]:
@@ -144,13 +173,18 @@ def tidy(store: Store) -> None:
         stored = txn.get_many(_key(_subject(chore)) for chore in chores)
         return [(chore, stored.get(_key(_subject(chore)))) for chore in chores]
 
-    done, touched = [], set()
+    done, touched, failures = [], set(), Counter[str]()
     try:
-        for chore, stored in keeper.read(due):
+        chores = keeper.read(due)
+        for chore, stored in sorted(chores, key=lambda each: each[0].endswith(b"/")):
+            server = places.server_of(_subject(chore))
+            if server and (not remote or failures[server] >= _MAX_FAILURES):
+                continue
             try:
                 touched |= _do(store, _subject(chore), stored, now)
                 done.append((chore, stored))
             except Error as error:
+                failures[server] += 1
                 _warn(error)
         for folder in touched:
             places.sync(store, folder)
@@ -158,15 +192,19 @@ def tidy(store: Store) -> None:
             keeper.write(lambda txn: _strike(txn, done, now))
     except Error as error:  # The commit that called for it stands, and must not seem to fail.
         _warn(error)
+        return False
+    return len(done) == len(chores)
 
 
 class _Work:
     """What one transaction has to clear up when it ends."""
 
     def __init__(self, txn: Transaction) -> None:
+        txn.spend(UNBOUNDED)
         self._store, self._began = txn.store, txn.store.now()
         self.drafts: list[str] = []
-        self.destroyed: list[str] = []
+        self.removals: set[str] = set()
+        """The asides that it has named for other programs' files."""
         txn.before_commit.append(self._refuse_if_old)
         txn.after_commit.append(self._committed)
         txn.after_failure += (self._failed,)
@@ -177,7 +215,7 @@ class _Work:
 
     def _committed(self) -> None:
         try:
-            for root in {*(draft.rpartition("/")[0] for draft in self.drafts), *self.destroyed}:
+            for root in {draft.rpartition("/")[0] for draft in self.drafts}:
                 self._sweep(root)
         except Error as error:
             _warn(error)
@@ -187,7 +225,8 @@ class _Work:
         """Delete the asides that no entry names: ours that were undone, and abandoned ones."""
         store, old = self._store, self._store.now() - ABANDONED_MS
         asides = filter(None, map(_ASIDE.fullmatch, places.names_in(store, root)))
-        doubtful = {f"{root}/{each[0]}" for each in asides if int(each[1], 16) < old}
+        ours = (each for each in asides if each[2] == _mark(store) or places.is_in_warehouse(root))
+        doubtful = {f"{root}/{each[0]}" for each in ours if int(each[1], 16) < old}
         doubtful |= {draft for draft in self.drafts if draft.rpartition("/")[0] == root}
         entries = housekeeper(store).read(lambda txn: _entries(txn, root))
         for aside in doubtful - {entry.aside for entry in entries.values()}:
@@ -205,14 +244,18 @@ def _work(txn: Transaction) -> _Work:
 
 
 def _seen(
-    store: Store,
+    txn: Transaction,
+    folder: str,
     listed: dict[str, Found],
     mine: dict[str, _Entry],
     newest: dict[str, _Entry],
     strict: bool,
 ) -> Iterator[File]:
+    store = txn.store
     for location in sorted({*listed, *mine, *newest}):
         found, entry, later = listed.get(location), mine.get(location), newest.get(location)
+        if any(map(places.is_hidden, location[len(folder) :].split("/"))):
+            continue
         if entry is not None and entry.present:
             file = _find(store, location, entry.aside, found)
             if file is not None:
@@ -224,17 +267,24 @@ def _seen(
                     f"{places.url(store, location)} is missing; put it back, or run MSCK REPAIR "
                     "TABLE to go on without its rows"
                 )
-        elif later is not None and later != entry and later.foreign:  # It has been removed since.
-            same = found if found is not None and found.stamp == later.foreign else None
-            if (file := _find(store, location, later.aside, same)) is None:
-                raise _gone(store, location)
-            yield file._replace(aside="")
+        elif later is not None and later.foreign and not _knows(txn, entry, later):
+            is_there = found is not None and not _is_unrecorded(found, later)
+            if not is_there and places.status(store, later.aside) is None:
+                raise _gone(store, location)  # It has been removed since, and for good.
+            at, size = location if is_there else later.aside, int(later.foreign.split()[0])
+            yield File(location, at, size, later.foreign)
         elif found is not None and _is_unrecorded(found, entry or later):
             yield File(location, location, *found)
 
 
+def _knows(txn: Transaction, entry: _Entry | None, later: _Entry) -> bool:
+    """Whether a transaction has seen the latest removal, or has made a still later one."""
+    own = txn.private[_Work].removals if _Work in txn.private else ()
+    return entry is not None and (entry.aside == later.aside or entry.aside in own)
+
+
 def _is_unrecorded(found: Found, entry: _Entry | None) -> bool:
-    return entry is None or entry.foreign not in ("", found.stamp)
+    return entry is None or entry.settled or entry.foreign not in ("", found.stamp)
 
 
 def _find(store: Store, location: str, aside: str, listed: Found | None) -> File | None:
@@ -251,7 +301,7 @@ def _hiding_places(store: Store, file: File) -> Iterator[str]:
     yield file.at
     entries = housekeeper(store).read(lambda txn: _entries(txn, file.location))
     if (entry := entries.get(file.location)) and entry.foreign in ("", file.stamp):
-        yield from (entry.aside, file.location, entry.aside)
+        yield from [entry.aside] if entry.settled else (entry.aside, file.location, entry.aside)
 
 
 def _do(store: Store, location: str, stored: bytes | None, now: int) -> set[str]:
@@ -266,8 +316,9 @@ def _do(store: Store, location: str, stored: bytes | None, now: int) -> set[str]
     with suppress(FileNotFoundError):  # Another process has been quicker.
         if entry.present:
             places.move(store, entry.aside, location)
-        elif entry.until <= now:
-            for each in [entry.aside] + [location] * is_in_view:
+        elif not entry.kept or entry.until <= now:
+            # In this order, since a slower `tidy` may yet be moving one of ours into view.
+            for each in [entry.aside] + [location] * (is_in_view or not entry.foreign):
                 places.delete(store, each)
         elif is_in_view:
             places.move(store, location, entry.aside)
@@ -275,17 +326,25 @@ def _do(store: Store, location: str, stored: bytes | None, now: int) -> set[str]
 
 
 def _strike(txn: Transaction, done: Sequence[tuple[bytes, bytes | None]], now: int) -> None:
-    """A chore stays if its entry has changed meanwhile, for then it stands for a newer one too."""
+    """If an entry has changed meanwhile, what was done may have undone a quicker `tidy`'s work."""
     current = txn.get_many(_key(_subject(chore)) for chore, _ in done)
     for chore, stored in done:
-        if current.get(key := _key(_subject(chore))) == stored:
-            txn.delete(chore)
-            entry = stored and _Entry(*values.decode(stored))
-            if entry and not entry.present and entry.until <= now:
+        if current.get(key := _key(location := _subject(chore))) != stored:
+            txn.put(_chore(0, location), b"")
+            continue
+        txn.delete(chore)
+        if stored is not None and not (entry := _Entry(*values.decode(stored))).present:
+            if entry.until <= now:
                 txn.delete(key)
+            elif entry.foreign and not entry.settled:
+                txn.put(key, values.encode(entry._replace(settled=True)))
 
 
-def _record_removal(txn: Transaction, location: str, entry: _Entry) -> None:
+def _discard(txn: Transaction, aside: str) -> None:
+    _record(txn, aside, _Entry(False, aside))
+
+
+def _record(txn: Transaction, location: str, entry: _Entry) -> None:
     _work(txn)
     txn.put(_key(location), values.encode(entry))
     for time in {0, entry.until}:
@@ -299,7 +358,12 @@ def _entries(txn: Transaction, folder: str) -> dict[str, _Entry]:
 
 
 def _new_aside(txn: Transaction, root: str) -> str:
-    return f"{root}/.facetdb-{txn.store.now():012x}-{os.urandom(8).hex()}"
+    return f"{root}/.facetdb-{txn.store.now():012x}-{_mark(txn.store)}-{os.urandom(8).hex()}"
+
+
+def _mark(store: Store) -> str:
+    """Several databases may write to one folder, and none knows the others' entries."""
+    return f"{zlib.crc32(os.fsencode(store.warehouse_folder or store.cache_folder.name)):08x}"
 
 
 def _key(location: str) -> bytes:

@@ -27,7 +27,8 @@ def create(txn: Transaction, namespace: str, name: str, definition: Definition) 
     """Without a location, it gets a new folder within its namespace's."""
     catalog.check_vacant(txn, namespace, name)
     definition.check()
-    if not definition.location:
+    definition = definition._replace(placed=not definition.location)
+    if definition.placed:
         definition = definition._replace(location=_new_folder(txn, namespace, name))
     elif not definition.external:
         refuse_shared(txn, definition.location)
@@ -38,6 +39,7 @@ def redefine(txn: Transaction, table: HiveTable, definition: Definition) -> Hive
     """No file is moved or changed."""
     definition.check()
     old = table.definition
+    definition = definition._replace(placed=old.placed and definition.location == old.location)
     if not definition.external and (old.external or definition.location != old.location):
         refuse_shared(txn, definition.location, table.container)
     return tables.of(catalog.save(txn, replace(table.container, definition=definition.dump())))
@@ -47,7 +49,7 @@ def release(txn: Transaction, container: Container) -> None:
     """A managed table's files go with it."""
     definition = definitions.of(container)
     txn.after_commit.append(lambda: txn.store.local(Cache).forget(container.id))
-    for folder in () if definition.external else _folders(txn, container):
+    for folder in () if definition.external else folders_of(txn, container):
         for other in _sharing(txn, folder, container):
             said = f"{container} cannot be dropped, as {_named(txn, other)} reads its files"
             raise QueryError(f"{said}; drop that first").coded("2BP01")
@@ -58,8 +60,9 @@ def add_partition(
     txn: Transaction, table: HiveTable, texts: Texts, folder: str | None = None
 ) -> None:
     """Or move it, and none of its files, to another folder."""
+    meant = folder or writing.partition_for(txn, table, texts).folder
     others = (each for each in partitions.every(txn, table.container) if each.texts != texts)
-    for other in (each for each in others if folder and _overlap(each.folder, folder)):
+    for other in (each for each in others if places.overlap(each.folder, meant)):
         name = partitions.name(table.definition.partitioned, other.texts)
         raise InvalidArgument(f"that folder overlaps the one of the partition {name}")
     if folder and not table.definition.external:
@@ -90,25 +93,33 @@ def repair(
     listed = {each.texts: each for each in partitions.every(txn, container)}
     said = [
         f"Forgot the missing file {places.url(txn.store, location)}"
-        for folder in _folders(txn, container)
+        for folder in folders_of(txn, container)
         for location in folders.forget_missing(txn, folder)
     ]
+    usual = {
+        texts: f"{table.definition.location}/{partitions.name(columns, texts)}" for texts in listed
+    }
+    moved = [each.folder for each in listed.values() if each.folder != usual[each.texts]]
     for texts, folder in _found(txn, table).items() if add and columns else ():
-        if texts not in listed and not any(_overlap(folder, p.folder) for p in listed.values()):
+        if texts not in listed and not any(places.overlap(folder, each) for each in moved):
             partitions.add(txn, container, texts, folder)
             said.append(f"Added the partition {partitions.name(columns, texts)}")
     filled = {split.partition for split in table.splits(txn, strict=False)} if drop else ()
     for partition in (each for each in listed.values() if drop and columns and each not in filled):
         partitions.remove(txn, container, partition)
         said.append(f"Dropped the partition {partitions.name(columns, partition.texts)}")
-    folders.prune(txn, f"{table.definition.location}/.facetdb")  # So that the commit tidies.
+    folders.tidy_after(txn)
     return said
 
 
 def location_of(txn: Transaction, namespace: str) -> str | None:
     """The folder that a namespace has been given for its new tables."""
     entry = catalog.entry(txn, namespace, "")
-    return None if entry is None else entry.definition.get(MODEL, {}).get("location")
+    return None if entry is None else location_in(entry)
+
+
+def location_in(entry: Container) -> str | None:
+    return None if entry.name else entry.definition.get(MODEL, {}).get("location")
 
 
 def set_location(txn: Transaction, namespace: str, location: str) -> None:
@@ -161,7 +172,7 @@ def _new_folder(txn: Transaction, namespace: str, name: str) -> str:
     choices = (f"{parent}/{_step(name)}{f'-{n}' * (n > 1)}" for n in count(1))
     for folder in choices:  # A table that was renamed has kept its own.
         users = list(_sharing(txn, folder, None))
-        if any(places.is_within(parent, used) for each in users for used in _folders(txn, each)):
+        if any(places.is_within(parent, used) for each in users for used in folders_of(txn, each)):
             refuse_shared(txn, parent)
         if not users and not folders.files(txn, [folder])[0]:
             break
@@ -174,7 +185,7 @@ def _step(name: str) -> str:
     return "%5F" + step[1:] if places.is_hidden(step) else step
 
 
-def _folders(txn: Transaction, container: Container) -> list[str]:
+def folders_of(txn: Transaction, container: Container) -> list[str]:
     roots = (partitions.root(container, each) for each in partitions.every(txn, container))
     return list(dict.fromkeys([definitions.of(container).location, *roots]))
 
@@ -182,12 +193,8 @@ def _folders(txn: Transaction, container: Container) -> list[str]:
 def _sharing(txn: Transaction, folder: str, own: Container | None) -> Iterator[Container]:
     for other in catalog.within(txn):
         is_other = other.model == MODEL and (own is None or other.id != own.id)
-        if is_other and any(_overlap(folder, each) for each in _folders(txn, other)):
+        if is_other and any(places.overlap(folder, each) for each in folders_of(txn, other)):
             yield other
-
-
-def _overlap(one: str, other: str) -> bool:
-    return places.is_within(one, other) or places.is_within(other, one)
 
 
 def _named(txn: Transaction, other: Container) -> str:

@@ -9,9 +9,9 @@ from facetdb.core.catalog import Container
 from facetdb.core.columns import Column
 from facetdb.core.records import Rows, Source
 from facetdb.core.transaction import Transaction
-from facetdb.errors import NotFound
+from facetdb.errors import BadFile, NotFound, StorageError, Unsupported
 from facetdb.models.warehouse import definition as definitions
-from facetdb.models.warehouse import folders
+from facetdb.models.warehouse import folders, places
 from facetdb.models.warehouse.folders import File
 
 if TYPE_CHECKING:
@@ -79,6 +79,16 @@ class HiveTable(Source):
         from facetdb.models.warehouse import reading
 
         return sum(map(len, reading.Scan(txn.store, self, self.splits(txn)).read([])))
+
+    def extent(self, txn: Transaction) -> tuple[int | None, int]:
+        """Rows on a server are not counted, which would be to download them."""
+        try:
+            splits = self.splits(txn)
+            is_near = all(places.is_local(each.file.location) for each in splits)
+            size = 0 if self.veil else sum(each.file.size for each in splits)
+            return self.count(txn) if is_near else None, size
+        except (BadFile, StorageError, Unsupported):
+            return None, 0
 
 
 def of(container: Container) -> HiveTable:

@@ -31,30 +31,29 @@ class Draft:
     """One file that is being written."""
 
     def __init__(self, txn: Transaction, root: str, definition: Definition) -> None:
-        self._stack = stack = ExitStack()
-        self.aside, self._stream = stack.enter_context(folders.drafting(txn, root))
-        with self.guarded():
+        with ExitStack() as stack:
+            self.aside, self._stream = stack.enter_context(folders.drafting(txn, root))
             codec = formats.of(definition.format)
             self._encoder = codec.encoder(self._stream, definition.format, definition.stored)
             stack.callback(self._encoder.close)
+            self._stack = stack.pop_all()
 
     @property
     def is_full(self) -> bool:
         return self._stream.tell() >= FILE_BYTES
 
     def write(self, rows: pa.Table) -> None:
-        try:
+        with self._stack as stack:  # Which explains a failure, and gives the file up.
             self._encoder.write(rows)
-        except OSError as error:
-            self._stack.__exit__(type(error), error, error.__traceback__)  # Which explains it.
-            raise
+            self._stack = stack.pop_all()
 
     def close(self) -> None:
         self._stack.close()
 
     def abandon(self) -> None:
+        """Nothing is synced or uploaded."""
         with suppress(Exception):
-            self._stack.close()
+            self._stack.__exit__(InterruptedError, InterruptedError(), None)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

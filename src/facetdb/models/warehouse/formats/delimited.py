@@ -36,8 +36,10 @@ def check(format: Format, columns: Sequence[Column]) -> None:
     used = [*_separators(format)[: depth + 1], *format.escape]
     if len(set(used)) < len(used) or not all(used) or set("".join(used)) & _LINE_ENDS.keys():
         raise InvalidArgument("delimiters must differ, and be neither empty nor a line end")
-    if len(format.escape) > 1:
-        raise InvalidArgument("ESCAPED BY takes one character")
+    if any(sign in format.null for sign in [*used[: depth + 1], *_LINE_ENDS]):
+        raise InvalidArgument("the text for NULL cannot hold a delimiter or a line end")
+    if len(format.escape) > 1 or format.escape in _LINE_ENDS.values():
+        raise InvalidArgument("ESCAPED BY takes one character, and neither n nor r")
 
 
 def ending(format: Format) -> str:
@@ -159,6 +161,10 @@ class _Speller:
                 inner = self._joined(flat, members, level + 1)
             lists = pa.ListArray.from_arrays(pa.array(bounds), inner, mask=values.is_null())
             texts = pc.binary_join(lists, self._separators[level])
+            if pc.any(pc.and_(pc.equal(texts, ""), pa.array(np.diff(bounds) > 0))).as_py():
+                raise self._refusal("is an array of one empty element", "")
+        if self._format.null and pc.any(pc.equal(texts, self._format.null)).as_py():
+            raise self._refusal(f"is spelled {self._format.null!r}, which stands for NULL", "")
         return texts.fill_null(self._format.null)
 
     def _joined(self, structs: pa.Array, members: Sequence[ColumnType], level: int) -> pa.Array:
@@ -168,13 +174,22 @@ class _Speller:
 
     def _escaped(self, texts: pa.Array, level: int) -> pa.Array:
         escape, held = self._format.escape, (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        for sign in self._separators[:level]:
+            for start in (sign[:n] for n in range(1, len(sign))):
+                if (start + sign).startswith(sign) and pc.any(pc.ends_with(texts, start)).as_py():
+                    raise self._refusal(f"ends in {start!r}, as the delimiter begins", "")
+        reserved = f"[{_STAND_INS[0]}-{_STAND_INS[-1]}]"
+        if (
+            escape
+            and b"\xef\xb7" in held
+            and pc.any(pc.match_substring_regex(texts, reserved)).as_py()
+        ):
+            raise self._refusal("holds one of Unicode's noncharacters", "")
         for sign in [*escape, *self._separators[:level], *_LINE_ENDS]:
             if sign.encode() in held and pc.any(pc.match_substring(texts, sign)).as_py():
                 if not escape:
                     raise self._refusal(f"holds {sign!r}", "give it ESCAPED BY '\\\\', or ")
                 texts = pc.replace_substring(texts, sign, escape + _LINE_ENDS.get(sign, sign))
-        if self._format.null and pc.any(pc.equal(texts, self._format.null)).as_py():
-            raise self._refusal(f"is {self._format.null!r}, which stands for NULL", "")
         return texts
 
     def _refusal(self, what: str, remedy: str) -> InvalidArgument:

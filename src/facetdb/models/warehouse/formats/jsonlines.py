@@ -7,6 +7,7 @@ An object or an array in a STRING column is its JSON. Blank lines are passed ove
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -14,14 +15,25 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import json as arrow_json
 
+from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import INTEGER_BITS, Column, ColumnType
-from facetdb.errors import Unsupported
+from facetdb.errors import BadFile, Unsupported
 from facetdb.models.warehouse.definition import Format
 from facetdb.models.warehouse.formats import lines, nesting, scalars
-from facetdb.models.warehouse.formats.blocks import GARBLED, UNPARSED, Block, Cells, flags
+from facetdb.models.warehouse.formats.blocks import UNPARSED, Block, Cells, flags
 
 _BARE = (*INTEGER_BITS, "BOOLEAN", "DECIMAL")
+_NATIVE = (*_BARE, "DOUBLE")
+_NOT_LINES = {
+    rb"\s*\[\s*[{\]]": "is one JSON array (`jq -c '.[]'` takes it apart)",
+    rb'\s*\{[ \t]*\n\s*"': "has an object on several lines (`jq -c .` joins them)",
+}
+_DOUBTFUL = re.compile(rb"\\(?:u00[2-7]|u212[aA]|u[dD][89a-fA-F])")
+"""Escapes that may spell a name, or half of a character."""
+_EXPONENT = re.compile(rb"e(?<=\de)[-+]?\d+[ \t\r]*[,}]")
+"""Arrow's decimals overflow with a large one, unnoticed."""
 _NO_FIELDS: dict[str, Any] = {}
 
 
@@ -49,8 +61,11 @@ def ending(format: Format) -> str:
 def pieces(
     stream: IO[bytes], name: str, format: Format, columns: Sequence[Column], wanted: Sequence[str]
 ) -> Iterator[Callable[[], Block]]:
-    for block in lines.of_file(stream, name, format):
-        yield partial(_decode, block, [each for each in columns if each.name in wanted])
+    for at, block in enumerate(lines.of_file(stream, name, format)):
+        for start, what in _NOT_LINES.items() if at == 0 else ():
+            if re.match(start, block):
+                raise BadFile(f"{name} {what}, and the table takes one whole object on each line")
+        yield partial(decode, block, [each for each in columns if each.name in wanted])
 
 
 def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> lines.Writer:
@@ -68,12 +83,56 @@ def _has_nested_key(kind: ColumnType) -> bool:
     return is_one or any(_has_nested_key(member) for _, member in kind.members)
 
 
-def _decode(block: bytes, columns: Sequence[Column]) -> Block:
-    texts = [line for line in block.decode(errors="replace").split("\n") if line.strip()]
-    rows = list(map(_object, texts))
+def decode(block: bytes, columns: Sequence[Column]) -> Block:
+    return by_arrow(block, columns) or by_python(block, columns)
+
+
+def by_arrow(block: bytes, columns: Sequence[Column]) -> Block | None:
+    """Several times as fast, for flat rows that are all in order. None if there is any doubt."""
+    if any(
+        kind.members or not name.isascii() or not name.isidentifier() for name, kind, _ in columns
+    ):
+        return None
+    rows = block.count(b"\n")
+    if block.count(b"}\n{") + 1 != rows or block[:1] + block[-2:] != b"{}\n":
+        return None
+    if (b"\\" in block and _DOUBTFUL.search(block)) or "\N{KELVIN SIGN}".encode() in block:
+        return None
+    folded, keys = block.lower(), []
+    if any(kind.name == "DECIMAL" for _, kind, _ in columns) and _EXPONENT.search(folded):
+        return None
+    for name, _, _ in columns:  # Each must be spelled in one way throughout.
+        count, at = folded.count(key := f'"{name.lower()}"'.encode()), folded.find(key)
+        spelled = block[at : at + len(key)] if count else key
+        if block.count(spelled) != count:
+            return None
+        keys.append(spelled[1:-1].decode())
+    types = [arrow_type(c.type) if c.type.name in _NATIVE else pa.string() for c in columns]
+    try:
+        block.isascii() or block.decode()
+        table = arrow_json.read_json(
+            pa.BufferReader(block),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(block)),
+            arrow_json.ParseOptions(pa.schema(zip(keys, types, strict=True)), False, "ignore"),
+        )
+        table.validate(full=True)  # Which is what finds a decimal with too many digits.
+    except (pa.ArrowException, UnicodeError):
+        return None
+    found = {}
+    for values, (name, kind, _) in zip(table.columns, columns, strict=True):
+        whole = values.combine_chunks()
+        found[name] = Cells(whole) if kind.name in _NATIVE else scalars.parse(whole, kind)
+    return Block(rows, found) if len(table) == rows else None
+
+
+def by_python(block: bytes, columns: Sequence[Column]) -> Block:
+    """The rule."""
+    every = lines.split(block)
+    texts = every.values.to_pylist()
+    filled = [at for at, line in enumerate(texts) if line.strip()]
+    rows = [_object(texts[at]) for at in filled]
     faults = [flags([row is None for row in rows], UNPARSED)]
-    if not block.isascii() and b"\xef\xbf\xbd" not in block:
-        faults.append(flags(["\ufffd" in line for line in texts], GARBLED))
+    faults += [] if every.faults is None else [every.faults[filled]]
     fields = _folded(rows)
     found = {name: _field(fields, name, kind).flagged(*faults) for name, kind, _ in columns}
     return Block(len(rows), found)

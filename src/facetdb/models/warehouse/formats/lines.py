@@ -76,11 +76,13 @@ def slices(block: bytes, starts: Any, ends: Any, present: Any = None) -> Cells:
     try:
         return Cells(raw.cast(pa.string()))
     except pa.ArrowInvalid:
-        texts = [
-            None if each is None else each.decode(errors="replace") for each in raw.to_pylist()
-        ]
-        spoiled = [text is not None and "\ufffd" in text for text in texts]
-        return Cells(pa.array(texts, pa.string()), flags(spoiled, GARBLED))
+        return mended(raw.to_pylist())
+
+
+def mended(fields: list[bytes | None]) -> Cells:
+    texts = [None if each is None else each.decode(errors="replace") for each in fields]
+    spoiled = [bool(text and text.encode() != old) for text, old in zip(texts, fields, strict=True)]
+    return Cells(pa.array(texts, pa.string()), flags(spoiled, GARBLED))
 
 
 def split(block: bytes) -> Cells:
@@ -96,6 +98,7 @@ class Writer:
     ) -> None:
         self._stream, self._format, self._spell = stream, format, spell
         self._encoder = codecs.getincrementalencoder(format.encoding)()
+        self._is_begun = False
         self._put(f"{heading}\n".encode() * format.header)
 
     def write(self, rows: pa.Table) -> None:
@@ -106,6 +109,9 @@ class Writer:
         self._put(b"\n" * self._format.footer)
 
     def _put(self, text: bytes) -> None:
+        if not self._is_begun and text.startswith((codecs.BOM_UTF8, *_NOT_TEXT)):
+            text = codecs.BOM_UTF8 + text  # Or the first value would be taken for a signature.
+        self._is_begun |= bool(text)
         if codecs.lookup(self._format.encoding).name != "utf-8":
             try:
                 text = self._encoder.encode(text.decode())

@@ -52,7 +52,8 @@ def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> Enc
 
 class _Writer:
     def __init__(self, stream: IO[bytes], format: Format) -> None:
-        self._file = orc.ORCWriter(_Kept(stream), compression=_COMPRESSIONS[format.compression])
+        self._sink = _Sink(stream)
+        self._file = orc.ORCWriter(self._sink, compression=_COMPRESSIONS[format.compression])
 
     def write(self, rows: pa.Table) -> None:
         for name, values in zip(rows.column_names, rows.columns, strict=True):
@@ -62,21 +63,41 @@ class _Writer:
                 said = f"{name} has a timestamp outside the years 1678 to 2261"
                 raise InvalidArgument(f"{said}; store it AS PARQUET").coded("22008") from None
         self._file.write(rows)
+        self._sink.confirm()
 
     def close(self) -> None:
         self._file.close()
+        self._sink.confirm()
 
 
-class _Kept:
-    """A stream that Arrow cannot close."""
+class _Sink:
+    """A stream that Arrow can neither close nor see fail. A failure would abort the process."""
 
     closed = False
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.write, self.flush, self.tell = stream.write, stream.flush, stream.tell
+        self._stream, self._size = stream, 0
+        self._failure: BaseException | None = None
+
+    def write(self, data: bytes) -> None:
+        self._size += len(data)
+        try:
+            if self._failure is None:
+                self._stream.write(data)
+        except BaseException as error:
+            self._failure = error
+
+    def confirm(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def tell(self) -> int:
+        return self._size
 
     def close(self) -> None:
         pass
+
+    flush = close
 
 
 def _in_nanoseconds(kind: pa.DataType) -> pa.DataType:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from facetdb.core.columns import Column
 from facetdb.errors import BadFile, InvalidArgument, Unsupported
-from facetdb.models.warehouse.definition import TEXTS, Format
+from facetdb.models.warehouse.definition import Format
 from facetdb.models.warehouse.formats import lines, scalars
-from facetdb.models.warehouse.formats.blocks import ABSENT, GARBLED, Block, flags
+from facetdb.models.warehouse.formats.blocks import ABSENT, Block, Cells, flags
 
 _BLOCK_ROWS = 20_000
 
@@ -38,8 +38,11 @@ def ending(format: Format) -> str:
 def pieces(
     stream: IO[bytes], name: str, format: Format, columns: Sequence[Column], wanted: Sequence[str]
 ) -> Iterator[Callable[[], Block]]:
-    texts = (block.decode(errors="replace") for block in lines.of_file(stream, name, format))
+    texts = (
+        block.decode(errors="surrogateescape") for block in lines.of_file(stream, name, format)
+    )
     each_line = (line for text in texts for line in io.StringIO(text, newline="\n"))
+    csv.field_size_limit(max(csv.field_size_limit(), lines.MAX_LINE_BYTES))
     reader = csv.reader(each_line, strict=True, **_dialect(format))
     try:
         while rows := list(islice(filter(None, reader), _BLOCK_ROWS)):
@@ -65,20 +68,29 @@ def _decode(
     found = {}
     for at, (name, kind, _) in enumerate(columns):
         if name in wanted:
-            texts = pa.array([row[at] if at < len(row) else None for row in rows], pa.string())
-            garbled = pc.match_substring(texts, "\ufffd").fill_null(False)
-            faults = flags(texts.is_null(), ABSENT), flags(garbled, GARBLED)
+            texts, garbled = _texts([row[at] if at < len(row) else None for row in rows])
+            faults = flags(texts.is_null(), ABSENT), garbled
             texts = pc.if_else(pc.equal(texts, format.null), None, texts)
             found[name] = scalars.parse(texts, kind).flagged(*faults)
     return Block(len(rows), found)
+
+
+def _texts(fields: list[str | None]) -> Cells:
+    try:
+        return Cells(pa.array(fields, pa.string()))
+    except UnicodeError:
+        return lines.mended(
+            [None if each is None else each.encode(errors="surrogateescape") for each in fields]
+        )
 
 
 def _encode(rows: pa.Table, format: Format, columns: Sequence[Column]) -> bytes:
     fields = []
     for values, (name, kind, _) in zip(rows.columns, columns, strict=True):
         texts = scalars.spell(values.combine_chunks(), kind)
-        is_lost = pc.or_(pc.equal(texts, format.null), pc.match_substring(texts, "\r"))
-        if kind.name in TEXTS and format.null and pc.any(is_lost).as_py():
+        is_lost = pc.match_substring(texts, "\r")
+        is_lost = pc.or_(is_lost, pc.equal(texts, format.null)) if format.null else is_lost
+        if pc.any(is_lost).as_py():
             raise InvalidArgument(
                 f"a value of {name} is {format.null!r} or holds a carriage return, and would not "
                 "be read back from CSV; store it AS PARQUET"

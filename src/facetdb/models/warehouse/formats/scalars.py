@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.errors import InvalidArgument
 from facetdb.models.warehouse.definition import TEXTS
 from facetdb.models.warehouse.formats.blocks import UNPARSED, Cells, flags
 
@@ -31,6 +32,7 @@ _MOMENT = re.compile(
 )
 _DIGITS = Context(prec=80, rounding=ROUND_HALF_UP)
 _MAX_CAST = 38
+_SPANS = {"DATE": (date.min, date.max), "TIMESTAMP": (datetime.min, datetime.max)}
 _MISREAD = {
     **dict.fromkeys(INTEGER_BITS, (b"x", b"X")),
     **dict.fromkeys(("FLOAT", "DOUBLE"), (b"(",)),
@@ -79,6 +81,8 @@ def spell(values: pa.Array, kind: ColumnType) -> pa.Array:
     if kind.name == "BLOB":
         encoded = (v and binascii.b2a_base64(v, newline=False) for v in values.to_pylist())
         return pa.array(encoded, pa.binary()).cast(pa.string())
+    if kind.name in _SPANS:
+        _require_four_digits(values, kind)
     texts = values.cast(pa.string())
     if kind.name == "TIMESTAMP":
         return pc.utf8_rtrim(pc.utf8_rtrim(texts, "0"), ".")
@@ -93,6 +97,13 @@ def spell(values: pa.Array, kind: ColumnType) -> pa.Array:
         pc.or_(pc.match_substring(texts, "."), pc.invert(is_plain)), texts, with_point
     )
     return _respelled(plain, pc.invert(is_plain), _scientific)
+
+
+def _require_four_digits(values: pa.Array, kind: ColumnType) -> None:
+    low, high = (pa.scalar(each, values.type) for each in _SPANS[kind.name])
+    if pc.any(pc.or_(pc.less(values, low), pc.greater(values, high))).as_py():
+        said = f"a {kind} outside the years 1 to 9999 would not be read back from text"
+        raise InvalidArgument(said).coded("22008")
 
 
 def _respelled(texts: pa.Array, where: pa.Array, change: Callable[[str], str]) -> pa.Array:

@@ -1,7 +1,7 @@
 """Columns that have types of their own, as in Parquet and ORC, read as a table declares them.
 
 They are found by name, ignoring case, and so are the fields of structs. One that a file lacks is
-NULL. A type that differs is converted if no value changes.
+NULL. A type that differs is converted if no value changes by more than rounding.
 """
 
 from __future__ import annotations
@@ -51,7 +51,13 @@ def conformed(values: pa.Array, kind: ColumnType) -> pa.Array:
         return pa.nulls(len(values), wanted)
     if not kind.members:
         is_moment = kind.name == "TIMESTAMP" and pa.types.is_timestamp(held)
-        return values.cast(options=pc.CastOptions(wanted, allow_time_truncate=is_moment))
+        cast = values.cast(options=pc.CastOptions(wanted, allow_time_truncate=is_moment))
+        if kind.name in ("DATE", "TIMESTAMP", "BOOLEAN") and pa.types.is_primitive(held):
+            if pa.types.is_temporal(held) != pa.types.is_temporal(wanted):  # Of an unknown unit.
+                raise pa.ArrowTypeError
+            if not is_moment and not cast.cast(held).equals(values):
+                raise pa.ArrowInvalid
+        return cast
     nulls = values.is_null()
     if kind.name == "STRUCT" and pa.types.is_struct(held):
         fields = dict(zip((each.name.casefold() for each in held), values.flatten(), strict=True))
