@@ -128,7 +128,7 @@ def test_other_targets_are_refused_before_the_job_runs(db):
 @pytest.mark.parametrize("make", MAKERS)
 def test_a_user_writes_only_as_granted(db, make):
     make(db)
-    db.sql("CREATE USER ana; GRANT INSERT ON t TO ana")
+    db.sql("CREATE USER ana; GRANT INSERT, UPDATE ON t TO ana")
     ana = db.as_user("ana")
     write(ana, [("a", 1)])
     for into, replace in [("t", True), ("new", False), ("kv.strings", False)]:
@@ -136,7 +136,7 @@ def test_a_user_writes_only_as_granted(db, make):
             write(ana, [("b", 1)], into, replace=replace)
     db.sql("GRANT SELECT, DELETE ON t TO ana; LABEL t.n AS 'hr'")
     with pytest.raises(facetdb.AccessDenied):
-        write(ana, [("b", 1)])
+        write(ana, [("b", 1)], replace=True)
     assert rows(db) == [("a", 1)]
 
 

@@ -131,9 +131,9 @@ def _within(
     runner: Within, statements: Sequence[Statement], params: Parameters, engine: str
 ) -> Reply:
     txn = runner.txn
-    if Unit not in txn.private:
-        txn.private[Unit], txn.private[Client] = Unit(), Client()
-        txn.before_commit.insert(0, txn.private[Unit].finish)
+    if Client not in txn.private:
+        txn.private[Client] = Client()
+        Unit.of_open(txn)
 
     def operation(_: Transaction) -> Reply:
         txn.private[Client].engine = engine

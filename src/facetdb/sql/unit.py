@@ -53,6 +53,15 @@ class Unit:
             self._timings = before
             raise
 
+    @classmethod
+    def of_open(cls, txn: Transaction) -> Unit:
+        """That of a transaction which Python holds. It is finished at the commit."""
+        if cls not in txn.private:
+            txn.private[cls] = cls()
+            txn.before_commit.insert(0, txn.private[cls].finish)
+        unit: Unit = txn.private[cls]
+        return unit
+
     def finish(self, txn: Transaction) -> None:
         """Call it last, before the commit."""
         if self.doubts:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC
+from inspect import Parameter, Signature
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from facetdb.columnar.arrow import to_result
-from facetdb.core.columns import INTEGER_BITS, ColumnType, quote
+from facetdb.columnar.arrow import to_array
+from facetdb.columnar.shapes import Shape
+from facetdb.core.columns import BOOLEAN, INTEGER_BITS, VARCHAR, ColumnType, quote
 from facetdb.errors import Error, FunctionFailed
 from facetdb.models.tables import casts
 from facetdb.models.tables.language.lexer import literal
@@ -30,13 +32,14 @@ def macro(udf: Udf, inner: str) -> str:
 
 def signature(udf: Udf) -> tuple[list[DuckDBPyType], DuckDBPyType]:
     """Of the `vectorized` function."""
-    *parameters, returns = (duckdb.sqltype(duck_type(k)) for k in (*udf.parameters, udf.returns))
-    return [duckdb.sqltype("BOOLEAN"), *parameters], returns
+    kinds = BOOLEAN, *udf.parameters, _as_arrow_has_it(udf.returns)
+    *parameters, returns = (duckdb.sqltype(duck_type(kind)) for kind in kinds)
+    return parameters, returns
 
 
 def vectorized(udf: Udf) -> Callable[..., pa.Array]:
     function, fit, (types, _) = udf.function, casts.assigner(udf.returns), signature(udf)
-    names = [f"argument {at}" for at in range(len(types))]
+    names = [f"argument_{at}" for at in range(len(types))]
 
     def one(arguments: tuple[Any, ...]) -> Any:
         try:
@@ -52,9 +55,17 @@ def vectorized(udf: Udf) -> Callable[..., pa.Array]:
     def call(*columns: pa.ChunkedArray) -> pa.Array:
         rows = Answer(pa.table(columns, names=names), names, types).rows()
         results = [one(row[1:]) if udf.takes_nulls or None not in row else None for row in rows]
-        return to_result(udf.returns, results)
+        return to_array(Shape("declared", udf.returns), results)
 
+    # DuckDB counts the parameters.
+    call.__signature__ = Signature([Parameter(n, Parameter.POSITIONAL_ONLY) for n in names])  # type: ignore[attr-defined]
     return call
+
+
+def _as_arrow_has_it(kind: ColumnType) -> ColumnType:
+    if kind.name in ("JSON", "JSONB", "TIMETZ", "INTERVAL"):
+        return VARCHAR
+    return kind._replace(members=tuple((n, _as_arrow_has_it(each)) for n, each in kind.members))
 
 
 def _converted(udf: Udf, name: str, kind: ColumnType) -> str:

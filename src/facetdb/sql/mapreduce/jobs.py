@@ -125,18 +125,15 @@ class Task:
                 yield list(map(pair, batch))
                 meter.report("write", done := done + len(batch), result.count, "rows")
 
-        def store(txn: Transaction) -> int:
-            context, result = _context(txn), earlier or self._computed(txn, meter, held)
-            count = sinks.write_pairs(context, into, batches(result), replace=replace)
-            if Unit not in txn.private:  # Otherwise the open transaction does it.
-                context.unit.finish(txn)
-            return count
+        def store(context: Context) -> int:
+            result = earlier or self._computed(context.txn, meter, held)
+            return sinks.write_pairs(context, into, batches(result), replace=replace)
 
         with Meter(self.progress) as meter, ExitStack() as held:
             earlier = None
             if not self.runner.read(check):
                 earlier = self.runner.read(lambda txn: self._computed(txn, meter, held))
-            return self.runner.write(store, long=True)
+            return sinks.writing(self.runner, store)
 
     def _computed(self, txn: Transaction, meter: Meter, held: ExitStack) -> Sorter:
         held.close()  # What an earlier attempt left.

@@ -6,16 +6,33 @@ write that raises has written a part, so its operation must fail: that makes it 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from facetdb.core.columns import Column
 from facetdb.core.records import Record
+from facetdb.core.runners import Runner, Within
+from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
-from facetdb.sql.context import Context
+from facetdb.sql.context import Client, Context
 from facetdb.sql.sinks.models import find
+from facetdb.sql.unit import Unit
 
 _BATCH = 4096
+
+
+def writing(runner: Runner, operation: Callable[[Context], int]) -> int:
+    """Run a write as a statement is run: deferred constraints wait for an open transaction."""
+
+    def alone(txn: Transaction) -> int:
+        count = operation(context := Context(txn, Client(), Unit()))
+        context.unit.finish(txn)
+        return count
+
+    if not isinstance(runner, Within):
+        return runner.write(alone, long=True)
+    unit = Unit.of_open(runner.txn)
+    return runner.write(lambda txn: operation(Context(txn, Client(), unit)))
 
 
 def check(context: Context, into: str, *, replace: bool = False) -> None:
@@ -34,7 +51,7 @@ def write(
     """Each batch is a sequence of rows, or Arrow. Columns are matched by name, ignoring case.
 
     A container that does not exist becomes a collection. With `replace`, what it held goes first,
-    so the batches must not be reading it. The caller finishes `context.unit`. Returns the count.
+    so the batches must not be reading it. See `writing`. Returns the count.
     """
     names = [column.name for column in columns]
     for name in (name for at, name in enumerate(names) if name in names[:at]):

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from facetdb.columnar.kinds import to_json
 from facetdb.core import catalog, records
-from facetdb.core.access import DEFINE, DELETE, INSERT, SELECT
+from facetdb.core.access import DEFINE, DELETE, INSERT, SELECT, UPDATE
 from facetdb.core.catalog import Container
 from facetdb.core.columns import Column, quote
 from facetdb.core.records import Record
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Batches = Iterable[list[Record]]
 
+_OVERWRITING = ("cql", "wide")
 _TAKEN = "a collection, a table, a Hive, CQL or wide table, or kv.strings"
 
 
@@ -55,6 +56,8 @@ def find(context: Context, into: str, replace: bool) -> Sink:
     if found.model not in _SINKS or not txn.store.model(found.model).sources(txn, found):
         noun = "a view" if found.model in _SINKS else catalog.noun(found.model)
         raise Unsupported(f"{found} is {noun}; rows go into {_TAKEN}").coded("42809")
+    if found.model in _OVERWRITING:
+        gate.require(txn, UPDATE, found.namespace, found.name)
     return _SINKS[found.model](context, found.namespace, found.name, found, replace)
 
 
