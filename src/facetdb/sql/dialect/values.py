@@ -14,7 +14,7 @@ from facetdb.errors import InvalidArgument
 from facetdb.models.tables import casts, spelling
 from facetdb.models.tables.language.lexer import literal
 
-_NAMES = {"CHAR": "VARCHAR", "JSONB": "JSON", "NUMERIC": "DECIMAL(38,18)"}
+_NAMES = {"CHAR": "VARCHAR", "FLOAT": "REAL", "JSONB": "JSON", "NUMERIC": "DECIMAL(38,18)"}
 
 
 def duck_type(kind: ColumnType) -> str:

@@ -30,6 +30,10 @@ def calls(sql: str) -> frozenset[str]:
     found = lexer.tokens(sql)
     pairs = itertools.pairwise(found)
     named = {token.value.lower() for token, after in pairs if after.word == "("}
+    if any(name.startswith("hive_") for name in named):  # As a view made in HiveQL does.
+        from facetdb.sql.hive.queries import library
+
+        library.load()
     return frozenset(named.union(*map(_called_by, named & _macros().keys())))
 
 
