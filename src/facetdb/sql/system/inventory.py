@@ -12,7 +12,7 @@ Only `Listing.fields` reads a record, so nothing else costs more as the data gro
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,7 +46,7 @@ OWNER = 10
 
 _FIRST_OID, _FIRST_HASHED, _HASHES = 16384, 1 << 30, 1 << 29
 _KINDS = {views.MODEL: VIEW, sequences.MODEL: SEQUENCE}
-_DOCUMENTS, _DOCUMENT_KEY, _CQL = "documents", "_id_", "cql"
+_DOCUMENTS, _DOCUMENT_KEY, _CQL, _HIVE = "documents", "_id_", "cql", "hive"
 
 
 @dataclass(eq=False)
@@ -78,13 +78,19 @@ class Relation:
         """Its first columns, which are known without a look at its records."""
         if self.table:
             return self.table.fields
-        return _as_fields(self.source.columns) if self.source else ()
+        fields = _as_fields(self.source.columns) if self.source else ()
+        return [each._replace(comment=self._hive_comments.get(each.name)) for each in fields]
 
     @property
     def comment(self) -> str | None:
         if self.kind == VIEW and self.container:
             return views.of(self.container).comment
-        return self.table.definition.comment if self.table else None
+        return self.table.definition.comment if self.table else self._hive_comments.get("")
+
+    @property
+    def _hive_comments(self) -> Mapping[str, str]:
+        is_hive = self.container is not None and self.container.model == _HIVE
+        return self.container.definition["comments"] if self.container and is_hive else {}
 
     def numbers(self, columns: Sequence[str]) -> list[int]:
         """The `attnum` of each; 0 for an expression, or for a field whose place is inferred."""

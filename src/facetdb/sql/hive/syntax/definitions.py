@@ -238,6 +238,7 @@ def _table(cursor: Cursor, statement: CreateTable) -> Statement:
             statement.partitioned = cursor.bracketed(partition_column)
         elif clause == "CLUSTERED BY":
             statement.buckets = _buckets(cursor)
+    statement.external |= storage.is_sparks and statement.location is not None
     cursor.refuse("SKEWED BY", "OPTIONS", "CLUSTER BY", "DEFAULT COLLATION", within="CREATE TABLE")
     if not statement.like and (cursor.take("AS") or cursor.word in ("SELECT", "WITH")):
         statement.query = common.query(cursor)

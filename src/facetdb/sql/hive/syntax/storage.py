@@ -20,6 +20,8 @@ class Storage:
     def __init__(self) -> None:
         self._rows: Format | None = None
         self._files = ""
+        self.is_sparks = False
+        """Whether it says USING, which only Spark has."""
 
     def take(self, cursor: Cursor) -> str:
         """Pass a clause if one comes next, and say which."""
@@ -54,7 +56,7 @@ class Storage:
                     f"{said} {word} is not supported; tables are STORED AS TEXTFILE, JSONFILE, "
                     "PARQUET or ORC"
                 )
-            self._files = known[word]
+            self._files, self.is_sparks = known[word], said == "USING"
         else:
             return ""
         return "STORED AS"
