@@ -56,7 +56,7 @@ def test_transactions_cursors_and_the_policy_work_in_hiveql(db, pg):
     assert pg.execute("EXECUTE half(4)").fetchall() == [(0.25,)]
     pg.execute("CREATE USER ana; GRANT SELECT ON TABLE `u` TO ana; LABEL u.n AS 'secret'")
     assert db.as_user("ana").sql("SELECT n FROM d.u", dialect="hive").fetchall() == [(None,)]
-    pg.execute("GRANT SELECT ON default.t TO ana; LABEL `default`.t.s AS 'secret'")
+    pg.execute("GRANT SELECT ON DATABASE default TO USER ana; LABEL `default`.t.s AS 'secret'")
     assert db.as_user("ana").sql("SELECT n FROM t", dialect="hive").fetchall() == []
 
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import pairwise
 
+from facetdb.core.catalog import MAIN
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Cursor
+from facetdb.models.tables.language.lexer import NAME, WORD, Token
 from facetdb.sql.hive import lexer
 from facetdb.sql.hive.syntax import changes, common, controls, definitions
 from facetdb.sql.syntax import controls as sql
@@ -56,9 +58,27 @@ def _execute(cursor: Cursor) -> Statement:
     return found
 
 
+def _policy(cursor: Cursor) -> Statement:
+    """Hive's spellings are put in our terms: `default`, ON DATABASE, and USER or ROLE."""
+    old, new = cursor.tokens, list[Token]()
+    for before, token, after in zip([old[-1], *old], old, [*old[1:], old[-1]], strict=False):
+        is_named = after.kind in (WORD, NAME) and after.word not in ("TO", "FROM", "AS", "BY")
+        is_schema = before.word in ("DATABASE", "SCHEMA") or after.word == "." != before.word
+        if token.word == "DATABASE" and before.word == "ON" and is_named:
+            new.append(token._replace(word="SCHEMA"))
+        elif token.kind in (WORD, NAME) and token.value.lower() == common.DEFAULT and is_schema:
+            new.append(token._replace(value=MAIN))
+        elif not (token.word in ("USER", "ROLE") and is_named):
+            new.append(token)
+    found = policies.PARSERS[cursor.word](inner := Cursor(cursor.text, new))
+    inner.finish()
+    cursor.at = len(old) - 1
+    return found
+
+
 PARSERS: dict[str, Callable[[Cursor], Statement]] = {
     **{word: sql.PARSERS[word] for word in _SHARED.split()},
-    **policies.PARSERS,
+    **dict.fromkeys(policies.PARSERS, _policy),
     **changes.PARSERS,
     **definitions.PARSERS,
     **controls.PARSERS,
