@@ -45,6 +45,7 @@ class _IntoFiles(NamedTuple):
     fixed: Mapping[str, str]
     overwrite: bool
     is_needless: bool
+    """Whether IF NOT EXISTS has found its partition."""
 
     def columns(self, context: Context) -> Sequence[Column]:
         return changes.targets(self.table, self.listed, self.fixed)
@@ -62,7 +63,6 @@ class _IntoFiles(NamedTuple):
 class _IntoRecords(NamedTuple):
     container: Container
     listed: tuple[str, ...] | None
-    is_needless = False
 
     def columns(self, context: Context) -> Sequence[Column]:
         known = {each.name.casefold(): each for each in targets.columns_of(context, self.container)}
@@ -78,7 +78,6 @@ class _IntoRecords(NamedTuple):
 
 class _IntoDirectory(NamedTuple):
     definition: Definition
-    is_needless = False
 
     def columns(self, context: Context) -> Sequence[Column]:
         return []
@@ -104,15 +103,16 @@ Target = _IntoFiles | _IntoRecords | _IntoDirectory
 def insert(context: Context, statement: Insert) -> int:
     found = [(branch, target(context, branch.target)) for branch in statement.branches]
     _refuse_overlaps([each for _, each in found])
-    wanted = {at: each for at, (_, each) in enumerate(found) if not each.is_needless}
-    branches, alone = [statement.branches[at] for at in wanted], len(wanted) < 2
+    found = [
+        pair for pair in found if not (isinstance(pair[1], _IntoFiles) and pair[1].is_needless)
+    ]
+    branches, alone = [branch for branch, _ in found], len(found) < 2
     if alone or context.client.engine == SPARK:
         texts = (lowered(context, statement.query(branch), HIVE) for branch in branches)
     else:
         texts = sharing.compiled(context, statement, branches)
     pending = [
-        each.stage(context, text, alone=alone)
-        for each, text in zip(wanted.values(), texts, strict=True)
+        each.stage(context, text, alone=alone) for (_, each), text in zip(found, texts, strict=True)
     ]
     for each in pending:
         each.clear()
