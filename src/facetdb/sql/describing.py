@@ -74,9 +74,7 @@ def columns(context: Context, statement: Statement, kinds: Types) -> Sequence[Co
         context.take_time()
         from facetdb.sql.hive import previewing
 
-        if not isinstance(statement, Select):
-            return previewing.columns(statement)
-        statement = previewing.plain(context, statement)[0]
+        return previewing.columns(context, statement, kinds)
     if isinstance(statement, Select):
         if (query := point.prepared(context, statement)) is not None:
             return query.picker.columns
@@ -137,10 +135,8 @@ def _queries(context: Context, statement: Statement, found: _Found) -> Iterator[
         context.take_time()
         from facetdb.sql.hive import previewing
 
-        for number, kind in previewing.assigned(context, statement):
+        for number, kind in previewing.parameter_types(context, statement):
             found[number] = found[number] or kind
-        for plain in previewing.plain(context, statement):
-            yield from _queries(context, plain, found)
     elif isinstance(statement, Select | CreateTableAs):
         yield statement.text if isinstance(statement, Select) else statement.query
     elif isinstance(statement, Change):

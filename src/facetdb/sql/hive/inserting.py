@@ -152,14 +152,16 @@ def rewrite(context: Context, statement: Rewrite) -> Reply:
     return targets.change(context, plain(context, statement))
 
 
-def plain(context: Context, statement: Rewrite) -> sql.Update | sql.Delete:
-    """The same in FacetDB's own SQL."""
+def plain(context: Context, statement: Rewrite, *, empty: bool = False) -> sql.Update | sql.Delete:
+    """The same in FacetDB's own SQL. A script in it runs now; with `empty`, it is refused."""
     name, alias = statement.name, statement.alias
     container = names.find(context, name, SELECT, UPDATE if statement.assignments else DELETE)
     if container is None:
         raise names.missing(context, name)
 
     def compiled(text: str, column: str = "") -> Expression:
+        if empty and queries.scripts_in(f"SELECT {text}"):
+            raise Unsupported(f"EXPLAIN {statement.tag} is not supported with a script")
         kind = tables.of(container).column(column).type if column and is_hive else None
         return Expression(queries.expression(context, text, name, alias, kind), None)
 
