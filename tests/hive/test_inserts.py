@@ -115,7 +115,7 @@ def test_a_partitions_value_stays_in_the_tables_folder(hive, warehouse):
     hive("CREATE TABLE t (n INT) PARTITIONED BY (s STRING, d DATE)")
     hive("INSERT INTO t PARTITION (s = ?, d = ?) VALUES (1)", ["../../x'", date(2024, 1, 2)])
     assert hive("SELECT * FROM t") == [(1, "../../x'", date(2024, 1, 2))]
-    assert (warehouse / "main.db/t/s=..%2F..%2Fx%27/d=2024-01-02").is_dir()
+    assert (warehouse / "t/s=..%2F..%2Fx%27/d=2024-01-02").is_dir()
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_partitions_value_stays_in_the_tables_folder(hive, warehouse):
         ("INSERT INTO two PARTITION (p = 1) IF NOT EXISTS VALUES ('a')", QueryError, "OVERWRITE"),
         ("INSERT INTO swapped PARTITION (b, a) VALUES (1, 2, 3)", QueryError, "order: a, b"),
         ("INSERT OVERWRITE TABLE plain VALUES (1)", Unsupported, "use DELETE"),
-        ("INSERT OVERWRITE DIRECTORY 'HOME/main.db/one' SELECT 1", InvalidArgument, "overlaps"),
+        ("INSERT OVERWRITE DIRECTORY 'HOME/one' SELECT 1", InvalidArgument, "overlaps"),
         ("LOAD DATA INPATH 'HOME/x' INTO TABLE two", QueryError, r"PARTITION \(p = ...\)"),
         ("LOAD DATA INPATH 'HOME/x' INTO TABLE plain", Unsupported, "not a Hive table"),
     ],

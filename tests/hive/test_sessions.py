@@ -50,8 +50,8 @@ def test_transactions_cursors_and_the_policy_work_in_hiveql(db, pg):
         with pg.transaction(force_rollback=True):
             pg.execute("INSERT OVERWRITE TABLE u VALUES (2); USE default")
         assert db.sql("FROM d.u").fetchall() == []
-        pg.execute("DECLARE c CURSOR FOR SELECT n / 2 FROM `u`")
-        assert pg.execute("FETCH c").fetchall() == [(0.5,)]
+        with pg.cursor("named") as cursor:
+            assert cursor.execute("SELECT n / 2 FROM `u` WHERE n = %s", [1]).fetchall() == [(0.5,)]
     pg.execute("PREPARE half AS SELECT n / $1 FROM u")
     assert pg.execute("EXECUTE half(4)").fetchall() == [(0.25,)]
     pg.execute("CREATE USER ana; GRANT SELECT ON TABLE `u` TO ana; LABEL u.n AS 'secret'")

@@ -131,7 +131,7 @@ def _wanted(context: Context, branches: Sequence[Branch]) -> str:
             return ""
         first = cursor.at
         conditions.append(f"({common.until(cursor, _CLAUSES)}\n)")
-        words = {token.word for token in cursor.tokens[first : cursor.at]}
+        words = {token.word for token in cursor.tokens[first:]}
         if words & (_UNSHAREABLE | {name.upper() for name in udfs.registered(context.txn.store)}):
             return ""
     return f"WHERE {' OR '.join(conditions)}"

@@ -115,8 +115,7 @@ def _creation(context: Context, statement: Report) -> Iterable[Row]:
     container = names.find(context, statement.name, SELECT)
     if container is None or container.model != views.MODEL:
         table = naming.table(context, statement.name, SELECT)
-        is_chosen = not places.is_in_warehouse(table.definition.location)
-        location = _url(context, table.definition.location) if is_chosen else None
+        location = None if table.definition.placed else _url(context, table.definition.location)
         return [(spelling.table(table, location),)]
     if views.of(container).hive is None:
         raise Unsupported(f"{container} is not kept in HiveQL; see pg_get_viewdef, in SQL")

@@ -11,7 +11,7 @@ from itertools import pairwise
 from facetdb.core.catalog import MAIN
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Cursor
-from facetdb.models.tables.language.lexer import NAME, WORD, Token
+from facetdb.models.tables.language.lexer import NAME, STRING, WORD, Token
 from facetdb.sql.hive import lexer
 from facetdb.sql.hive.syntax import changes, common, controls, definitions
 from facetdb.sql.syntax import controls as sql
@@ -19,8 +19,10 @@ from facetdb.sql.syntax import policies
 from facetdb.sql.syntax.common import Explain, Statement
 
 _REFUSED = frozenset("MERGE EXPORT IMPORT LOCK UNLOCK DFS SOURCE LIST RELOAD KILL COPY".split())  # noqa: SIM905
-_SHARED = """BEGIN START COMMIT END ROLLBACK ABORT SAVEPOINT RELEASE DEALLOCATE CLOSE DISCARD
-UNLISTEN FETCH MOVE"""
+_SHARED = (
+    *("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "RELEASE"),
+    *("DEALLOCATE", "CLOSE", "DISCARD", "UNLISTEN", "FETCH", "MOVE"),
+)
 
 
 def statement(cursor: Cursor) -> Statement:
@@ -30,6 +32,10 @@ def statement(cursor: Cursor) -> Statement:
     if word not in PARSERS:
         found = cursor.text[cursor.token.start : cursor.token.end][:40]
         raise QueryError(f"syntax error: a statement cannot begin with {found or 'nothing'}")
+    if word in ("DECLARE", "PREPARE", "EXECUTE"):
+        cursor.tokens = [*map(_as_name, cursor.tokens[:2]), *cursor.tokens[2:]]
+    if word in _SHARED:
+        cursor.tokens = list(map(_as_name, cursor.tokens))
     return (policies.account if policies.is_about_accounts(cursor) else PARSERS[word])(cursor)
 
 
@@ -40,6 +46,11 @@ def asks_of_catalog(text: str) -> bool:
     words = [token.word for token in lexer.tokens(text)]
     is_query = words[0] in ("SELECT", "WITH") and not {";", "INSERT"} & {*words[:-2]}
     return is_query and ("PG_CATALOG", ".") in pairwise(words)
+
+
+def _as_name(token: Token) -> Token:
+    """Drivers put the names of savepoints, cursors and prepared statements in double quotes."""
+    return token._replace(kind=NAME) if token.kind == STRING else token
 
 
 def _explain(cursor: Cursor) -> Statement:
@@ -77,7 +88,7 @@ def _policy(cursor: Cursor) -> Statement:
 
 
 PARSERS: dict[str, Callable[[Cursor], Statement]] = {
-    **{word: sql.PARSERS[word] for word in _SHARED.split()},
+    **{word: sql.PARSERS[word] for word in _SHARED},
     **dict.fromkeys(policies.PARSERS, _policy),
     **changes.PARSERS,
     **definitions.PARSERS,
