@@ -114,7 +114,7 @@ def test_records_of_json_csv_and_parquet(db, folder):
     rows = [{"a": "1", "b": 'x,"\ny'}, {"a": "2", "b": ""}]
     (folder / "a.jsonl").write_text('{"a":"1","b":"x,\\"\\ny"}\n\n{"a":"2","b":""}')
     (folder / "a.csv.gz").write_bytes(gzip.compress(b'a,b\r\n1,"x,""\ny"\r\n\r\n2,\r\n'))
-    (folder / "semi").write_text('a;b\n1;"x,""\ny"\n2;\n')
+    (folder / "semi").write_text('a ; b\n1;"x,""\ny"\n \n;\n2;\n')
     pq.write_table(pa.Table.from_pylist(rows), "a.parquet")
     for name in ("a.jsonl", "a.csv.gz", "a.parquet"):
         assert records(db, name) == rows
@@ -130,9 +130,11 @@ def test_records_of_json_csv_and_parquet(db, folder):
         ("a.csv", b"a;b\n1;2\n", "give the delimiter"),
         ("a.csv", b"a,a\n1,2\n", "repeats 'a'"),
         ("a.csv", b"a\ncaf\xe9\n", "give its encoding"),
+        ("a.json", b"[{}, {}]", "not an object"),
+        ("a.txt", "a".encode("utf-16"), "UTF-16; give its encoding"),
         ("a.parquet", b"text", "not a Parquet file"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_file_is_named(db, folder, name, content, said):
     (folder / name).write_bytes(content)

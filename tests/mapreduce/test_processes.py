@@ -36,8 +36,6 @@ facetdb.open(":memory:").mapreduce("SELECT 1", mapper, max, workers=1)
 """
 
 
-
-
 @pytest.mark.sqlite
 def test_a_script_needs_no_main_guard():
     done = subprocess.run([sys.executable, "-"], input=UNGUARDED, capture_output=True, text=True)
@@ -56,6 +54,19 @@ def test_workers_end_with_their_parent(number):
         assert parent.stderr.read().count(b"KeyboardInterrupt") == (number == signal.SIGINT)
     assert parent.returncode == -number
     assert worker != parent.pid
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_workers_program_ends_with_the_command(tmp_path, number):
+    os.mkfifo(held := tmp_path / "held")
+    (tmp_path / "a.txt").write_text("line")
+    command = [sys.executable, "-m", "facetdb", "mapreduce", ":memory:", tmp_path / "a.txt"]
+    command += ["--mapper", f"sleep 600 > '{held}'", "--reducer", "cat", "--workers", "1"]
+    with subprocess.Popen(command) as parent, held.open() as pipe:
+        parent.send_signal(number)
+        assert pipe.read() == ""  # Which ends only when the program has.
+    assert parent.returncode in (128 + number, -number)
 
 
 def test_a_killed_worker_fails_the_job_and_the_others_are_ended(db, tmp_path):

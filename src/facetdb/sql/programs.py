@@ -66,8 +66,8 @@ def _exchange(
 
     Returns the end of standard error.
     """
-    stdin, stdout, stderr, complaint = process.stdin, process.stdout, process.stderr, b""
-    assert stdin and stdout and stderr
+    stdin, stdout, stderr = filter(None, (process.stdin, process.stdout, process.stderr))
+    complaint = b""
     calls = {threads.submit(pipe.read, _READ_BYTES): pipe for pipe in (stdout, stderr)}
     calls[threads.submit(_write, stdin, next(chunks, b""))] = stdin
     while calls:

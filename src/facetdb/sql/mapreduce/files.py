@@ -29,6 +29,8 @@ from facetdb.sql.warehouse import guards
 _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "csv": "csv", "tsv": "tsv"}
 _ENDINGS |= {"parquet": "parquet", "txt": "text", "log": "text"}
 _COMPRESSED = re.compile(r"\.(gz|bz2|zst)$", re.IGNORECASE)
+_FOR_A_TABLE = re.compile(r"(; give|, and) the table .*")
+"""Advice that a job cannot follow."""
 _PIECE_BYTES, _PIECE_ROWS = 1 << 20, 4096
 
 
@@ -121,10 +123,11 @@ class _Reader:
     def csv(self, stream: IO[bytes], name: str, usual: str = ",") -> Iterator[Piece]:
         delimiter = self._options.delimiter or usual
         texts = (io.StringIO(block.decode(), "\n") for block in self._blocks(stream, name))
+        csv.field_size_limit(max(csv.field_size_limit(), lines.MAX_LINE_BYTES))
         reader = csv.reader(chain.from_iterable(texts), delimiter=delimiter, strict=True)
-        rows, batch = filter(any, reader), []
+        rows, batch = (row for row in reader if any(map(str.strip, row))), []
         try:
-            header = next(rows, [])
+            header = [each.strip() for each in next(rows, [])]
             self._check_header(header)
             for row in rows:
                 if len(row) != len(header):
@@ -157,13 +160,16 @@ class _Reader:
             raise csv.Error(f"the first line must name each column once, and repeats {name!r}")
 
     def _blocks(self, stream: IO[bytes], name: str) -> Iterator[bytes]:
-        for block in lines.of_file(stream, name, self._text):
-            start = 0
-            while start < len(block):
-                size = min(self._done // 16, _PIECE_BYTES)
-                end = block.find(b"\n", start + size) + 1 or len(block)
-                yield block[start:end]
-                self._done, start = self._done + end - start, end
+        try:
+            for block in lines.of_file(stream, name, self._text):
+                start = 0
+                while start < len(block):
+                    size = min(self._done // 16, _PIECE_BYTES)
+                    end = block.find(b"\n", start + size) + 1 or len(block)
+                    yield block[start:end]
+                    self._done, start = self._done + end - start, end
+        except BadFile as error:
+            raise BadFile(_FOR_A_TABLE.sub("; give its encoding or format", str(error))) from None
 
 
 def _is_utf8(raw: bytes) -> bool:

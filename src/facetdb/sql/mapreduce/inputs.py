@@ -96,7 +96,7 @@ class Reading:
         return QUERY if is_query else FILES
 
     def _paths(self) -> list[str]:
-        given = self.source if isinstance(self.source, list | tuple) else [self.source]
+        given: Any = self.source if isinstance(self.source, list | tuple) else [self.source]
         if not given or not all(isinstance(each, str | os.PathLike) for each in given):
             said = "a source is a container's name, a query, a path or a list of paths"
             raise InvalidArgument(f"{said}, not {self.source!r:.80}")

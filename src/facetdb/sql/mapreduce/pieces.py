@@ -40,10 +40,12 @@ class JsonLines(NamedTuple):
             try:
                 if line.strip():
                     found.append(json.loads(line.decode()))
+                    if type(found[-1]) is not dict:
+                        raise ValueError("it is not an object")
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 raise BadFile(
-                    f"{self.file}, line {number}: {cause}. Each line must be one JSON value in "
+                    f"{self.file}, line {number}: {cause}. Each line must be one JSON object in "
                     "UTF-8; otherwise give the encoding, or the format 'text'"
                 ) from None
         return found

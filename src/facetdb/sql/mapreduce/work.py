@@ -71,20 +71,19 @@ class Job:
     def mapped(self, pieces: Iterable[Piece]) -> Generator[Entry, None, None]:
         """The entries of any share of the input, in no order."""
         groups: Groups = defaultdict(list)
-        held, value_bytes, key_bytes = 0, 0.0, 0.0
+        of_values, of_a_key = 0, 0.0
         for count, key, value in self._fill(groups, pieces):
-            held += count
-            value_bytes += (_weight(value) - value_bytes) * count / held
-            key_bytes += (_weight(key) + _KEY_BYTES - key_bytes) * count / held
-            if held * value_bytes + len(groups) * key_bytes < self.buffer_bytes:
+            of_values += count * _weight(value)
+            of_a_key += (_weight(key) + _KEY_BYTES - of_a_key) / 4
+            if of_values + len(groups) * of_a_key < self.buffer_bytes:
                 continue
             if self.combiner is not None:
                 self._combine(groups)
-                held = sum(map(len, groups.values()))
-                if _weight_of_all(groups) + len(groups) * key_bytes < self.buffer_bytes * 0.7:
+                of_values = _weight_of_all(groups)
+                if of_values + len(groups) * of_a_key < self.buffer_bytes * 0.7:
                     continue
             yield from _emptied(groups)
-            held = 0
+            of_values = 0
         if self.combiner is not None:
             self._combine(groups)
         yield from _emptied(groups)
@@ -200,7 +199,7 @@ def _emptied(groups: Groups) -> Iterator[Entry]:
     while groups:
         key, values = groups.popitem()
         order = keys.encode(key)
-        step = max(1, _ENTRY_BYTES // _weight(values[-1])) if len(values) > 16 else 16
+        step = max(1, _ENTRY_BYTES // _weight(values[-1])) if len(values) > 4 else 4
         for start in range(0, len(values), step):
             yield order, dumps((key, values[start : start + step]))
 
@@ -208,11 +207,11 @@ def _emptied(groups: Groups) -> Iterator[Entry]:
 def _weight(value: Any) -> int:
     """A guess at its bytes in a list. Python shares small integers, and has no header for each."""
     if type(value) is int and -5 <= value <= 256:
-        return 16
+        return 10
     return 64 + (len(value) if type(value) in (str, bytes) else 4 * len(dumps(value)))
 
 
-def _weight_of_all(groups: Groups) -> float:
+def _weight_of_all(groups: Groups) -> int:
     """By a sample of the keys. A combiner's values may be much heavier than a mapper's."""
     step = len(groups) // 64 + 1
     return step * sum(len(v) * _weight(v[-1]) for v in islice(groups.values(), 0, None, step) if v)

@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
 from multiprocessing.connection import Connection
@@ -27,8 +27,12 @@ WANTS, MADE, DONE, FAILED = range(4)
 GRACE_SECONDS = 2.0
 """For stopping its own programs, before it is killed."""
 
+Made = Generator[list[Entry], None, None]
 
-def perform(job: Job, stage: str, chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
+_first_stop = threading.Lock()
+
+
+def perform(job: Job, stage: str, chunks: Iterable[bytes]) -> Made:
     """A chunk is a pickled piece to map, or a pickled list of entries to reduce."""
     given = map(pickle.loads, chunks)
     made = job.mapped(given) if stage == MAP else job.reduced(chain.from_iterable(given))
@@ -38,12 +42,20 @@ def perform(job: Job, stage: str, chunks: Iterable[bytes]) -> Iterator[list[Entr
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _stop)
     threading.Thread(target=_follow_parent, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.set_threshold(100_000)  # Each collection would go through all of the buffer's lists.
-    with suppress(KeyboardInterrupt, EOFError, ConnectionError), Connection(descriptor) as parent:
-        _serve(parent)
+    with suppress(KeyboardInterrupt):
+        with suppress(EOFError, ConnectionError):
+            _serve(Connection(descriptor))
+        _stop()
+
+
+def _stop(*_: object) -> None:
+    """Unwind, so that programs are killed. A second call must not break into that."""
+    if _first_stop.acquire(blocking=False):
+        raise KeyboardInterrupt
 
 
 def _serve(parent: Connection[Any, Any]) -> None:
@@ -54,13 +66,14 @@ def _serve(parent: Connection[Any, Any]) -> None:
                 yield chunk
                 parent.send((WANTS, None))
         except (EOFError, ConnectionError):
-            raise KeyboardInterrupt from None  # No fault of the function that was reading.
+            _stop()  # No fault of the function that was reading.
 
     while True:
         stage, pickled = parent.recv()
         try:
-            for entries in perform(_loaded(pickled), stage, chunks()):
-                parent.send((MADE, entries))
+            with closing(perform(_loaded(pickled), stage, chunks())) as made:
+                for entries in made:
+                    parent.send((MADE, entries))
         except Exception as error:
             parent.send((FAILED, (dumps(error), _pickled_cause(error))))
         else:

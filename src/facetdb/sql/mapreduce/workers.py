@@ -12,7 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from multiprocessing.connection import Connection, wait
@@ -20,9 +20,7 @@ from typing import Any, NamedTuple, Self
 
 from facetdb.errors import FunctionFailed
 from facetdb.sql.mapreduce import worker
-from facetdb.sql.mapreduce.work import Entry
-
-Made = Generator[list[Entry], None, None]
+from facetdb.sql.mapreduce.worker import Made
 
 SMALL_BYTES = 1 << 20
 """A stage with less input than this would be over before a process had started."""
@@ -52,7 +50,8 @@ class Workers:
 
     def run(self, stage: str, chunks: Iterable[Chunk], *, here: bool = False) -> Made:
         """`chunks` are drawn on the caller's thread. If it is `here`, no other process is used."""
-        rest, first, size = iter(chunks), [], 0
+        first: list[Chunk] = []
+        rest, size = iter(chunks), 0
         if here or not self._count:
             return self._in_process(stage, rest)
         while not (self._is_eager or self._processes or size >= SMALL_BYTES):
@@ -67,15 +66,15 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         try:
-            for connection, process in self._processes.items():
-                connection.close()
+            for process in self._processes.values():
                 assert process.stdin is not None
                 process.stdin.close()
             for process in self._processes.values():
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(worker.GRACE_SECONDS)
         finally:
-            for process in self._processes.values():
+            for connection, process in self._processes.items():
+                connection.close()
                 with suppress(OSError):  # Along with whatever its functions have started.
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
