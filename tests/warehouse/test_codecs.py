@@ -206,6 +206,12 @@ def test_a_bucket_is_chosen_by_javas_hash_code():
         (Format(field=","), b"1,a\nx,b\n2\n,\n", [(1, "a"), (None, "b"), (2, None), (None, "")], 2),
         (Format(field=","), b"\xef\xbb\xbf1,\xff\r\n", [(1, "\ufffd")], 1),
         (FORMATS["csv"], b'1,"a,\n""b"\n\n2.5x,\n', [(1, 'a,\n"b'), (None, "")], 1),
+        (
+            FORMATS["csv"],
+            b" 1 , a\n2,\xff\n3,\xef\xbf\xbd",
+            [(1, " a"), (2, "\ufffd"), (3, "\ufffd")],
+            1,
+        ),
         (Format("json"), b'{"N":"1","s":[1.10]}\n\n{"n":\n', [(1, "[1.10]"), (None, None)], 1),
         (
             Format("regex", pattern=r"(\d+)(?: (.*))?"),

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,8 @@ _DEEPER = "\x04\x05\x06\x07\x08\x0b\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17\x18\
 _STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 """For escaped separators, while a line is split. Unicode reserves them for such use."""
 _LINE_ENDS = {"\n": "n", "\r": "r"}
+_CACHED_BYTES = 1 << 18
+"""Searching this much at a time keeps the work in the processor's cache."""
 
 
 def check(format: Format, columns: Sequence[Column]) -> None:
@@ -60,29 +62,19 @@ def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> lin
 
 def decode(block: bytes, format: Format, columns: Sequence[Column], wanted: Sequence[str]) -> Block:
     """`block` is one of `lines.blocks`."""
-    reader, delimiter = _Reader(format), format.field.encode()
+    reader = _Reader(format)
     block = reader.shielded(block)
-    marks = np.frombuffer(block, np.uint8)
-    if len(delimiter) > 1:  # Mark each by its last byte, and leave the rest out of the fields.
-        marks = np.frombuffer(block.replace(delimiter, b"." * len(delimiter[1:]) + b"\r"), np.uint8)
-    ends = np.flatnonzero((marks == (delimiter[0] if len(delimiter) == 1 else 13)) | (marks == 10))
-    lasts = np.flatnonzero(marks[ends] == 10)
-    firsts = np.concatenate([[0], lasts[:-1] + 1])
-    starts, found = np.concatenate([[0], ends + 1]), {}
+    fields, is_ascii = _Fields(block, format.field.encode()), block.isascii()
+    reader.has_nulls, found = format.null.encode()[:1] in block, {}
     for at, (name, kind, _) in enumerate(columns):
-        if name not in wanted:
-            continue
-        present = firsts + at <= lasts
-        first = np.minimum(firsts + at, lasts)
-        last = lasts if format.last_takes_rest and at == len(columns) - 1 else first
-        end = (
-            ends[last] if len(delimiter) == 1 else ends[last] - (last < lasts) * len(delimiter[1:])
-        )
-        texts = lines.slices(block, starts[first], end, None if present.all() else present)
-        found[name] = reader.parse(texts.values, kind).flagged(
-            texts.faults, flags(~present, ABSENT)
-        )
-    return Block(len(lasts), found)
+        if name in wanted:
+            starts, ends, present = fields.bounds(
+                at, format.last_takes_rest and at == len(columns) - 1
+            )
+            texts = lines.slices(block, starts, ends, present, is_ascii=is_ascii)
+            absent = None if present is None else flags(~present, ABSENT)
+            found[name] = reader.parse(texts.values, kind).flagged(texts.faults, absent)
+    return Block(fields.rows, found)
 
 
 def encode(rows: pa.Table, format: Format, columns: Sequence[Column]) -> bytes:
@@ -98,9 +90,45 @@ def encode(rows: pa.Table, format: Format, columns: Sequence[Column]) -> bytes:
     return bytes(whole.buffers()[2][:size]) if size else b""
 
 
+class _Fields:
+    """Where each field of a block begins and ends."""
+
+    def __init__(self, block: bytes, delimiter: bytes) -> None:
+        self._longer = len(delimiter) - 1
+        if self._longer:  # Mark each by its last byte, with one that no block has.
+            block, delimiter = block.replace(delimiter, b"." * self._longer + b"\r"), b"\r"
+        marks, found, self.rows = np.frombuffer(block, np.uint8), [np.array([-1])], 0
+        for start in range(0, len(marks), _CACHED_BYTES):
+            part = marks[start : start + _CACHED_BYTES]
+            is_end = part == 10
+            self.rows += int(np.count_nonzero(is_end))
+            is_end |= part == delimiter[0]
+            found.append(is_end.nonzero()[0] + start)
+        self._marks = np.concatenate(found, dtype=np.int32, casting="unsafe")
+        """Field n lies between marks n and n + 1."""
+        width, rest = divmod(len(self._marks) - 1, max(self.rows, 1))
+        is_even = width and not rest and (marks[self._marks[width::width]] == 10).all()
+        self._width = width if is_even and not self._longer else 0
+        """How many fields each line has, if that is all there is to know."""
+        self._lasts = None if self._width else np.flatnonzero(marks[self._marks[1:]] == 10)
+
+    def bounds(self, at: int, takes_rest: bool) -> tuple[Any, Any, Any]:
+        """Of each line's field in this place, and which lines have one, or None if all do."""
+        marks, width = self._marks, self._width
+        if at < width:
+            return marks[at:-1:width] + 1, marks[width if takes_rest else at + 1 :: width], None
+        lasts = np.arange(width - 1, len(marks) - 1, width) if self._lasts is None else self._lasts
+        wanted = np.concatenate([[0], lasts[:-1] + 1]) + at
+        first, present = np.minimum(wanted, lasts), wanted <= lasts
+        last = lasts if takes_rest else first
+        ends = marks[last + 1] - (last < lasts) * self._longer
+        return marks[first] + 1, ends, None if present.all() else present
+
+
 class _Reader:
     def __init__(self, format: Format) -> None:
         self._format, self._separators = format, _separators(format)
+        self.has_nulls = True
         escapable = dict.fromkeys([format.escape, *self._separators])
         self._stand_ins = dict(zip(escapable, _STAND_INS, strict=False))
 
@@ -113,7 +141,7 @@ class _Reader:
         return re.sub(b"|".join(map(re.escape, table)), lambda found: table[found[0]], block)
 
     def parse(self, texts: pa.Array, kind: ColumnType, level: int = 1) -> Cells:
-        if pc.any(is_null := pc.equal(texts, self._format.null)).as_py():
+        if self.has_nulls and pc.any(is_null := pc.equal(texts, self._format.null)).as_py():
             texts = pc.if_else(is_null, None, texts)
         if not kind.members:
             return scalars.parse(self._unescaped(texts) if self._format.escape else texts, kind)

@@ -9,12 +9,13 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from facetdb.errors import BadFile, InvalidArgument
 from facetdb.models.warehouse.definition import Format
 from facetdb.models.warehouse.formats.blocks import GARBLED, Cells, flags
 
-BLOCK_BYTES, MAX_LINE_BYTES = 4 << 20, 256 << 20
+BLOCK_BYTES, MAX_LINE_BYTES = 2 << 20, 256 << 20
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _UNREAD = ("snappy", "lz4", "lzo", "deflate", "xz", "zip")
@@ -65,14 +66,19 @@ def blocks(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
         yield _with_line_feeds(last + b"\n")
 
 
-def slices(block: bytes, starts: Any, ends: Any, present: Any = None) -> Cells:
+def slices(
+    block: bytes, starts: Any, ends: Any, present: Any = None, *, is_ascii: bool = False
+) -> Cells:
     """Parts of a block, in order, as text. As in Hive, bytes that are none become U+FFFD."""
     bounds = np.empty(2 * len(starts), np.int32)
     bounds[0::2], bounds[1::2] = starts, ends
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(block)]
     with_gaps = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
     missing = None if present is None else ~present
-    raw = with_gaps.take(pa.array(np.arange(0, len(bounds), 2, dtype=np.int32), mask=missing))
+    even = pa.array(np.arange(0, len(bounds), 2, dtype=np.int32), mask=missing)
+    raw = pc.array_take(with_gaps, even, boundscheck=False)
+    if is_ascii:
+        return Cells(raw.view(pa.string()))
     try:
         return Cells(raw.cast(pa.string()))
     except pa.ArrowInvalid:

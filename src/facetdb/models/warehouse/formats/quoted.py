@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from facetdb.core.columns import Column
 from facetdb.errors import BadFile, InvalidArgument, Unsupported
-from facetdb.models.warehouse.definition import Format
+from facetdb.models.warehouse.definition import TEXTS, Format
 from facetdb.models.warehouse.formats import lines, scalars
 from facetdb.models.warehouse.formats.blocks import ABSENT, Block, Cells, flags
 
@@ -71,6 +71,8 @@ def _decode(
             texts, garbled = _texts([row[at] if at < len(row) else None for row in rows])
             faults = flags(texts.is_null(), ABSENT), garbled
             texts = pc.if_else(pc.equal(texts, format.null), None, texts)
+            if kind.name not in (*TEXTS, "BLOB"):
+                texts = pc.ascii_trim(texts, " ")
             found[name] = scalars.parse(texts, kind).flagged(*faults)
     return Block(len(rows), found)
 

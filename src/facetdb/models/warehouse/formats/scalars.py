@@ -55,10 +55,11 @@ def parse(texts: pa.Array, kind: ColumnType) -> Cells:
         return Cells(pc.utf8_rtrim(cut, " ") if kind.name == "CHAR" else cut)
     if kind.name == "BLOB":
         return Cells(pa.array([read(text, kind) for text in texts.to_pylist()], pa.binary()))
-    lengths = pc.min_max(pc.binary_length(texts)).as_py()
-    if lengths["min"] == 0:
+    bounds = np.frombuffer(texts.buffers()[1] or bytes(4), np.int32)
+    lengths = np.diff(bounds[texts.offset : texts.offset + len(texts) + 1])
+    if not lengths.all():
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
-    if kind.name in _MISREAD and (lengths["max"] or 0) <= _MAX_CAST:
+    if kind.name in _MISREAD and lengths.max(initial=0) <= _MAX_CAST:
         held = (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
         if not any(sign in held for sign in _MISREAD[kind.name]):
             with suppress(pa.ArrowInvalid):
