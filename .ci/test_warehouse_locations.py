@@ -147,7 +147,7 @@ def test_open_uploads_hold_no_memory(db, bucket):
 def test_a_missing_bucket_is_no_empty_table(db, bucket):
     hive(db, f"CREATE EXTERNAL TABLE e (n INT) LOCATION '{bucket}/new'")
     assert hive(db, "SELECT * FROM e") == []
-    s3._Files().rmdir(bucket)
+    s3._Files().rmdir(bucket.removeprefix("s3://"))
     with pytest.raises(facetdb.StorageError, match="no bucket named"):
         hive(db, "SELECT * FROM e")
 

@@ -78,6 +78,12 @@ class Hdfs:
 
     def _start(self, name, server, *arguments):
         (folder := self.folder / name).mkdir(exist_ok=True)
+        for pages in (
+            "hdfs",
+            "datanode",
+            "static",
+        ):  # Which the jars lack, and the servers look for.
+            (folder / "webapps" / pages).mkdir(parents=True, exist_ok=True)
         settings = {
             "fs.defaultFS": f"hdfs://127.0.0.1:{self._rpc_port}",
             "hadoop.tmp.dir": folder,

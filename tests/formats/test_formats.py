@@ -19,7 +19,10 @@ from facetdb.engine.contract import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 FIXTURES = sorted(HERE.glob("format-*.db"))
-PLAIN_IN_FORMAT_1 = sorted(set(HERE.glob("format-1-*.db")) - {HERE / "format-1-encrypted.db"})
+PLAIN_IN_FORMAT_1 = sorted(
+    set(HERE.glob("format-1-*.db"))
+    - {HERE / f"format-1-{name}.db" for name in ("encrypted", "warehouse")}
+)
 
 FORMAT_1_IN_POSTGRES = """
     CREATE SCHEMA {0};
@@ -55,6 +58,8 @@ def test_the_present_format_has_a_fixture():
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.stem)
 def test_a_file(fixture, tmp_path):
+    for folder in HERE.glob(f"{fixture.name}-warehouse"):
+        shutil.copytree(folder, tmp_path / folder.name)
     verify(fixture, shutil.copy(fixture, tmp_path), tmp_path)
 
 
