@@ -55,6 +55,7 @@ def test_several_inserts_share_one_narrow_scan(db, hive, scans, tmp_path):
         ("src, one AS o(m) LATERAL VIEW posexplode(array(1, 2)) l AS i, v", ["one", "src"]),
         ("(src LEFT OUTER JOIN (SELECT 2 AS m) b ON n = m)", ["src"]),
         ("late", ["src"]),
+        ("VALUES (1, 'a'), (2, 'b') v(n, s)", []),
     ],
 )
 def test_each_table_of_a_source_is_read_once(hive, scans, source, tables):
@@ -181,3 +182,12 @@ def test_what_spark_cannot_do_is_not_done_here_instead(db, hive):
                 db.sql(text, dialect=dialect, engine="spark")
     with pytest.raises(Unsupported, match="cannot run on Spark"):
         db.sql("INSERT INTO one VALUES ((SELECT max(n) FROM src))", engine="spark")
+
+
+def test_a_numeric_keeps_its_places(db, hive):
+    db.sql("CREATE TABLE plain (n NUMERIC); INSERT INTO plain VALUES (1.25)")
+    hive("""
+        CREATE TABLE t AS SELECT * FROM plain; CREATE TABLE u LIKE plain;
+        FROM plain INSERT INTO t SELECT n * 2 INSERT INTO u SELECT n
+    """)
+    assert hive("SELECT * FROM t, u ORDER BY 1") == [(1.25, 1.25), (2.5, 1.25)]

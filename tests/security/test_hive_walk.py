@@ -143,7 +143,8 @@ def test_a_client_neither_runs_scripts_nor_names_locations(
             pg.execute("DEALLOCATE ALL")
         for text in (f"CREATE VIEW v AS {SCRIPT}", f"EXPLAIN {SCRIPT}", f"DESCRIBE {SCRIPT}"):
             assert outcome(pg, text.replace("FOLDER", str(tmp_path)))[0] in (None, "0A000", "42501")
-        next((tmp_path / "home").rglob("part*")).unlink()
+        next((tmp_path / "home/here").rglob("part*")).unlink()
+        assert outcome(pg, "SELECT * FROM here")[1].startswith("a path of the table is missing")
         for text in ("DESCRIBE FORMATTED here", "SHOW CREATE TABLE here", "DESC DATABASE default"):
             assert str(tmp_path) not in repr(pg.execute(text).fetchall())
         assert pg.execute("MSCK REPAIR TABLE here").fetchall() == [("Forgot a missing file",)]
@@ -184,3 +185,12 @@ def test_overwriting_takes_delete_and_a_sight_of_every_row(db, connect):
             with pytest.raises(AccessDenied):
                 ana(text)
     assert db.sql("SELECT n FROM here ORDER BY n").fetchall() == [(1,), (3,)]
+
+
+def test_an_error_in_the_midst_of_a_result_names_no_file(db, connect, tmp_path):
+    create = "CREATE EXTERNAL TABLE far STORED AS ORC LOCATION ? AS SELECT id FROM range(70000)"
+    db.sql(create, [str(tmp_path / "far")], dialect="hive")
+    (tmp_path / "far" / "secret").write_text("not ORC")
+    with connect("root") as pg, pytest.raises(psycopg.Error, match="a path of the table") as caught:
+        pg.execute("SELECT * FROM far")
+    assert "secret" not in str(caught.value)

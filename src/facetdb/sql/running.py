@@ -8,7 +8,8 @@ from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.security import gate
-from facetdb.errors import NotFound, UsageError
+from facetdb.core.transaction import UNBOUNDED
+from facetdb.errors import Error, NotFound, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language import lexer
 from facetdb.sql import names, point, reports
@@ -34,8 +35,20 @@ def run(context: Context, statement: Statement) -> Reply:
         raise UsageError(f"cannot run {statement.tag} in a read-only transaction").coded("25006")
     if callable(context.params):
         context.params = context.params(context)
-    reply = _RUNNERS.get(type(statement), _define)(context, statement)
-    return reply._replace(counters=context.counters) if context.scans else reply
+    try:
+        reply = _RUNNERS.get(type(statement), _define)(context, statement)
+    except Error as error:
+        left = context.txn.allowance  # A statement that is short of it has reached no file.
+        if context.is_confined and "/" in str(error) and (left is None or left > UNBOUNDED):
+            from facetdb.sql.warehouse import discretion
+
+            discretion.censor(context, error)
+        raise
+    if not context.scans:
+        return reply
+    from facetdb.sql.warehouse import discretion
+
+    return discretion.censored(context, reply._replace(counters=context.counters))
 
 
 def _select(context: Context, statement: Select) -> Reply:

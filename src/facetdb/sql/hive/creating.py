@@ -9,7 +9,7 @@ from typing import Any
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, SELECT
 from facetdb.core.catalog import MAIN
-from facetdb.core.columns import Column
+from facetdb.core.columns import NUMERIC, Column, decimal
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.tables import lifecycle as table_lifecycle
@@ -31,6 +31,7 @@ from facetdb.sql.syntax import definitions as sql
 from facetdb.sql.syntax.common import HIVE
 from facetdb.sql.warehouse import changes
 
+_ANY_NUMBER = decimal(38, 18)
 _REMARKS = "hive remarks"
 """The key of a database's comment and properties, in its namespace's entry."""
 
@@ -115,11 +116,8 @@ def remarks(txn: Transaction, namespace: str) -> tuple[str, Mapping[str, str]]:
 def selected(context: Context, query: str) -> list[Column]:
     """The columns of a lowered query, as files would hold them."""
     found = evaluation.columns_of(context, query, evaluation.types_of(context, query))
-    exact = evaluation.describe(context, query, evaluation.types_of(context, query))
-    return [
-        Column(name, own.type if column.type.name == "NUMERIC" else column.type)
-        for name, column, own in zip(exact.names(), found, exact.columns(), strict=True)
-    ]
+    pairs = zip(evaluation.names_of(context, query), found, strict=True)
+    return [Column(name, _ANY_NUMBER if c.type == NUMERIC else c.type) for name, c in pairs]
 
 
 def check_names(columns: Sequence[Column]) -> None:
@@ -149,7 +147,8 @@ def _like(context: Context, name: Name) -> Definition:
     """A Hive table's columns and storage, or the columns of anything else."""
     container = names.find(context, name, SELECT)
     if container is None or container.model != definitions.MODEL:
-        return Definition(tuple(selected(context, f"FROM {names.spelled(name)}")), "")
+        query = queries.compiled(context, f"SELECT * FROM {naming.spelled(name)}", empty=True)
+        return Definition(tuple(selected(context, query)), "")
     old = tables.of(container).definition
     return old._replace(properties={}, comments={k: v for k, v in old.comments.items() if k})
 

@@ -11,7 +11,9 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from facetdb.core.columns import quote
+import pyarrow as pa
+
+from facetdb.core.columns import decimal, quote
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import NAME, WORD, edited
 from facetdb.sql import evaluation, udfs
@@ -60,7 +62,12 @@ def compiled(
 def kept(context: Context, query: str) -> str:
     """Run a lowered query now, and give the name of its rows."""
     columns = evaluation.describe(context, query, evaluation.types_of(context, query)).columns()
-    return context.keep(evaluation.spooled(context, query).view("rows", columns))
+    spool = evaluation.spooled(context, query)
+    for at, held in enumerate(spool.types):
+        if pa.types.is_decimal(held) and columns[at].type.name == "DECIMAL":
+            # Only its rows tell how many places a NUMERIC needs.
+            columns[at] = columns[at]._replace(type=decimal(held.precision, held.scale))
+    return context.keep(spool.view("rows", columns))
 
 
 def _relations(source: str) -> Iterator[_Relation]:
@@ -95,6 +102,8 @@ def _relation(cursor: Cursor) -> _Relation:
 
     start, alias = cursor.token.start, "" if cursor.word == "(" else cursor.qualified()[1]
     brackets()
+    while alias.upper() == "VALUES" and cursor.take(","):
+        brackets()
     if cursor.take("TABLESAMPLE"):
         brackets()
     if cursor.take("AS") or (cursor.token.kind in (WORD, NAME) and cursor.word not in _NOT_ALIASES):
