@@ -61,7 +61,8 @@ class Cache(HiveStatement):
 
 
 def _show(cursor: Cursor) -> Statement:
-    if cursor.peek().value.lower() in (*SETTINGS, "all", "time", "transaction"):
+    is_setting = cursor.peek().value.lower() in (*SETTINGS, "all", "time", "transaction")
+    if is_setting and cursor.peek(2).word != "FUNCTIONS":
         return controls.show(cursor)
     cursor.expect("SHOW")
     if kind := cursor.take_any("TABLES", "VIEWS"):
@@ -103,16 +104,13 @@ def _describe(cursor: Cursor) -> Statement:
 
 
 def _set(cursor: Cursor) -> Statement:
-    first, named = cursor.at, cursor.peek()
+    named = cursor.peek()
     if cursor.peek(2).word != "." and (named.word in _OF_SQL or named.value.lower() in SETTINGS):
         return controls.set_(cursor)
     cursor.expect("SET")
     if cursor.ended:
         return Report("SETTINGS")
     name, equals, value = _rest(cursor).partition("=")
-    if name.strip().lower() in SETTINGS:
-        cursor.at = first
-        return controls.set_(cursor)
     name, value = name.strip().removeprefix("hiveconf:").lower(), value.strip()
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
