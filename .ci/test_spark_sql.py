@@ -24,7 +24,16 @@ EXPRESSIONS = {
     ],
     "decimals": [
         *("m + 0.005", "m * m", "m - i", "m / 3", "b / 7.0", "1 / nullif(m, 0)", "m % 0.7"),
-        *("n", "n * 2", "round(m, 1)", "round(m)", "round(m, 5)", "floor(m)", "ceil(m)", "1e2 * m"),
+        *(
+            "n",
+            "(n * 2)::numeric(9,6)",
+            "round(m, 1)",
+            "round(m)",
+            "round(m, 5)",
+            "floor(m)",
+            "ceil(m)",
+            "1e2 * m",
+        ),
         *("CASE WHEN m <> 0 THEN i / m END", "m / 3 * 1.5", "coalesce(m / 7, b)", "round(i)"),
     ],
     "doubles": ["d + m", "d / 2", "d * i", "d % 2", "floor(d)", "ceil(d * 1e20::float8)", "f"],

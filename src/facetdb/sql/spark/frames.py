@@ -10,12 +10,12 @@ from facetdb.core import columns
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import Column, ColumnType
 from facetdb.core.runners import Runner
+from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.sql import names, sinks
 from facetdb.sql.context import Client, Context
 from facetdb.sql.duck.streams import Spool
-from facetdb.sql.reply import Reply
 from facetdb.sql.result import Result
 from facetdb.sql.spark import relations, spelling
 from facetdb.sql.spark.work import begun
@@ -74,17 +74,15 @@ def write(runner: Runner, frame: DataFrame, into: str, *, replace: bool = False)
         batches = (each.cast(schema).rename_columns(frame.columns) for each in work.fetch(plain))
         rows = Spool(runner.store, batches)
 
-    def operation(txn: Transaction) -> int:
-        context = _context(txn)
-        count = sinks.write(context, into, declared, rows.read(), replace=replace)
-        context.unit.finish(txn)
-        return count
+    def operation(context: Context) -> int:
+        return sinks.write(context, into, declared, rows.read(), replace=replace)
 
-    return Reply("INSERT", runner.write(operation, long=True)).result()
+    return Result.written(sinks.writing(runner, operation))
 
 
 def _context(txn: Transaction) -> Context:
-    return Context(txn, Client(), Unit())
+    gate.require_login(txn)
+    return Context(txn, Client(), txn.private.get(Unit) or Unit())
 
 
 def _plain(frame: DataFrame) -> DataFrame:

@@ -68,7 +68,7 @@ def prepared(
     sql, needs = speller.spelled(text), {}
     query = mentions.resolved(context, queries.of(lowered))
     for name, view in speller.views.items():
-        # What a script or a staged view reads is not in the lowered query as Spark will read it.
+        # The lowered query lacks whatever only a script reads.
         named = [] if work.scripts else relations.mentions_of(context, query, name)
         needs[view] = Need(name, None if speller.takes_all else speller.words, named)
     return sql, needs, local

@@ -31,8 +31,8 @@ def run(context: Context, job: Job, pieces: Iterable[Piece]) -> Iterator[Entry]:
         files = b""
         if isinstance(job, Programs) and work.cluster.is_local:
             job = replace(job, folder=os.path.abspath(job.folder or "."))
-        elif isinstance(job, Programs) and job.folder is not None:
-            files = scripts.pack({".": job.folder})
+        elif isinstance(job, Programs):
+            files = scripts.pack(scripts.named_in(context.txn.store, own, job.folder or "."))
         steps = tasks.mapped, tasks.reduced
         mapped, reduced = (shipped(partial(step, job, files), own) for step in steps)
         session, sizes = work.session, [0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from facetdb.core.columns import MAX_PRECISION, Column, ColumnType, quote
+from facetdb.core.columns import Column, ColumnType, quote
 from facetdb.errors import Unsupported
 from facetdb.sql.context import Context
 from facetdb.sql.duck.answers import Answer, stored_type
@@ -87,7 +87,7 @@ def _zoned(held: pa.DataType, kind: ColumnType) -> pa.DataType:
 def _with_places(kind: ColumnType, held: ColumnType) -> ColumnType:
     """A description has no rows, and so does not know how many places a NUMERIC column needs."""
     if kind.name == held.name == "DECIMAL" and held.scale > kind.scale:
-        return held._replace(size=MAX_PRECISION)
+        return held
     if not kind.members:
         return kind
     pairs = zip(kind.members, held.members, strict=True)

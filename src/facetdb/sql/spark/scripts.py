@@ -9,11 +9,13 @@ from __future__ import annotations
 import base64
 import io
 import os
+import re
 import sys
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from facetdb.core.store import Store
 from facetdb.errors import BadFile, Unsupported
 from facetdb.models.warehouse import places
 from facetdb.sql.spark.faults import SCRIPT_MARK
@@ -23,6 +25,7 @@ from facetdb.sql.spark.work import Work
 MAX_CARRIED_BYTES = 64 << 10
 """Without a shared folder, the files go compressed within the command, which Linux limits."""
 
+_WORDS = re.compile(r"""[^\s'"|&;<>()=]+""")
 _KEPT_ERROR_BYTES = 1500
 """Spark keeps 2,048, with the mark."""
 
@@ -73,8 +76,19 @@ class Scripts:
         )
 
 
+def named_in(store: Store, commands: Iterable[str | None], folder: str) -> dict[str, str]:
+    """The files of a folder that some commands name. The rest of it may be anything."""
+    found = {}
+    for word in (word for each in commands for word in _WORDS.findall(each or "")):
+        name, path = os.path.normpath(word), os.path.join(folder, word)
+        is_within = not os.path.isabs(name) and name.split(os.sep)[0] != os.pardir
+        if is_within and os.path.isfile(path) and not store.is_own(path):
+            found[name] = path
+    return found
+
+
 def pack(files: Mapping[str, str]) -> bytes:
-    """Files and folders under the names that a script knows them by, as a compressed tar."""
+    """Files under the names that a script knows them by, as a compressed tar."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", dereference=True) as archive:
         for name, path in files.items():
