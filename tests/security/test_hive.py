@@ -4,6 +4,7 @@ import pytest
 
 import facetdb
 from facetdb import AccessDenied
+from facetdb.sql import functions
 from tests.security.users import user
 from tests.warehouse import making
 from tests.warehouse.making import rows
@@ -78,12 +79,15 @@ def test_a_partition_column_takes_no_label(db, folder):
     "reader",
     ["read_parquet('{}')", "'{}'", "parquet_metadata('{}')", "read_blob('{}')", "glob('{}')"],
 )
-def test_a_users_duckdb_opens_no_file_of_a_table(db, folder, reader):
+def test_a_users_duckdb_opens_no_file_of_a_table(db, folder, reader, monkeypatch):
     text = f"SELECT count(*) FROM {reader.format(next(folder.rglob('*.parquet')))}"
     assert rows(db, text)[0][0] > 0
     reading = user(db, "SELECT ON t")
     assert rows(reading, "FROM t") == ALL
     with pytest.raises(facetdb.Error, match=r"not allowed here|cannot be read here"):
+        reading.sql(text).fetchall()
+    monkeypatch.setattr(functions, "refuse_outside", lambda query: None)
+    with pytest.raises(facetdb.Error, match=r"(?i)permission|not been granted"):
         reading.sql(text).fetchall()
 
 

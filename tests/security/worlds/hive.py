@@ -23,7 +23,8 @@ def build(db, shown, hidden):
         CREATE TABLE sales (id INT, n INT, card STRING, vis STRING) PARTITIONED BY (city STRING)
             STORED AS PARQUET;
         CREATE TABLE notes (n INT, body STRING, vis STRING) CLUSTERED BY (n) INTO 2 BUCKETS;
-        CREATE TABLE logs (n INT, pin INT, vis STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',';
+        CREATE TABLE logs (n INT, pin INT, vis STRING)
+            ROW FORMAT DELIMITED FIELDS TERMINATED BY ',';
         CREATE TABLE vault (code STRING)
         """,
         dialect="hive",
@@ -131,10 +132,11 @@ def _read(rng):
 def _write(rng):
     where, number, city = _where(rng), rng.randrange(4), rng.choice("abc")
     label = rng.choice(["NULL", "'open'", "'open'", "'pci'"])
+    change = rng.choice(["n = n + 1", f"vis = {label}", "card = NULL"])
     either = [
         f"INSERT INTO sales VALUES ({rng.randrange(10, 99)}, {number}, 'mine', {label}, '{city}')",
         f"INSERT INTO notes SELECT n, card, vis FROM sales WHERE {where} ORDER BY id, n LIMIT 2",
-        f"UPDATE sales SET {rng.choice(['n = n + 1', f'vis = {label}', 'card = NULL'])} WHERE {where}",
+        f"UPDATE sales SET {change} WHERE {where}",
         f"UPDATE notes SET body = 'changed' WHERE n = {number}",
         f"DELETE FROM {rng.choice(['notes', 'notes', 'sales'])} WHERE n = {number}",
     ]

@@ -26,11 +26,14 @@ class Cache:
         """The ids of the tables."""
         self._held: dict[_Key, tuple[object, list[Block] | None, int]] = {}
         self._lock = threading.Lock()
+        self.on_forget: Callable[[], None] = lambda: None
+        """For whoever keeps another copy of the chosen tables."""
 
     def forget(self, table: int) -> None:
         with self._lock:
             self.chosen.discard(table)
             self._held = {key: each for key, each in self._held.items() if key[0] != table}
+        self.on_forget()
 
     def blocks(
         self, table: HiveTable, file: File, decode: Callable[[], Iterable[Block]]
