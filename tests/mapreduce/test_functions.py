@@ -71,6 +71,14 @@ def test_replacing_one_changes_what_a_repeated_query_means(db):
         assert repr(one(db, "seven() / 2")).startswith(repr(half).rstrip("')"))
 
 
+@pytest.mark.parametrize("name", ["predict", "normalize", "dot_product"])
+def test_a_name_may_be_one_that_another_database_has_built_in(db, name):
+    db.create_function(name, lambda *numbers: sum(numbers), ["int"] * 5, "int")
+    assert (
+        one(db, f"{name}(1, 2, 3, 4, 5)") == one(db, f"{name}(5, 4, 3, 2, 1)", dialect="hive") == 15
+    )
+
+
 def test_it_belongs_to_one_database(db, new_db):
     db.create_function("seven", lambda: 7, [], "int")
     with new_db() as other, pytest.raises(facetdb.QueryError, match="seven"):

@@ -13,11 +13,13 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import TokenType
 
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
+from facetdb.sql import udfs
 from facetdb.sql.dialect.respelling import respelled
 
 _CACHED_TEXT = 50_000
@@ -89,9 +91,23 @@ def too_deep() -> QueryError:
     return QueryError(said).coded("54001")
 
 
+def parser_like(base: type[Parser]) -> type[Parser]:
+    """One that takes no user's function, such as `predict`, for another dialect's."""
+    return _without(base, frozenset(udfs.NAMES)) if udfs.NAMES else base
+
+
+@lru_cache(maxsize=4)
+def _without(base: type[Parser], names: frozenset[str]) -> type[Parser]:
+    tables = {
+        table: {name: f for name, f in getattr(base, table).items() if name.lower() not in names}
+        for table in ("FUNCTIONS", "FUNCTION_PARSERS")
+    }
+    return type(base.__name__, (base,), tables)
+
+
 def _parse(text: str) -> exp.Expr:
     dialect = sqlglot.Dialect.get_or_raise("duckdb")
-    parser, tokens = dialect.parser(), dialect.tokenize(text)
+    parser, tokens = parser_like(dialect.parser_class)(dialect=dialect), dialect.tokenize(text)
     for token, following in pairwise(tokens):
         # sqlglot takes `range < 2` or `list < 2` for the start of another dialect's type.
         if following.token_type is TokenType.LT and token.token_type in parser.NESTED_TYPE_TOKENS:

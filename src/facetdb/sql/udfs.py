@@ -26,6 +26,9 @@ from facetdb.errors import AlreadyExists, Error, InvalidArgument, Unsupported
 from facetdb.models.tables.language import types
 from facetdb.models.tables.language.cursor import Cursor
 
+NAMES: set[str] = set()
+"""All that any database of this process has had. None is a built-in's."""
+
 _NAME = re.compile(r"[a-z_][a-z0-9_]{0,62}")
 _ANNOTATIONS: dict[Any, ColumnType] = {
     bool: columns.BOOLEAN,
@@ -95,6 +98,7 @@ def create(
     _check_arity(name, function, len(given))
     result = _hinted(name, function, "return") if returns is None else _named(returns)
     udf = Udf(name, function, given, result, takes_nulls, deterministic)
+    NAMES.add(name)
     registry = runner.store.owned(_Registry)
     registry.functions = registry.functions | {name: udf}
 
