@@ -1,5 +1,6 @@
 """Spark reads our partitioned folders, and we read Spark's."""
 
+from collections import Counter
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -64,8 +65,8 @@ def test_each_reads_the_others_folders(db, spark, tmp_path, format, monkeypatch)
 
     db.sql(f"INSERT INTO t {VALUES}", dialect="hive")
     spark.sql("REFRESH TABLE exchanged")
-    counted = spark.sql("SELECT to_json(struct(*)), count(*) FROM exchanged GROUP BY 1").collect()
-    assert [count for _, count in counted] == [2, 2, 2], counted
+    counted = Counter(map(repr, spark.table("exchanged").collect()))
+    assert list(counted.values()) == [2, 2, 2], counted
     spark.sql("DROP TABLE exchanged")
 
     if format in ("parquet", "orc"):  # Which the engine reads in place.

@@ -99,7 +99,8 @@ QUERIES = [
     "USING (i) ORDER BY id, z",
     """WITH v(k) AS (SELECT i FROM v), w AS (SELECT k + 1 FROM v)
        (FROM v UNION ALL FROM w EXCEPT ALL SELECT 1) UNION SELECT 2.5 ORDER BY k DESC NULLS LAST""",
-    """SELECT a.id, (SELECT max(i) FROM v WHERE ok = a.ok), b.id FROM v a LEFT JOIN v b ON a.i = b.id
+    """SELECT a.id, (SELECT max(i) FROM v WHERE ok = a.ok), b.id
+       FROM v a LEFT JOIN v b ON a.i = b.id
        WHERE a.id NOT IN (SELECT i FROM v WHERE i > 5) AND EXISTS (SELECT 1 FROM v WHERE id > a.id)
        ORDER BY 1""",
     """SELECT o.ship.country, sum(line.qty * cheap.m), count(*) FROM orders o,

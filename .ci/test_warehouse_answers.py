@@ -115,12 +115,11 @@ def test_words_from_streaming_programs(db, engine):
     check_words(pairs)
 
 
-def request_of(line):
-    _, status, size = re.fullmatch(REQUEST, line).groups()
-    yield int(status), (1, int(size.replace("-", "0")))
-
-
 def test_statuses_in_mapreduce(db, engine):
+    def request_of(line):
+        _, status, size = re.fullmatch(REQUEST, line).groups()
+        yield int(status), (1, int(size.replace("-", "0")))
+
     totals = db.mapreduce(
         LOG, request_of, lambda _, pairs: [tuple(map(sum, zip(*pairs, strict=True)))], engine=engine
     )

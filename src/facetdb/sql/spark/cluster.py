@@ -83,6 +83,7 @@ class Cluster:
         self.master = ""
         self.staging = Staging(store, (store.cache_folder / "spark").as_posix())
         self.holdings = Holdings(store.local(Cache).chosen)
+        store.local(Cache).on_forget = self.holdings.uncache
         self._base: SparkSession | None = None
         self._sessions: dict[str, SparkSession] = {}
         self._lock = threading.Lock()

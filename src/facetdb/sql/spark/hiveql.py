@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from facetdb.core.access import SELECT
 from facetdb.core.catalog import MAIN
@@ -41,9 +42,9 @@ from facetdb.sql.warehouse import guards
 
 _HINT = re.compile(r"\s*/\*\+[\w\s(),]*\*/\s*", re.ASCII)
 _NOT_ALIASES = frozenset(
-    """ANTI CLUSTER CROSS DISTRIBUTE EXCEPT FULL GROUP HAVING INNER INTERSECT JOIN LATERAL LEFT LIMIT
-    MAP MINUS NATURAL OFFSET ON ORDER PIVOT QUALIFY REDUCE RIGHT SELECT SEMI SORT UNION UNPIVOT
-    USING WHERE WINDOW""".split()  # noqa: SIM905
+    """ANTI CLUSTER CROSS DISTRIBUTE EXCEPT FULL GROUP HAVING INNER INTERSECT JOIN LATERAL LEFT
+    LIMIT MAP MINUS NATURAL OFFSET ON ORDER PIVOT QUALIFY REDUCE RIGHT SELECT SEMI SORT UNION
+    UNPIVOT USING WHERE WINDOW""".split()  # noqa: SIM905
 )
 _BEFORE_STARS = ("SELECT", "DISTINCT", "ALL", "MAP", "REDUCE", ",", ".", "(")
 _OF_ALL_COLUMNS = ("NATURAL", "PIVOT", "UNPIVOT", "TABLE")
@@ -99,9 +100,7 @@ class _Speller:
             self._name_it(tokens, pieces, name, last)
         for at in reversed(range(len(tokens) - 1)):
             self._call(tokens, pieces, at)
-        before = (
-            text[one.end : other.start] for one, other in zip(tokens, tokens[1:], strict=False)
-        )
+        before = (text[one.end : other.start] for one, other in pairwise(tokens))
         gaps = (gap if _HINT.fullmatch(gap) else " " * bool(gap) for gap in before)
         return "".join(piece + gap for piece, gap in zip(pieces, gaps, strict=False))
 
@@ -168,7 +167,7 @@ class _Speller:
             pieces[at : at + 1 + 2 * is_called] = [f" {value} ", *[""] * 2 * is_called]
         elif is_called and (udf := self._udfs.get(token.value.lower())) is not None:
             marks = [at + 1, *_closing(tokens, at + 1)]
-            spans = zip(marks, marks[1:], strict=False)
+            spans = pairwise(marks)
             arguments = [" ".join(pieces[a + 1 : b]) for a, b in spans if b > a + 1]
             if len(arguments) == len(udf.parameters):
                 call = self._functions.call(udf, arguments)

@@ -87,7 +87,8 @@ class Relation:
             options |= {"basePath": for_hadoop(base)} if base else {"recursiveFileLookup": "true"}
             reader = session.read.format(format).schema(", ".join(schema)).options(**options)
             scan = reader.load([*map(for_hadoop, urls)])
-            if len(scan._jdf.inputFiles()) != len(urls):  # It passes over one that has just gone.
+            listed = scan._jdf.queryExecution().analyzed().relation().inputFiles()
+            if len(listed) != len(urls):  # It passes over one that has just gone.
                 raise Unreadable(f"Spark does not find all of {urls[0]} and the files beside it")
             yield scan
 

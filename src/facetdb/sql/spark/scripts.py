@@ -29,7 +29,7 @@ _WORDS = re.compile(r"""[^\s'"|&;<>()=]+""")
 _KEPT_ERROR_BYTES = 1500
 """Spark keeps 2,048, with the mark."""
 
-# Spark takes a script that stops reading for one that failed, and does not wait to hear why one did.
+# Spark takes a script that stops reading for a failure, and does not wait to hear why one failed.
 _WRAPPER = """\
 unset ${{!FACETDB_@}}; exec 3>&1
 said=$( ({before}/bin/sh -c {command}) 2>&1 >&3 | tail -c {kept}; exit ${{PIPESTATUS[0]}} )

@@ -60,7 +60,9 @@ _RANKS: dict[type, str] = {exp.RowNumber: "row_number", exp.Rank: "rank"}
 _RANKS |= {exp.DenseRank: "dense_rank"}
 _SPREADS: dict[type, str] = {
     **dict.fromkeys((exp.Stddev, exp.StddevSamp), "stddev_samp"),
-    **{exp.StddevPop: "stddev_pop", exp.Variance: "var_samp", exp.VariancePop: "var_pop"},
+    exp.StddevPop: "stddev_pop",
+    exp.Variance: "var_samp",
+    exp.VariancePop: "var_pop",
 }
 _PATTERN = re.compile(r"(?:[^\\]|\\[\\%_])*")
 

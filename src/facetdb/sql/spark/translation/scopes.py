@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple, Protocol
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 
 from facetdb.core.columns import Column, ColumnType, fold
 from facetdb.errors import Unsupported
@@ -95,19 +95,19 @@ class Scope:
         for each in self.fields:  # After a namespace.
             if [each.source, each.name] == folded[1:3] and each.of_table:
                 return self.taken(each), path[3:]
-        return self.outer and self.outer.find(path)
+        return self.outer.find(path) if self.outer else None
 
 
 def refusal(what: str) -> Unsupported:
     return Unsupported(
-        f"{what} is not supported on Spark in FacetDB's own SQL, as it might give other rows there; "
+        f"{what} is not supported on Spark in FacetDB's own SQL, as its rows might differ; "
         'write the query with dialect="hive", or use engine="local"'
     )
 
 
 def refused(node: exp.Expr, *of: Typed) -> Unsupported:
     types = " and ".join(dict.fromkeys(each.kind.name for each in of))
-    spelled = node.sql("duckdb", comments=False, unsupported_level="IGNORE").strip()
+    spelled = node.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE).strip()
     return refusal(f"{spelled[:80]}{f', of {types},' if of else ''}")
 
 
