@@ -25,6 +25,7 @@ from sqlalchemy import orm
 from sqlalchemy.dialects import postgresql
 
 import facetdb
+from tests.servers import facetdb_server
 from tests.sql.test_system import FUNCTIONS
 
 SCHEMA = CLIENTS / "postgres_schema.sql"
@@ -363,3 +364,20 @@ def test_jdbc(url, real, tmp_path):
     said = alike(run, url, real)
     for line in ("TABLE_NAME=orders", "TABLE_NAME=City", "COLUMN_NAME=total TYPE_NAME=float8"):
         assert f"only here {line}" in said
+
+
+def test_psql_speaks_hiveql_and_describes_a_hive_table(tmp_path):
+    (tmp_path / "rows").mkdir()
+    (tmp_path / "rows" / "part").write_text("7\x01a\x02b\n")
+    with facetdb_server(tmp_path / "hive.facet", "--allow-locations", "--allow-scripts") as server:
+        printed = psql(
+            server.postgres_url,
+            "SET dialect = 'hive'",
+            "CREATE EXTERNAL TABLE t (n INT, tags ARRAY<STRING>) COMMENT 'remark' "
+            f"LOCATION '{tmp_path / 'rows'}'",
+            r"\d t",
+            r"\dt+",
+            "SELECT TRANSFORM (n / 2, tags[1]) USING 'tr a-z A-Z' AS (half, tag) FROM t",
+        )
+    for line in ("n|integer|", "tags|text[]|", "main|t|table|", "|remark", "3.5|B"):
+        assert line in printed
