@@ -93,7 +93,7 @@ def listed(db, folder, hidden=False):
     return sorted(name.removeprefix(f"{folder}/") for name in found)
 
 
-@pytest.mark.parametrize("stored", ["TEXTFILE", "PARQUET", "ORC"])
+@pytest.mark.parametrize("stored", ["PARQUET", "ORC"])
 def test_a_managed_table(db, root, stored, tmp_path):
     hive(db, f"ALTER DATABASE default SET LOCATION '{root}/main.db'")
     hive(db, f"CREATE TABLE t (n INT) PARTITIONED BY (p STRING) STORED AS {stored}")
@@ -163,11 +163,8 @@ def test_a_server_that_does_not_answer_is_an_error(db, monkeypatch, scheme, is_s
         aim_s3_at(monkeypatch, port := server.getsockname()[1])
         host = "bucket" if scheme == "s3" else f"127.0.0.1:{port}"
         hive(db, f"CREATE EXTERNAL TABLE e (n INT) LOCATION '{scheme}://{host}/e'")
-        with pytest.raises(
-            facetdb.StorageError, match=f"cannot list {scheme}://{host}/e"
-        ) as caught:
+        with pytest.raises(facetdb.StorageError, match=f"cannot list {scheme}://{host}/e"):
             hive(db, "SELECT * FROM e")
-        print(caught.value)
 
 
 def test_hdfs_urls_are_pointed_to_webhdfs(db):

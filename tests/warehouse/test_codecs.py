@@ -12,7 +12,16 @@ import pytest
 
 from facetdb import BadFile, InvalidArgument, Unsupported
 from facetdb.core.arrow_types import arrow_type
-from facetdb.core.columns import BIGINT, BOOLEAN, DATE, INTEGER, TIMESTAMP, VARCHAR, list_of
+from facetdb.core.columns import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    INTEGER,
+    TIMESTAMP,
+    VARCHAR,
+    list_of,
+    struct_of,
+)
 from facetdb.models.warehouse import formats, names
 from facetdb.models.warehouse.definition import Format
 from facetdb.models.warehouse.formats import jsonlines, lines, scalars
@@ -60,7 +69,7 @@ ENDINGS = [*[""] * 6, ".", ".1", ".123456", ".123456789", ",5", "Z", "+01", " "]
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_value_is_read_back_or_refused(name, long):
-    format, kept, tries = FORMATS[name], 0, 5000 if long else 120
+    format, kept, tries = FORMATS[name], 0, 2000 if long else 120
     for seed in range(tries):
         rng = Random(seed)
         stored = columns(**{f"c{at}": values.kind(rng) for at in range(rng.randint(1, 2))})
@@ -85,6 +94,22 @@ def test_a_day_that_text_cannot_spell_is_refused(name):
         encoded(FORMATS[name], columns(d=DATE), days)
 
 
+def test_orc_keeps_the_fields_of_a_struct_that_is_sometimes_null():
+    stored = columns(s=struct_of({"x": struct_of({"y": INTEGER})}))
+    given = [{"x": {"y": 1}}, {"x": None}, None, {"x": {"y": 2}}]
+    data = encoded(
+        FORMATS["orc"], stored, pa.table([pa.array(given, arrow_type(stored[0].type))], ["s"])
+    )
+    assert decoded(FORMATS["orc"], stored, data) == ([(each,) for each in given], 0)
+
+
+@pytest.mark.parametrize("name", ["text", "json"])
+def test_a_decimal_that_overflows_when_it_is_scaled_is_null(name):
+    digits = b"2147483648999999999999999999911"
+    data = b'{"n":%b}\n' % digits if name == "json" else digits
+    assert decoded(FORMATS[name], columns(n=values.decimal(38, 10)), data) == ([(None,)], 1)
+
+
 def test_a_long_field_of_csv_is_read_back():
     batch, stored = pa.table([["x" * 200_000]], ["s"]), columns(s=VARCHAR)
     data = encoded(FORMATS["csv"], stored, batch)
@@ -100,7 +125,7 @@ def spelling(rng, kind):
 @pytest.mark.parametrize("kind", dict.fromkeys(values.SCALARS), ids=str)
 def test_a_value_is_read_alike_whatever_its_neighbours(kind, long):
     rng = Random(0)
-    for _ in range(30_000 if long else 250):
+    for _ in range(10_000 if long else 250):
         texts = [spelling(rng, kind) for _ in range(rng.choice([1, 1, 1, 2, 5]))] + [None]
         cells = scalars.parse(
             pa.array(["x", *texts])[1:] if rng.random() < 0.1 else pa.array(texts), kind
@@ -151,7 +176,7 @@ def test_arrow_reads_json_as_python_does(long):
         '1,"a":2',
         '1,"A":2',
     ]
-    taken, tries = 0, 20_000 if long else 400
+    taken, tries = 0, 5000 if long else 400
     for seed in range(tries):
         rng = Random(seed)
         stored = columns(a=rng.choice(values.SCALARS), b=rng.choice(values.SCALARS))

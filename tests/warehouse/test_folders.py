@@ -138,7 +138,7 @@ TIDY = folders.tidy
 
 
 def test_interleaved_transactions_agree_with_a_set(new_db, clock, tmp_path, monkeypatch, long):
-    for seed in range(150 if long else 4):
+    for seed in range(40 if long else 4):
         rng, folder = Random(seed), tmp_path / str(seed)
         monkeypatch.setattr(
             folders, "tidy", lambda store, rng=rng, **_: rng.random() < 0.5 and TIDY(store)

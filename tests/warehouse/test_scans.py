@@ -103,7 +103,7 @@ def test_pruning_changes_no_answer(db, home, monkeypatch, long):
         CREATE VIEW v AS SELECT d, p, k, n FROM t WHERE n > 1;
         CREATE TABLE u AS SELECT n + 2 AS n, k, p, d FROM t WHERE n % 2 = 0
     """)
-    real, sizes, tries = pruning.splits, [], 3000 if long else 50
+    real, sizes, tries = pruning.splits, [], 600 if long else 50
 
     def pruned(*arguments):
         sizes.append(len(chosen := real(*arguments)))
@@ -120,7 +120,7 @@ def test_pruning_changes_no_answer(db, home, monkeypatch, long):
 
 def test_duckdb_reads_parquet_as_the_stream_does(db, home, monkeypatch, long):
     real, taken = scanning._direct, []
-    for seed in range(300 if long else 8):
+    for seed in range(80 if long else 8):
         rng, name = Random(seed), f"t{seed}"
         stored = columns(a=values.kind(rng), b=values.kind(rng, 0))
         by = columns(

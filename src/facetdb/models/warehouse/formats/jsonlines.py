@@ -108,14 +108,15 @@ def by_arrow(block: bytes, columns: Sequence[Column]) -> Block | None:
             return None
         keys.append(spelled[1:-1].decode())
     types = [arrow_type(c.type) if c.type.name in _NATIVE else pa.string() for c in columns]
+    wide = [pa.decimal256(76, t.scale) if pa.types.is_decimal(t) else t for t in types]
     try:
         block.isascii() or block.decode()
         table = arrow_json.read_json(
             pa.BufferReader(block),
             arrow_json.ReadOptions(use_threads=False, block_size=len(block)),
-            arrow_json.ParseOptions(pa.schema(zip(keys, types, strict=True)), False, "ignore"),
+            arrow_json.ParseOptions(pa.schema(zip(keys, wide, strict=True)), False, "ignore"),
         )
-        table.validate(full=True)  # Which is what finds a decimal with too many digits.
+        table = table.cast(pa.schema(zip(keys, types, strict=True)))  # Too many digits fail here.
     except (pa.ArrowException, UnicodeError):
         return None
     found = {}

@@ -47,12 +47,12 @@ def pieces(
 
 
 def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> Encoder:
-    return _Writer(stream, format)
+    return _Writer(stream, format, columns)
 
 
 class _Writer:
-    def __init__(self, stream: IO[bytes], format: Format) -> None:
-        self._sink = _Sink(stream)
+    def __init__(self, stream: IO[bytes], format: Format, columns: Sequence[Column]) -> None:
+        self._sink, self._columns = _Sink(stream), columns
         self._file = orc.ORCWriter(self._sink, compression=_COMPRESSIONS[format.compression])
 
     def write(self, rows: pa.Table) -> None:
@@ -62,7 +62,10 @@ class _Writer:
             except pa.ArrowInvalid:
                 said = f"{name} has a timestamp outside the years 1678 to 2261"
                 raise InvalidArgument(f"{said}; store it AS PARQUET").coded("22008") from None
-        self._file.write(rows)
+        # Arrow shifts the values of a struct's fields, unless they are NULL wherever it is.
+        pairs = zip(rows.columns, self._columns, strict=True)
+        arrays = [typed.conformed(values.combine_chunks(), c.type) for values, c in pairs]
+        self._file.write(pa.table(arrays, names=rows.column_names))
         self._sink.confirm()
 
     def close(self) -> None:

@@ -32,6 +32,7 @@ _MOMENT = re.compile(
 )
 _DIGITS = Context(prec=80, rounding=ROUND_HALF_UP)
 _MAX_CAST = 38
+"""With more digits, those that scaling adds included, Arrow's decimals overflow unnoticed."""
 _SPANS = {"DATE": (date.min, date.max), "TIMESTAMP": (datetime.min, datetime.max)}
 _MISREAD = {
     **dict.fromkeys(INTEGER_BITS, (b"x", b"X")),
@@ -59,7 +60,7 @@ def parse(texts: pa.Array, kind: ColumnType) -> Cells:
     lengths = np.diff(bounds[texts.offset : texts.offset + len(texts) + 1])
     if not lengths.all():
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
-    if kind.name in _MISREAD and lengths.max(initial=0) <= _MAX_CAST:
+    if kind.name in _MISREAD and lengths.max(initial=0) + kind.scale <= _MAX_CAST:
         held = (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
         if not any(sign in held for sign in _MISREAD[kind.name]):
             with suppress(pa.ArrowInvalid):
@@ -123,7 +124,7 @@ def _scientific(text: str) -> str:
 
 def _one_by_one(texts: pa.Array, kind: ColumnType) -> pa.Array:
     values, rest = pa.nulls(len(texts), arrow_type(kind)), texts.is_valid()
-    if kind.name in _PLAIN:
+    if kind.name in _PLAIN and kind.scale <= _MAX_CAST // 2:
         is_plain = pc.match_substring_regex(texts, _PLAIN[kind.name])
         with suppress(pa.ArrowInvalid):
             values = pc.if_else(is_plain, texts, None).cast(values.type)
