@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import sqlglot
 from sqlglot import exp
@@ -93,11 +93,11 @@ def too_deep() -> QueryError:
 
 def parser_like(base: type[Parser]) -> type[Parser]:
     """One that takes no user's function, such as `predict`, for another dialect's."""
-    return _without(base, frozenset(udfs.NAMES)) if udfs.NAMES else base
+    return _without(cast("Any", base), frozenset(udfs.NAMES)) if udfs.NAMES else base
 
 
 @lru_cache(maxsize=4)
-def _without(base: type[Parser], names: frozenset[str]) -> type[Parser]:
+def _without(base: Any, names: frozenset[str]) -> type[Parser]:
     tables = {
         table: {name: f for name, f in getattr(base, table).items() if name.lower() not in names}
         for table in ("FUNCTIONS", "FUNCTION_PARSERS")
