@@ -10,3 +10,6 @@
 `corrections` runs the stages on the tree, in that order, since a query must bind before it has
 types. `mending` keeps the outcome. A query that needs none reaches DuckDB as its user wrote it.
 """
+
+COMPILED = "/* compiled */"
+"""From here to the bracket around it, a query needs no mending, which takes time."""

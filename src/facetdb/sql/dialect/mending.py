@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import tzinfo
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +13,7 @@ from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql.dialect import (
+    COMPILED,
     composites,
     corrections,
     idioms,
@@ -48,11 +49,12 @@ class Mender:
 
     def __init__(self, query: Query) -> None:
         self._text = query.text
-        self._concerns = corrections.concerns(query.tokens)
+        written = list(_written(query))
+        self._concerns = corrections.concerns(written)
         self._unchanged = Mended(Corrected(query.text), hosting.calls(query.text))
         self._strings = [token.value for token in query.tokens if token.kind == lexer.STRING]
         self._calculates = any(token.word in _ARITHMETIC for token in query.tokens)
-        self._names_json = any(token.word in json_values.WORDS for token in query.tokens)
+        self._names_json = any(token.word in json_values.WORDS for token in written)
         self._known: dict[Any, Any] = {}
 
     @classmethod
@@ -179,6 +181,19 @@ class Mender:
             return Tree(ask, self._text, types)
         except Unbound:
             return None
+
+
+def _written(query: Query) -> Iterator[lexer.Token]:
+    """Its tokens, but for those of a compiled query, which means the same mended or not."""
+    depth, done = 0, 0
+    for token in query.tokens:
+        if not depth and query.text[done : token.start].strip() == COMPILED:
+            depth = 1
+        if depth:
+            depth += (token.word == "(") - (token.word == ")")
+        if not depth or token.kind == lexer.END:
+            yield token
+        done = token.end
 
 
 def _kinds(views: Mapping[Name, View]) -> tuple[Any, ...]:

@@ -319,7 +319,11 @@ def _walk(value: Any, query: Node | None) -> Iterator[tuple[Node, Node | None]]:
         elif type(value) is dict:
             pending.append((value, query, True))
             inner = value if "cte_map" in value else query
-            pending += [(v, inner, False) for key, v in value.items() if key != "aggregates"]
+            pending += [
+                (each, inner, False)
+                for key, each in value.items()
+                if type(each) in (dict, list) and each and key != "aggregates"
+            ]
         elif type(value) is list:
             pending += [(item, query, False) for item in value]
 

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from facetdb.core.columns import ColumnType, fold, quote
 from facetdb.errors import QueryError
 from facetdb.models.tables.language.cursor import Name
+from facetdb.sql.dialect import COMPILED
 
 if TYPE_CHECKING:
     from facetdb.sql.context import Context
@@ -41,7 +42,8 @@ def compiled(
         if parser.has_scripts and not empty:  # A mistake must be found before anything runs.
             compiled(context, text, empty=True, replaced=replaced)
         compiler = Compiler(context, empty, replaced)
-        return compiler.complete(compiler.query(query, Scope(), is_last=True).sql)
+        sql = compiler.complete(compiler.query(query, Scope(), is_last=True).sql)
+        return f"{COMPILED} {sql}" if sql.startswith("(") else sql.replace(" ", f" {COMPILED} ", 1)
 
 
 def assigned(context: Context, sql: str, types: Sequence[ColumnType]) -> str:
@@ -59,7 +61,8 @@ def assigned(context: Context, sql: str, types: Sequence[ColumnType]) -> str:
     for label, column, own, kind in zip(labels, columns, described.types, types, strict=True):
         value = outside(f"assigned.{label}", VOID if "null" in own.id else column.type)
         items.append(f"{casts.checked(value, kind)} AS {label}")
-    return f"SELECT {', '.join(items)} FROM ({sql}\n) AS assigned({', '.join(labels)})"
+    source = f"({sql}\n) AS assigned({', '.join(labels)})"
+    return f"SELECT {COMPILED} {', '.join(items)} FROM {source}"
 
 
 def expression(

@@ -317,6 +317,8 @@ def _whole(sql: str, had: ColumnType, bits: int) -> str:
 
 
 def _text(sql: str, had: ColumnType) -> str:
+    if had.name == "DECIMAL" and had.size == had.scale:  # DuckDB would leave out the first 0.
+        return f"replace({TEXT}({sql}), '.', '0.')"
     if not had.members:
         spellers = {"BLOB": _DECODED, **dict.fromkeys(FLOATS, _FLOAT_TEXT)}
         return call(spellers.get(had.name, TEXT), sql)

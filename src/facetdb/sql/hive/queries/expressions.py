@@ -21,6 +21,7 @@ from facetdb.sql.hive.queries.nodes import Call, Expression
 from facetdb.sql.hive.queries.scopes import Field, Relation, Scope
 from facetdb.sql.hive.queries.values import (
     NULL,
+    VOID,
     Value,
     constant,
     listed,
@@ -111,7 +112,8 @@ class Expressions:
             found = Value(casts.checked(value, kind, strict=False), kind)
         else:
             found = casts.cast(value, kind)
-        name = f"{'TRY_' * node.is_try}CAST({value.name} AS {shown(node.type).upper()})"
+        name = f"{'TRY_' * node.is_try}CAST({value.name} AS {shown(kind).upper()})"
+        name = value.name if kind.members or value.type == VOID else name
         is_column = isinstance(node.operand, nodes.Reference | nodes.Cast)
         is_named = is_column and (value.heading or isinstance(node.operand, nodes.Reference))
         return found._replace(name=name, heading=(value.heading or value.name) * bool(is_named))

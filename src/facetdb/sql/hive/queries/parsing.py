@@ -15,7 +15,7 @@ from facetdb.sql.hive.queries.nodes import Aliased, Body, Call, Expression, Quer
 from facetdb.sql.hive.queries.phrases import Phrases
 
 MAX_GROUPING_SETS = 4096
-TABS = Format(field="\t")
+
 
 _JOINS = {
     **dict.fromkeys(("JOIN", "INNER JOIN", "CROSS JOIN"), "INNER"),
@@ -159,9 +159,7 @@ class Parser:
 
     def _row_format(self) -> Format | None:
         cursor = self.cursor
-        found = (
-            types.row_format(cursor, TABS) if cursor.sees("ROW", "FORMAT", "DELIMITED") else None
-        )
+        found = types.row_format(cursor) if cursor.sees("ROW", "FORMAT", "DELIMITED") else None
         cursor.refuse("ROW FORMAT SERDE", "RECORDWRITER", "RECORDREADER", within="TRANSFORM")
         return found
 

@@ -20,10 +20,13 @@ from facetdb.sql import evaluation, programs
 from facetdb.sql.context import SCRIPTS, Context
 from facetdb.sql.duck.streams import Spool
 from facetdb.sql.hive.queries import casts, nodes
-from facetdb.sql.hive.queries.parsing import TABS
 from facetdb.sql.hive.queries.scopes import Relation, labelled, relation, select_list
 from facetdb.sql.hive.queries.values import VOID, Value
 from facetdb.sql.warehouse import guards
+
+_TABS = Format(field="\t", last_takes_rest=True)
+_NO_NULL = "\n"
+"""No field is this."""
 
 
 def run(context: Context, script: nodes.Script, given: Relation, *, empty: bool) -> Relation:
@@ -58,7 +61,9 @@ def _rows(
     columns: list[Column],
     schema: pa.Schema,
 ) -> Iterator[pa.Table]:
-    format = script.taken or TABS._replace(last_takes_rest=not script.columns)
+    format = script.taken or _TABS
+    if script.taken and not script.columns:
+        format = format._replace(null=_NO_NULL)
     watch, names = context.client.watch, schema.names
     with _folder(context) as folder, closing(_input(context, script.given, given)) as chunks:
         if not (first := next(filter(None, chunks), b"")):
@@ -91,7 +96,7 @@ def _input(
                 a.cast(arrow_type(c.type)) for a, c in zip(part.columns, columns, strict=True)
             ]
             try:
-                yield delimited.encode(pa.table(arrays, given.labels), format or TABS, columns)
+                yield delimited.encode(pa.table(arrays, given.labels), format or _TABS, columns)
             except InvalidArgument as error:
                 cause = str(error).partition(", and would not")[0]
                 raise InvalidArgument(

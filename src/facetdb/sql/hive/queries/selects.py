@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from facetdb.core.columns import INTEGER_BITS, fold, quote
 from facetdb.errors import QueryError, Unsupported
+from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.context import Context
 from facetdb.sql.hive.queries import casts, nodes, scripts
 from facetdb.sql.hive.queries.expressions import Expressions, ordered
@@ -14,7 +15,7 @@ from facetdb.sql.hive.queries.library.generators import GENERATORS
 from facetdb.sql.hive.queries.nodes import Expression, Query, Select
 from facetdb.sql.hive.queries.scopes import Field, Relation, Scope, labelled, relation, select_list
 from facetdb.sql.hive.queries.sources import From, Sources, renamed
-from facetdb.sql.hive.queries.values import Value, listed, macro, mismatch
+from facetdb.sql.hive.queries.values import VOID, Value, duck, listed, macro, mismatch
 
 _SAME = macro("same", 1, "a")
 """Keeps a number from being taken for a column's place."""
@@ -97,9 +98,15 @@ class Compiler:
             raise QueryError("the rows of VALUES must have one length").coded("42601")
         columns = [casts.unified(each, "VALUES", texts=False) for each in zip(*rows, strict=True)]
         names = [f"col{at + 1}" for at in range(len(columns))]
-        spelled = ", ".join(f"({listed(row)})" for row in zip(*columns, strict=True))
-        sql = f"SELECT * FROM (VALUES {spelled}) AS written({', '.join(names)})"
-        return relation(sql, names, [each[0].type for each in columns])
+        cells = [_cells(*each) for each in zip(zip(*rows, strict=True), columns, strict=True)]
+        spelled = ", ".join(f"({', '.join(row)})" for row in zip(*cells, strict=True))
+        kinds = [each[0].type for each in columns]
+        values = [
+            Value(name if kind == VOID else f"TRY_CAST({name} AS {duck(kind)})", kind)
+            for name, kind in zip(names, kinds, strict=True)
+        ]
+        source = f"(VALUES {spelled}) AS written({', '.join(names)})"
+        return relation(f"SELECT {select_list(values, names)} FROM {source}", names, kinds)
 
     def _combination(self, node: nodes.Combination, scope: Scope) -> Relation:
         operator, bodies = node.operator, [node.right]
@@ -221,3 +228,21 @@ class Compiler:
             if key.constant is None and key.sql != "NULL":
                 found.append(ordered(key._replace(sql=places.get(key.sql, key.sql)), each))
         return found
+
+
+def _cells(written: Sequence[Value], converted: Sequence[Value]) -> list[str]:
+    """A column of literals is cast as a whole, since every cast takes time to plan."""
+    is_plain = converted[0].type.name in ("DECIMAL", "DOUBLE", "DATE", "TIMESTAMP")
+    if is_plain and all(
+        each.type == VOID or (each.constant is not None and each.type.name != "FLOAT")
+        for each in written
+    ):
+        return ["NULL" if each.type == VOID else literal(_digits(each)) for each in written]
+    return [
+        "NULL" if had.type == VOID else each.sql
+        for had, each in zip(written, converted, strict=True)
+    ]
+
+
+def _digits(value: Value) -> str:
+    return format(value.constant, "f") if value.type.name == "DECIMAL" else str(value.constant)

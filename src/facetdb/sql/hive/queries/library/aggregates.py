@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -102,6 +103,13 @@ def _typed(name: str, kind: ColumnType, use: Use, *given: Value) -> Value:
     return Value(use.of(name, *(casts.implicitly(each, kind, name) for each in given)), kind)
 
 
+def _corr(use: Use, *given: Value) -> Value:
+    """DuckDB has NaN where there is no spread."""
+    return Value(
+        f"nullif({_typed('corr', DOUBLE, use, *given).sql}, {constant(math.nan).sql})", DOUBLE
+    )
+
+
 def _collected(distinct: bool, use: Use, value: Value) -> Value:
     kind = list_of(value.type)
     found = use._replace(distinct=use.distinct or distinct).of(
@@ -110,14 +118,15 @@ def _collected(distinct: bool, use: Use, value: Value) -> Value:
     return Value(f"coalesce({found}, CAST([] AS {duck(kind)}))", kind)
 
 
-def _end(name: str, use: Use, value: Value, *ignores: Value) -> Value:
+def _end(written: str, use: Use, value: Value, *ignores: Value) -> Value:
+    name = written.removesuffix("_value")
     skips = use.ignores_nulls or any(known(each, "whether to ignore NULLs") for each in ignores)
     if use.over:
         sql = use._replace(ignores_nulls=skips).of(f"{name}_value", value)
     else:
         test = f"{value.sql} IS NOT NULL" * skips
         sql = use._replace(ignores_nulls=False).of(name, value, test=test)
-    return Value(sql, value.type)
+    return Value(sql, value.type, f"{written}({value.name})")
 
 
 def _percentile(is_exact: bool, use: Use, value: Value, share: Value, *_accuracy: Value) -> Value:
@@ -177,14 +186,14 @@ AGGREGATES: dict[str, Aggregate] = {
     **{f"{end}_by": Aggregate(partial(_same, f"arg_{end}_null"), 2, 2) for end in ("min", "max")},
     **{name: Aggregate(partial(_typed, own, DOUBLE)) for name, own in _STATISTICS.items()},
     **{
-        name: Aggregate(partial(_typed, name, DOUBLE), 2, 2)
-        for name in ("corr", "covar_pop", "covar_samp")
+        name: Aggregate(partial(_typed, name, DOUBLE), 2, 2) for name in ("covar_pop", "covar_samp")
     },
+    "corr": Aggregate(_corr, 2, 2),
     **{name: Aggregate(partial(_typed, own, BOOLEAN)) for name, own in _TRUTHS.items()},
     **dict.fromkeys(("collect_list", "array_agg"), Aggregate(partial(_collected, False))),
     "collect_set": Aggregate(partial(_collected, True)),
     **{
-        name + ending: Aggregate(partial(_end, name), most=2, may_ignore_nulls=True)
+        name + ending: Aggregate(partial(_end, name + ending), most=2, may_ignore_nulls=True)
         for name in ("first", "last")
         for ending in ("", "_value")
     },

@@ -143,7 +143,8 @@ def _like(name: str, text: Value, pattern: Value, *escape: Value) -> Value:
     sql = f"{_LIKES[name]}({listed([text, pattern, *(escape or [constant(chr(92))])])})"
     if not escape and pattern.constant is not None and "\\" not in pattern.constant:
         sql = f"({text.sql} {name.upper()} {pattern.sql})"
-    return Value(sql, BOOLEAN, f"{text.name} LIKE {pattern.name}" * (name == "like"))
+    said = f"{text.name} LIKE {pattern.name}" + "".join(f" ESCAPE '{it.name}'" for it in escape)
+    return Value(sql, BOOLEAN, said * (name == "like"))
 
 
 for _name in _LIKES:

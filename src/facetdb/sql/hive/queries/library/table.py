@@ -51,7 +51,9 @@ def function(names: str, signature: str, *defaults: Any) -> Callable[[B], B]:
 def define(names: str, signature: str, returns: str, body: str, *defaults: Any) -> None:
     """A function that is a macro of a, b, c and so on."""
     kind = _type(returns)
-    name = macro(f"f_{names.split()[0].lower()}", len(signature.split()), f"CAST({body} AS {duck(kind)})")
+    name = macro(
+        f"f_{names.split()[0].lower()}", len(signature.split()), f"CAST({body} AS {duck(kind)})"
+    )
     function(names, signature, *defaults)(
         lambda *given: Value(call(name, *(each.sql for each in given)), kind)
     )
