@@ -10,14 +10,14 @@ from contextlib import contextmanager
 
 MASTER = os.environ.get("SPARK_MASTER", "local-cluster[2,1,1024]")
 
-_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC"
 _SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "OFF",
-    "spark.executor.extraJavaOptions": _QUICK_JVM,
+    "spark.executor.extraJavaOptions": _JAVA_OPTIONS,
     "spark.locality.wait": "0",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.ansi.enabled": "false",
@@ -38,7 +38,7 @@ def started(folder):
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.local.dir": str(folder / "local"),
         "spark.hadoop.hive.exec.scratchdir": str(folder / "scratch"),
-        "spark.driver.extraJavaOptions": f"{_QUICK_JVM} -Dderby.system.home={folder}",
+        "spark.driver.extraJavaOptions": f"{_JAVA_OPTIONS} -Dderby.system.home={folder}",
     }
     builder = SparkSession.builder.master(MASTER).config(map=_SETTINGS | own)
     session = builder.enableHiveSupport().getOrCreate()

@@ -18,6 +18,9 @@ import facetdb
 from facetdb.sql import executor
 from facetdb.sql.context import Client
 from facetdb.sql.draws import Draws
+from facetdb.sql.mapreduce.inputs import Reading
+from facetdb.sql.mapreduce.jobs import Task
+from facetdb.sql.mapreduce.streaming import Programs
 from facetdb.sql.spark import cluster, relations, staging
 from facetdb.sql.syntax import parse
 from facetdb.sql.watch import Watch
@@ -223,6 +226,17 @@ def test_scripts_have_their_files_and_report_their_failure(db, root):
         on_spark(db, f"SELECT TRANSFORM(id) USING '{command}' FROM sales")
     assert caught.value.args == (command, 3, "no such thing")
     assert list(root.iterdir()) == []
+
+
+def test_executors_elsewhere_are_sent_what_they_cannot_reach(db, staged, monkeypatch):
+    monkeypatch.setattr(cluster.Cluster, "is_local", False)
+    assert on_spark(db, "SELECT max(note) FROM sales") == [("c",)]
+    assert sorted(*staged) == [("a",), ("b",), ("c",)]
+    Path("map.sh").write_text("cut -f 2; ls")
+    with Task(
+        db._runner, Programs("sh map.sh", "uniq"), Reading("sales"), "spark"
+    ).pairs() as found:
+        assert [key for pairs in found for key, _ in pairs] == ["a", "b", "c", "map.sh"]
 
 
 def test_a_job_fails_as_it_does_locally(db, root):

@@ -15,7 +15,7 @@ from pathlib import PurePath
 from typing import Any
 
 from facetdb.core import columns
-from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.core.columns import INTEGER_BITS, ColumnType, fold
 from facetdb.models.tables.language import types
 from facetdb.sql.dialect.values import duck_type
 
@@ -178,19 +178,36 @@ class Tree:
         if plan.startswith(_FAILED) and "serializ" in plan.lower():
             for source, _ in list(_walk(root, None)):
                 if _is_file(source):
-                    self._blank(source)
+                    self._blank(source, PurePath(source.get("table_name", "")).stem)
+            self._blank_streams(root)
             plan = self._ask(_PLAN, self.text(root))
         if plan.startswith(_FAILED):
             raise Unbound(plan)
         return plan
 
-    def _blank(self, source: Node) -> None:
-        """The plan of a file's scan cannot be shown, so NULLs of its columns' types stand in."""
+    def _blank_streams(self, root: Node) -> None:
+        """Likewise the tables that DuckDB draws from Python, as it does Hive's."""
+        blanked = set()
+        for source in list(_stored_tables(root, frozenset())):
+            plan = self._ask(_PLAN, self._all_of(source))
+            if plan.startswith(_FAILED) and "serializ" in plan.lower():
+                blanked.add((fold(source.get("schema_name") or "main"), fold(source["table_name"])))
+                self._blank(source, source["table_name"])
+        for node, _ in _walk(root, None):
+            path = node.get("column_names", ())
+            if len(path) > 2 and (fold(path[0]), fold(path[1])) in blanked:
+                del path[0]
+
+    def _all_of(self, source: Node) -> str:
         whole = json.loads(self._template("* FROM t"))
         whole["statements"][0]["node"]["from_table"] = source
-        listed = self._ask(_DESCRIPTION, self.text(whole))
+        return self.text(whole)
+
+    def _blank(self, source: Node, name: str) -> None:
+        """The plan of a file's scan cannot be shown, so NULLs of its columns' types stand in."""
+        listed = self._ask(_DESCRIPTION, self._all_of(source))
         blank = self._parse(f"FROM (SELECT {listed})")["statements"][0]["node"]["from_table"]
-        blank["alias"] = source["alias"] or PurePath(source.get("table_name", "")).stem
+        blank["alias"] = source["alias"] or name
         source.clear()
         source.update(blank)
 
@@ -290,6 +307,23 @@ def _is_file(source: Node) -> bool:
         return function_name(source["function"]).startswith("read_")
     is_named = source.get("type") == "BASE_TABLE" and not source.get("schema_name")
     return is_named and "." in source["table_name"]
+
+
+def _stored_tables(value: Any, defined: frozenset[str]) -> Iterator[Node]:
+    """The tables that are named, but for common table expressions."""
+    if isinstance(value, dict):
+        if value.get("type") == "RECURSIVE_CTE_NODE":
+            defined |= {fold(value["cte_name"])}
+        for entry in value.get("cte_map", {}).get("map", ()):
+            yield from _stored_tables(entry["value"], defined)
+            defined |= {fold(entry["key"])}
+        if value.get("type") == "BASE_TABLE" and (
+            value.get("schema_name") or fold(value["table_name"]) not in defined
+        ):
+            yield value
+        value = [each for part, each in value.items() if part != "cte_map"]
+    for each in value if isinstance(value, list) else ():
+        yield from _stored_tables(each, defined)
 
 
 def _may_fold(node: Node) -> bool:

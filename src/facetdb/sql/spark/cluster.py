@@ -63,8 +63,11 @@ _AT_START = {
     "spark.app.name": "FacetDB",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "OFF",
-    # For the row format of Hive's scripts. Nothing asks the metastore.
+    # For the rows of scripts: see `scripts.check_rows`. Nothing asks the metastore.
     "spark.sql.catalogImplementation": "hive",
+    **{
+        f"spark.{each}.defaultJavaOptions": "-Duser.timezone=UTC" for each in ("driver", "executor")
+    },
     "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:facetdb;create=true",
 }
 _ON_LOOPBACK = {

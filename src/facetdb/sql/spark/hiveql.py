@@ -47,7 +47,7 @@ _NOT_ALIASES = frozenset(
     UNPIVOT USING WHERE WINDOW""".split()  # noqa: SIM905
 )
 _BEFORE_STARS = ("SELECT", "DISTINCT", "ALL", "MAP", "REDUCE", ",", ".", "(")
-_OF_ALL_COLUMNS = ("NATURAL", "PIVOT", "UNPIVOT", "TABLE")
+_OF_ALL_COLUMNS = ("NATURAL", "TABLE")
 _OF_THE_STATEMENT: dict[str, Callable[[Context], object]] = {
     **dict.fromkeys(("CURRENT_TIMESTAMP", "NOW"), lambda context: context.now),
     **dict.fromkeys(("CURRENT_DATE", "CURDATE"), lambda context: context.now.date()),
@@ -143,11 +143,6 @@ class _Speller:
 
     def _name_it(self, tokens: Sequence[Token], pieces: list[str], name: Name, last: int) -> None:
         """A table without an alias gets its own name for one."""
-        if tokens[last + 1].word == "TABLESAMPLE":
-            if tokens[last + 3].word == "BUCKET":
-                raise Unsupported("TABLESAMPLE (BUCKET ...) is not supported on Spark")
-            last = _closing(tokens, last + 2)[-1]
-            last = _closing(tokens, last + 2)[-1] if tokens[last + 1].word == "REPEATABLE" else last
         after = tokens[last + 1]
         if after.kind != NAME and (after.kind != WORD or after.word in _NOT_ALIASES):
             pieces[last] += f" AS {spelling.name(name[1])} "

@@ -17,7 +17,7 @@ from facetdb.sql import query as queries
 from facetdb.sql.context import Context
 from facetdb.sql.duck.answers import Answer, stored_type
 from facetdb.sql.reading import mentions
-from facetdb.sql.spark import relations, results, translation
+from facetdb.sql.spark import relations, results, scripts, translation
 from facetdb.sql.spark.faults import Unreadable
 from facetdb.sql.spark.functions import Functions
 from facetdb.sql.spark.relations import Need
@@ -47,7 +47,10 @@ def _computed(context: Context, text: str, dialect: str, *, directly: bool) -> s
             relation = relations.of(work, context, need, directly=directly)
             work.show(view, work.run(lambda: relation.frame(work.session)))  # noqa: B023
         functions.register()
-        return results.kept(work, context, work.run(lambda: work.session.sql(sql)), local)
+        frame = work.run(lambda: work.session.sql(sql))
+        if work.scripts:
+            scripts.check_rows(frame)
+        return results.kept(work, context, frame, local)
 
 
 def _prepared(

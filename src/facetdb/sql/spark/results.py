@@ -96,6 +96,6 @@ def _with_places(kind: ColumnType, held: ColumnType) -> ColumnType:
 
 def _unlike(there: str, here: str) -> Unsupported:
     return Unsupported(
-        f"Spark's result has {there} where this machine's has {here}, and cannot be taken back; "
-        "CAST it, or name the columns"
+        f"Spark's result has {there}, which cannot be taken back as {here}; "
+        'CAST it, or use engine="local"'
     )

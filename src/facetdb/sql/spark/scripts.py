@@ -14,6 +14,7 @@ import sys
 import tarfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from facetdb.core.store import Store
 from facetdb.errors import BadFile, Unsupported
@@ -21,6 +22,9 @@ from facetdb.models.warehouse import places
 from facetdb.sql.spark.faults import SCRIPT_MARK
 from facetdb.sql.spark.tasks import unpack
 from facetdb.sql.spark.work import Work
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 MAX_CARRIED_BYTES = 64 << 10
 """Without a shared folder, the files go compressed within the command, which Linux limits."""
@@ -74,6 +78,31 @@ class Scripts:
             f"""{before}own=$(mktemp -d) && trap 'rm -rf "$own"' EXIT && cd "$own" && """
             f"echo {base64.b64encode(packed).decode()} | base64 -d | tar xz && "
         )
+
+
+def check_rows(frame: DataFrame) -> None:
+    """Refuse the values that this Spark would spell for a script otherwise than we do.
+
+    Hive's row format has Java's own time zone, and without Hive's support there is JSON.
+    """
+    session, plans = frame.sparkSession, [frame._jdf.queryExecution().analyzed()]
+    has_hive = session.conf.get("spark.sql.catalogImplementation") == "hive"
+    zone = session._jvm.java.time.ZoneId.systemDefault().normalized().getId()
+    while plans and not (has_hive and zone == "Z"):
+        plan = plans.pop()
+        plans += (plan.children().apply(at) for at in range(plan.children().size()))
+        if plan.nodeName() != "ScriptTransformation":
+            continue
+        types = plan.schema().json() + plan.child().schema().json()
+        if has_hive and '"timestamp"' in types:
+            raise Unsupported(
+                f"this Spark would give a script its timestamps in the zone {zone}; CAST them to "
+                "STRING, or start it with -Duser.timezone=UTC"
+            )
+        if not has_hive and '"type":{' in types:
+            raise Unsupported(
+                "a script's arrays, maps and structs need a Spark session with enableHiveSupport()"
+            )
 
 
 def named_in(store: Store, commands: Iterable[str | None], folder: str) -> dict[str, str]:

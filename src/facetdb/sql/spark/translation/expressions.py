@@ -281,11 +281,11 @@ def _in(node: exp.In, scope: Scope) -> Typed:
 
 
 def _is_a_filter(node: exp.Expr) -> bool:
-    above = node.parent
-    above = above.parent if isinstance(above, exp.Not) else above
-    while isinstance(above, exp.And | exp.Or | exp.Paren):
+    above, way = node.parent, ""
+    while isinstance(above, exp.And | exp.Or | exp.Not | exp.Paren):
+        way += {exp.Paren: "", exp.Not: "!"}.get(type(above), "&")
         above = above.parent
-    return isinstance(above, exp.Where | exp.Having)
+    return isinstance(above, exp.Where | exp.Having) and "!" not in way[1:]
 
 
 @rule(exp.Exists)
