@@ -255,7 +255,7 @@ def _folded(value: Value, kind: ColumnType) -> Value | None:
     if type(known) is int and kind in (VARCHAR, DOUBLE):
         return constant(str(known) if kind == VARCHAR else float(known))
     if type(known) in (str, date) and kind in (DATE, TIMESTAMP):
-        is_simple = kind == TIMESTAMP or len(str(known)) == len("2000-01-01")
+        is_simple = kind == TIMESTAMP or ":" not in str(known)
         if is_simple and (found := moment(str(known))):
             return constant(found.date() if kind == DATE else found)
     return None

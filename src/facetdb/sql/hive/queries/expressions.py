@@ -24,6 +24,7 @@ from facetdb.sql.hive.queries.values import (
     VOID,
     Value,
     constant,
+    duck,
     listed,
     mismatch,
     named,
@@ -243,7 +244,7 @@ def outside(sql: str, kind: ColumnType) -> Value:
         return Value(sql, aim)
     if aim == VARCHAR:
         return Value(f"{casts.TEXT}({sql})", aim, uuid=sql * (kind.name == "UUID"))
-    return Value(casts.cast(Value(sql, NULL.type), aim).sql, aim)
+    return Value(f"CAST({sql} AS {duck(aim)})", aim)
 
 
 def member(value: Value, name: str) -> Value:

@@ -7,15 +7,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.catalog import MAIN
-from facetdb.core.columns import BIGINT, Column, fold, quote
+from facetdb.core.columns import BIGINT, NUMERIC, Column, fold, quote
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import evaluation, names
+from facetdb.sql import evaluation, names, query
+from facetdb.sql.context import Context
 from facetdb.sql.hive.queries import nodes
 from facetdb.sql.hive.queries.expressions import outside
 from facetdb.sql.hive.queries.library.table import apply, check_count
 from facetdb.sql.hive.queries.scopes import Field, Relation, Scope, labelled, select_list
 from facetdb.sql.hive.queries.values import Value
+from facetdb.sql.reading import mentions
 
 if TYPE_CHECKING:
     from facetdb.sql.hive.queries.selects import Compiler
@@ -59,8 +61,7 @@ class Sources:
     def fields(self, sql: str, handle: str, table: tuple[str, ...]) -> list[Field]:
         """Of a source in FacetDB's own SQL."""
         if sql not in self._described:
-            every = f"SELECT * FROM {sql} AS described"
-            self._described[sql] = evaluation.describe(self._compiler.context, every, {}).columns()
+            self._described[sql] = _columns(self._compiler.context, sql)
         return [
             Field(name, outside(f"{quote(handle)}.{quote(name)}", kind), table)
             for name, kind, _ in self._described[sql]
@@ -156,6 +157,26 @@ def renamed(fields: Sequence[Field], columns: Sequence[str], what: str) -> list[
         said = f"{what} has {len(fields)} column(s), and {len(columns)} name(s) are given"
         raise QueryError(said).coded("42P10")
     return [each._replace(name=columns[at]) if columns else each for at, each in enumerate(fields)]
+
+
+def _columns(context: Context, source: str) -> list[Column]:
+    """The scale of what a view computes from a NUMERIC follows the rows, so that is one too."""
+    every = f"SELECT * FROM {source} AS described"
+    found = evaluation.columns_of(context, every, {})
+    if all(column.type.name != "DECIMAL" for column in found):
+        return found
+    plan = context.planner.plan(
+        context, mentions.resolved(context, query.of(every)), {}, empty=True
+    )
+    declared = {each[:2] for access in plan.values() for each in access.view.source.columns}
+    if all(kind != NUMERIC for _, kind in declared):
+        return found
+    return [
+        each._replace(type=NUMERIC)
+        if each.type.name == "DECIMAL" and each[:2] not in declared
+        else each
+        for each in found
+    ]
 
 
 def _column(side: From, name: str) -> Value:

@@ -69,7 +69,7 @@ for _name in ("hour", "minute", "second"):
 define("dayofweek", "date", "int", "dayofweek(a) + 1")
 define("weekday", "date", "int", "isodow(a) - 1")
 define("last_day", "date", "date", "last_day(a)")
-define("date_add dateadd", "date int", "date", "a + b")
+define("date_add", "date int", "date", "a + b")
 define("date_sub", "date int", "date", "a - b")
 define("datediff date_diff", "date date", "int", "a - b")
 define("add_months", "date int", "date", "a + to_months(b)")

@@ -46,6 +46,9 @@ _BY_ENDING = macro(
     "by_ending", 3, f"CASE WHEN regexp_matches(a, '[{_LINE_ENDS}]$') THEN b ELSE c END"
 )
 _TEXTS = macro("texts", 1, """from_json(a, '["VARCHAR"]')""")
+_MATCHES = macro("matches", 2, "regexp_matches(a, b)")
+_GROUP = macro("group", 3, "regexp_extract(a, b, c)")
+_SPLIT = macro("split_at", 2, "string_split(a, b)")
 _REPLACED = macro("replaced", 3, "regexp_replace(a, b, c, 'g')")
 _ALL = macro(
     "all_groups", 3, "list_transform(regexp_extract_all(a, b, c), lambda _m: coalesce(_m, ''))"
@@ -154,7 +157,7 @@ for _name in _LIKES:
 @function("rlike regexp regexp_like", "string string")
 def _rlike(text: Value, pattern: Value) -> Value:
     slow = f"hive_finds({text.sql}, {pattern.sql})"
-    sql = _chosen(text, pattern, lambda own: f"regexp_matches({text.sql}, {own})", slow)
+    sql = _chosen(text, pattern, lambda own: f"{_MATCHES}({text.sql}, {own})", slow)
     return Value(sql, BOOLEAN, f"RLIKE({text.name}, {pattern.name})")
 
 
@@ -175,7 +178,7 @@ def _group(pattern: str, place: int) -> int:
 def _extracted(every: bool, text: Value, pattern: Value, place: Value) -> Value:
     def fast(own: str) -> str:
         group = _group(pattern.constant, known(place, "the number of the group"))
-        return f"{_ALL if every else 'regexp_extract'}({text.sql}, {own}, {group})"
+        return f"{_ALL if every else _GROUP}({text.sql}, {own}, {group})"
 
     slow = f"{_TEXTS}(hive_groups({listed([text, pattern, place])}))"
     if every:
@@ -236,7 +239,7 @@ def _split(text: Value, pattern: Value, limit: Value) -> Value:
         return Value(slow, _STRINGS)
     if sign := re.fullmatch(r"([^\\.$|()\[{^?*+]+)|\\([^\w])", pattern.constant or ""):
         plain = constant(sign[1] or sign[2])
-        return Value(f"string_split({text.sql}, {plain.sql})", _STRINGS)
+        return Value(f"{_SPLIT}({text.sql}, {plain.sql})", _STRINGS)
     fast = lambda own: f"string_split_regex({text.sql}, {own})"  # noqa: E731
     is_anchored = "^" in (pattern.constant or "").replace("[^", "")  # DuckDB would begin anew.
     return Value(

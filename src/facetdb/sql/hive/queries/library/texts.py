@@ -158,10 +158,11 @@ def _trimmed(name: str, *given: Value) -> Value:
     *signs, text = given
     side = {"trim": "BOTH", "ltrim": "LEADING", "rtrim": "TRAILING"}[name]
     said = f"TRIM({side} {signs[0].name} FROM {text.name})" if signs else ""
-    return Value(f"{name}({text.sql}, {(signs or [constant(' ')])[0].sql})", VARCHAR, said)
+    return Value(f"hive_{name}({text.sql}, {(signs or [constant(' ')])[0].sql})", VARCHAR, said)
 
 
 for _name in ("trim", "ltrim", "rtrim"):
+    macro(_name, 2, f"{_name}(a, b)")
     function(_name, "string string?")(partial(_trimmed, _name))
 
 _APPENDED = macro(
