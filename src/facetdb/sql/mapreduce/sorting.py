@@ -26,6 +26,8 @@ from facetdb.sql.duck.aside import interruptibly
 from facetdb.sql.mapreduce.work import ENTRY_OVERHEAD, Entry
 
 _BLOCKS_IN_A_RUN = 256
+_FEW = 2000
+"""So many are sorted before DuckDB would have started."""
 
 
 class _Block(NamedTuple):
@@ -78,6 +80,8 @@ class Sorter:
     def _sorted(self, tables: Iterable[pa.Table]) -> pa.Table:
         """DuckDB is given only the keys, and so needs no memory for the rest."""
         whole = pa.concat_tables(tables)
+        if len(whole) <= _FEW:
+            return whole.sort_by("key")
         if self._duck is None:
             self._duck = duckdb.connect(config={"temp_directory": ""})
             self._duck.execute("SET enable_progress_bar = false")
