@@ -11,8 +11,8 @@ pytestmark = pytest.mark.xdist_group("spark")
 
 
 def test_spark_gives_the_recorded_answers(spark, tmp_path):
-    from pyspark.errors import PySparkException
     from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkException
 
     try:
         actual = statements.transcript(

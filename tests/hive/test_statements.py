@@ -1,10 +1,15 @@
 """HiveQL's definitions and reports: Spark's recorded answers, and what Spark cannot show."""
 
+from collections import Counter
+
 import pytest
 
 import facetdb
+from facetdb.core import catalog
 from facetdb.errors import AlreadyExists, InvalidArgument, NotFound, QueryError, Unsupported
+from facetdb.models.warehouse.formats import delimited
 from facetdb.sql.hive import properties
+from facetdb.sql.syntax import parse
 from tests.hive import statements
 
 SERDE = "ROW FORMAT SERDE 'org.apache.hadoop.hive"
@@ -35,8 +40,6 @@ def test_the_script_gives_sparks_answers(db, warehouse, tmp_path):
 )
 def test_show_create_table_makes_the_same_table(db, hive, clauses):
     def definition():
-        from facetdb.core import catalog
-
         return db._runner.read(lambda txn: catalog.find(txn, "main", "t").definition)
 
     hive(f"CREATE TABLE t (a INT COMMENT 'one', `b c` VARCHAR(9)) {clauses}")
@@ -104,16 +107,16 @@ def test_what_is_not_supported_is_refused_by_name(hive, text, named):
 
 
 def test_no_part_of_a_statement_makes_the_parser_crash():
-    from facetdb.sql.syntax import parse
-
+    outcomes = Counter()
     for line in statements.recorded().splitlines():
         words = line.split()[1:] if line.startswith("> ") else []
         for at in range(len(words)):
             for kept in (words[:at], words[:at] + words[at + 1 :]):
                 try:
-                    parse(" ".join(kept), dialect="hive")
-                except facetdb.Error as error:
-                    assert str(error)
+                    outcomes[len(parse(" ".join(kept), dialect="hive").statements)] += 1
+                except facetdb.Error:
+                    outcomes["refused"] += 1
+    assert min(outcomes[1], outcomes["refused"]) > 500
 
 
 def test_drop_deletes_only_a_managed_tables_files(hive, warehouse, tmp_path):
@@ -216,8 +219,6 @@ def test_reports_cover_the_other_models(db, hive):
 
 
 def test_a_cached_table_is_decoded_once_and_never_stale(hive, monkeypatch):
-    from facetdb.models.warehouse.formats import delimited
-
     hive("CREATE TABLE t (n INT); INSERT INTO t VALUES (1); CREATE VIEW v AS SELECT n FROM t")
     opened, pieces = [], delimited.pieces
     monkeypatch.setattr(delimited, "pieces", lambda *given: opened.append(1) or pieces(*given))

@@ -83,7 +83,8 @@ def connect(db, tmp_path):
     (tmp_path / "rows").write_text("1\n")
     script = f"""
         ALTER DATABASE default SET LOCATION '{tmp_path}/home';
-        CREATE TABLE here (n INT, tag STRING) PARTITIONED BY (p INT); CREATE TABLE here_ns.t (n INT);
+        CREATE TABLE here (n INT, tag STRING) PARTITIONED BY (p INT);
+        CREATE TABLE here_ns.t (n INT);
         INSERT INTO here VALUES (1, 'secret', 1), (2, NULL, 2);
         CREATE VIEW here_view AS SELECT n FROM here;
         CREATE USER ana PASSWORD 'pw'; CREATE USER root SUPERUSER PASSWORD 'pw'

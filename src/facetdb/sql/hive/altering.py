@@ -20,6 +20,8 @@ from facetdb.sql.syntax import definitions as sql
 from facetdb.sql.syntax.definitions import Action
 from facetdb.sql.warehouse import changes, guards
 
+REPAIRED = [Column("change", VARCHAR)]
+
 
 def alter(context: Context, statement: Alter) -> None:
     action = statement.action
@@ -37,9 +39,6 @@ def repair(context: Context, statement: Repair) -> Reply:
             line if "the partition" in line[:24] else "Forgot a missing file" for line in lines
         ]
     return Reply("SELECT", len(lines), REPAIRED, [(line,) for line in lines])
-
-
-REPAIRED = [Column("change", VARCHAR)]
 
 
 def truncate(context: Context, statement: Truncate) -> None:

@@ -32,8 +32,12 @@ _SAMPLES = {
     **dict.fromkeys(("DECIMAL", "NUMERIC"), Decimal("1.0")),
     **dict.fromkeys(("FLOAT", "DOUBLE"), 1.0),
     **dict.fromkeys(("VARCHAR", "CHAR"), ""),
-    **{"BIGINT": 1 << 40, "BOOLEAN": True, "BLOB": b"", "DATE": date(2000, 1, 1)},
-    **{"TIMESTAMP": datetime(2000, 1, 1), "TIMESTAMPTZ": datetime(2000, 1, 1, tzinfo=UTC)},
+    "BIGINT": 1 << 40,
+    "BOOLEAN": True,
+    "BLOB": b"",
+    "DATE": date(2000, 1, 1),
+    "TIMESTAMP": datetime(2000, 1, 1),
+    "TIMESTAMPTZ": datetime(2000, 1, 1, tzinfo=UTC),
 }
 """A query is compiled with its parameters' values, so describing it takes one of each type."""
 _COMPARING = (*common.COMPARISONS, "<=>", "BETWEEN", "IN")
