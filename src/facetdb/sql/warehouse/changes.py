@@ -15,6 +15,7 @@ from facetdb.models.warehouse.partitions import Partition
 from facetdb.models.warehouse.table import HiveTable
 from facetdb.sql import evaluation
 from facetdb.sql.context import Context
+from facetdb.sql.dialect import COMPILED
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.dml import inserts, selection
 from facetdb.sql.names import INTERNAL
@@ -149,7 +150,8 @@ def _arranged(
     )
     aliases = ", ".join(f"c{at}" for at in range(width))
     ordering = f" ORDER BY {', '.join(keys)}" if order else ""
-    return f"SELECT {', '.join(selected)} FROM ({query}\n) AS given({aliases}){ordering}"
+    head = f"SELECT {COMPILED}" if query.startswith(f"SELECT {COMPILED}") else "SELECT"
+    return f"{head} {', '.join(selected)} FROM ({query}\n) AS given({aliases}){ordering}"
 
 
 def _cast(value: str, column: Column) -> str:
