@@ -188,8 +188,8 @@ def test_the_cache_is_sparks_and_is_never_stale(db, spark, staged, root):
 def test_a_file_that_is_replaced_meanwhile_is_still_read(db, spark, monkeypatch):
     frame, done = relations.Relation.frame, []
 
-    def overtaken(relation, session):
-        listed = frame(relation, session)
+    def overtaken(relation, work):
+        listed = frame(relation, work)
         if not done:
             with facetdb.open("shop.facet") as other:
                 done.append(hive(other, "DELETE FROM sales WHERE id = 1"))

@@ -8,12 +8,14 @@ that has used it.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from facetdb.core.store import Store
@@ -102,6 +104,31 @@ class Cluster:
             return self.is_local or places.is_within(url, root)
         shared = 1 if url.startswith("s3:") else 3
         return url.split("/")[:shared] == root.split("/")[:shared]
+
+    def for_hadoop(self, url: str) -> str:
+        """What Spark calls a place that the executors reach."""
+        if url.startswith("webhdfs:") and self._native_hdfs:
+            return f"{self._native_hdfs}/{url.split('/', 3)[3]}"
+        return f"file://{url}" if places.is_local(url) else re.sub("^s3:", "s3a:", url)
+
+    @cached_property
+    def _native_hdfs(self) -> str:
+        """Spark's default file system, if it is the HDFS that we reach over WebHDFS.
+
+        Its own protocol is the quicker, and the only one that PySpark's copy of Hadoop can speak.
+        """
+        base = self.base()
+        settings = base._jsc.hadoopConfiguration()
+        if not (default := settings.get("fs.defaultFS").rstrip("/")).startswith("hdfs:"):
+            return ""
+        folder = self.staging.folder()
+        try:
+            path = base._jvm.org.apache.hadoop.fs.Path(
+                f"{default}/{folder.lease().split('/', 3)[3]}"
+            )
+            return str(default) if path.getFileSystem(settings).exists(path) else ""
+        finally:
+            folder.remove()
 
     def base(self) -> SparkSession:
         """The session as the user knows it."""

@@ -64,6 +64,11 @@ def ours(told: str, scripts: Sequence[str] = ()) -> Error:
     kind, said = _classed(told)
     if kind in ("DIVIDE_BY_ZERO", "REMAINDER_BY_ZERO") or f"'{ZERO_DIVISOR}'" in said:
         return QueryError(ZERO_DIVISOR).coded("22012")
+    if "jersey.internal.RuntimeDelegateImpl" in told:
+        return Unsupported(
+            "this Spark's copy of Hadoop cannot speak WebHDFS; set spark.hadoop.fs.defaultFS to "
+            "the same HDFS, as hdfs://HOST:PORT"
+        )
     if kind.startswith(("FAILED_READ_FILE", "PATH_NOT_FOUND")):
         return Unreadable(f"Spark cannot read its input: {said}")
     state = _STATE.search(told) if kind else None

@@ -44,10 +44,10 @@ def read(runner: Runner, name: str) -> DataFrame:
     """Its rows are always staged, as a table's own files may go while it is still in use."""
     need = relations.Need(names.from_text(name))
     with begun(runner.store) as work:
-        session, base, folder = work.session, work.cluster.base(), work.cluster.staging.folder()
+        base, folder = work.cluster.base(), work.lasting_folder()
         try:
             relation = runner.read(lambda txn: relations.staged(folder, _context(txn), need))
-            scan = relation.frame(session, naive="TIMESTAMP_NTZ")._jdf
+            scan = relation.frame(work, naive="TIMESTAMP_NTZ")._jdf
             # All that is made from the frame refers to this RDD, so it tells when the files may go.
             rows = scan.queryExecution().toRdd()
             frame = base._jsparkSession.internalCreateDataFrame(rows, scan.schema(), False)

@@ -37,7 +37,7 @@ def run(context: Context, job: Job, pieces: Iterable[Piece]) -> Iterator[Entry]:
         mapped, reduced = (shipped(partial(step, job, files), own) for step in steps)
         session, sizes = work.session, [0]
         rows = chain([_table([])], map(partial(_pickled, sizes), pieces))
-        staged = relations.of_rows(work.folder, rows).frame(session)
+        staged = relations.of_rows(work.folder, rows).frame(work)
         reducers = max(session.sparkContext.defaultParallelism, sizes[0] // _REDUCER_BYTES)
         entries = (
             staged.rdd.mapPartitions(mapped)

@@ -7,6 +7,7 @@ the user's rights, and gives the result its names and types.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from facetdb.core.columns import INTEGER_BITS, Column, fold
@@ -45,7 +46,7 @@ def _computed(context: Context, text: str, dialect: str, *, directly: bool) -> s
             sql, needs, local = _prepared(work, context, functions, text)
         for view, need in needs.items():
             relation = relations.of(work, context, need, directly=directly)
-            work.show(view, work.run(lambda: relation.frame(work.session)))  # noqa: B023
+            work.show(view, work.run(partial(relation.frame, work)))
         functions.register()
         frame = work.run(lambda: work.session.sql(sql))
         if work.scripts:

@@ -35,12 +35,12 @@ from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.spark import in_place, spelling
 from facetdb.sql.spark.faults import Unreadable
 from facetdb.sql.spark.holdings import Cached
-from facetdb.sql.spark.staging import Folder, for_hadoop
+from facetdb.sql.spark.staging import Folder
 from facetdb.sql.spark.work import Work
 from facetdb.sql.warehouse import pruning
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import DataFrame
 
 
 class Need(NamedTuple):
@@ -70,15 +70,16 @@ class Relation:
         self._names, self._parts = names, parts
         self._identity = os.urandom(8).hex()
 
-    def frame(self, session: SparkSession, *, naive: str = "TIMESTAMP") -> DataFrame:
+    def frame(self, work: Work, *, naive: str = "TIMESTAMP") -> DataFrame:
         listed = (
             scan.selectExpr(*(spelling.name(column.name) for column in part.held))
-            for part, scan in zip(self._parts, self.scans(session, naive), strict=True)
+            for part, scan in zip(self._parts, self.scans(work, naive), strict=True)
         )
         return reduce(lambda one, other: one.union(other), listed).toDF(*self._names)
 
-    def scans(self, session: SparkSession, naive: str = "TIMESTAMP") -> Iterator[DataFrame]:
+    def scans(self, work: Work, naive: str = "TIMESTAMP") -> Iterator[DataFrame]:
         """Spark's cache knows a scan by its files and its options, so one option is our own."""
+        session, for_hadoop = work.session, work.cluster.for_hadoop
         for format, urls, held, base in self._parts:
             schema = (
                 f"{spelling.name(c.name)} {spelling.type_name(c.type, naive=naive)}" for c in held
@@ -201,10 +202,10 @@ def _cached(work: Work, context: Context, name: Name, container: Container) -> R
             return of_rows(folder, rows.read())
 
     def persisted() -> Cached:
-        session, folder = work.session, work.cluster.staging.folder()
+        folder = work.lasting_folder()
         try:
             relation = make(folder)
-            return Cached(version, relation, folder, [s.persist() for s in relation.scans(session)])
+            return Cached(version, relation, folder, [s.persist() for s in relation.scans(work)])
         except BaseException:
             folder.remove()
             raise

@@ -141,6 +141,10 @@ class Folder:
                     for batch in file.iter_batches(min(fitting + 1, _BATCH_ROWS), [group]):
                         yield pa.Table.from_batches([batch])
 
+    def lease(self) -> str:
+        with places.writing(self._store, url := f"{self.url}/lease-{self._store.now():012x}"):
+            return url
+
     def remove(self) -> None:
         try:
             self._among.remove(self)
@@ -154,13 +158,8 @@ class Folder:
 
     def _renew(self) -> None:
         while not self._removed.wait(_RENEW_SECONDS):
-            lease = f"{self.url}/lease-{self._store.now():012x}"
-            with _warning(), places.writing(self._store, lease):
-                pass
-
-
-def for_hadoop(url: str) -> str:
-    return f"file://{url}" if places.is_local(url) else re.sub("^s3:", "s3a:", url)
+            with _warning():
+                self.lease()
 
 
 def _remove(store: Store, url: str) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from facetdb.core.store import Store
 from facetdb.sql.duck.aside import interruptibly
 from facetdb.sql.spark import cluster, faults
-from facetdb.sql.spark.staging import Folder, for_hadoop
+from facetdb.sql.spark.staging import Folder
 from facetdb.sql.syntax.common import HIVE
 
 if TYPE_CHECKING:
@@ -40,10 +40,14 @@ class Work:
 
     @cached_property
     def folder(self) -> Folder:
-        self.session  # noqa: B018 - Nothing is staged for a Spark that cannot start.
-        folder = self.cluster.staging.folder()
+        folder = self.lasting_folder()
         self.at_end(folder.remove)
         return folder
+
+    def lasting_folder(self) -> Folder:
+        """One that the caller removes. Nothing is staged for a Spark that cannot start."""
+        self.cluster.base()
+        return self.cluster.staging.folder()
 
     def new_name(self) -> str:
         """For a view, which no other statement knows."""
@@ -76,7 +80,7 @@ class Work:
     def fetch(self, frame: DataFrame) -> Iterator[pa.Table]:
         """Compute it now. Its rows can then be taken, in order, until the work ends."""
         place = self.folder.new_place()
-        self.run(lambda: frame.write.parquet(for_hadoop(place), compression="snappy"))
+        self.run(lambda: frame.write.parquet(self.cluster.for_hadoop(place), compression="snappy"))
         return self.folder.read(place)
 
     def _drop(self, view: str) -> None:
