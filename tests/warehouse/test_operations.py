@@ -115,10 +115,10 @@ def test_a_copy_is_all_or_nothing(db, folder, tmp_path, monkeypatch, is_new):
 def test_info_counts_rows_and_bytes_and_outlives_a_bad_file(db, folder, tmp_path):
     (tmp_path / "bad").write_text("not ORC")
     making.create(db, "bad", NUMBERS, Format("orc"), tmp_path / "bad", external=True)
-    bad, good = db.info().containers
+    *_, bad, good = db.info().containers
     assert (bad.records, good.records) == ({}, {"t": 2})
     db.sql("INSERT INTO t SELECT 123456789, 'a' FROM range(1000)")
-    assert db.info().containers[1].size == good.size + 10_000
+    assert db.info().containers[-1].size == good.size + 10_000
 
 
 def test_compact_deletes_the_files_that_are_due(db, folder, clock):

@@ -10,7 +10,7 @@ from itertools import islice
 from facetdb.core import catalog, expiry, layout, staging
 from facetdb.core.access import SYSTEM
 from facetdb.core.runners import Autocommit
-from facetdb.core.store import Store
+from facetdb.core.store import TIDYING_SECONDS, Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end, successor, unpack_int
 from facetdb.errors import Busy, Error
@@ -18,7 +18,7 @@ from facetdb.errors import Busy, Error
 MAX_LOG_ENTRIES = 1_000_000
 
 _STEP_KEYS, _STEP_EXPIRED, _STEP_ENTRIES = 2000, 200, 2000
-_REST_SECONDS, _TIDYING_SECONDS = 1.0, 60.0
+_REST_SECONDS = 1.0
 _REST_PER_WORK = 4
 """While there is more to do, a writer gives this work one part in five of its time."""
 
@@ -34,7 +34,7 @@ def keep_up(store: Store, *, patient: bool = True, rest_per_work: int = _REST_PE
     try:
         more = step(store, patient=patient)
         if patient and started >= store.tidying_due:
-            store.tidying_due = started + _TIDYING_SECONDS
+            store.tidying_due = started + TIDYING_SECONDS
             _tidy_files(store)
     except Error as error:  # The writer's own commit stands, so it must not see a failure.
         if not (store.closed or isinstance(error, Busy)):

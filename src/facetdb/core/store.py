@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.02
 """How soon a waiter notices a commit made by another process."""
+TIDYING_SECONDS = 60.0
 VEILED = "-veiled-"
 """In the name of whatever a container's cache holds for one sight of it."""
 _MAX_CACHED_NAMES = 10_000
@@ -72,7 +73,7 @@ class Store:
         """The latest few versions of the security policy."""
         self.upkeep_due = 0.0
         """When, on the monotonic clock, a writer should next reclaim space."""
-        self.tidying_due = 0.0
+        self.tidying_due = time.monotonic() + TIDYING_SECONDS
         """When it should next see to the files of Hive tables."""
         self.commits = 0
         """How many writing transactions this process has committed. Only its changes matter."""

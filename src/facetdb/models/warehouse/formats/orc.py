@@ -17,6 +17,8 @@ from facetdb.models.warehouse.formats.blocks import Block
 
 _COMPRESSIONS = {"": "snappy", "none": "uncompressed"}
 _COMPRESSIONS |= {name: name for name in ("snappy", "zlib", "zstd")}
+_STRIPE_BYTES = 8 << 20
+"""Each open file holds one in memory."""
 _OF_DELTAS = {"operation", "originalTransaction", "rowId", "row"}
 
 
@@ -53,7 +55,9 @@ def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> Enc
 class _Writer:
     def __init__(self, stream: IO[bytes], format: Format, columns: Sequence[Column]) -> None:
         self._sink, self._columns = _Sink(stream), columns
-        self._file = orc.ORCWriter(self._sink, compression=_COMPRESSIONS[format.compression])
+        self._file = orc.ORCWriter(
+            self._sink, stripe_size=_STRIPE_BYTES, compression=_COMPRESSIONS[format.compression]
+        )
 
     def write(self, rows: pa.Table) -> None:
         for name, values in zip(rows.column_names, rows.columns, strict=True):
