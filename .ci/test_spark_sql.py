@@ -12,6 +12,8 @@ from uuid import UUID
 import pytest
 
 import facetdb
+from facetdb.sql.query import Query
+from facetdb.sql.spark.translation.expressions import RULES
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -90,7 +92,8 @@ QUERIES = [
     """SELECT ok, count(*), count(DISTINCT i), sum(i), sum(b), sum(m), avg(i), avg(m), sum(i) / 2,
               min(t), max(day), bool_and(i > 0), bool_or(i > 0), sum(i) FILTER (WHERE m > 0)
        FROM v GROUP BY 1 HAVING count(*) > 1 ORDER BY ok DESC""",
-    "SELECT sum(b) / 7, avg(d), stddev(i), var_pop(i), min(u::text) FROM v WHERE d <> 'NaN'",
+    """SELECT sum(b) / 7, avg(d), stddev(i), stddev_samp(m), stddev_pop(i), variance(i), var_pop(i),
+              min(u::text), date_trunc('year', DATE '2020-05-05') FROM v WHERE d <> 'NaN'""",
     "SELECT count(*), sum(i), avg(m) FROM v WHERE false",
     "SELECT i % 2 AS odd, count(*) FROM v GROUP BY odd ORDER BY max(id) DESC",
     "SELECT DISTINCT ok, i > 0 FROM v ORDER BY ALL LIMIT 4 OFFSET 1",
@@ -187,6 +190,12 @@ def test_expressions(db, group):
 @pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))
 def test_queries(db, query):
     agree(db, query)
+
+
+def test_every_rule_is_compared():
+    texts = [*QUERIES, *(f"SELECT {each}, $1" for group in EXPRESSIONS.values() for each in group)]
+    used = {type(node) for text in texts for node in Query(text).tree.walk()}
+    assert set(RULES) - used == set()
 
 
 def test_parameters_stay_values(db):

@@ -18,6 +18,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.parsers.duckdb import DuckDBParser
 
+from facetdb.sql.query import parser_like
 from facetdb.sql.spark.translation import calls as calls
 from facetdb.sql.spark.translation import selects
 from facetdb.sql.spark.translation.scopes import Scope, Selected, Surroundings, refusal
@@ -33,7 +34,7 @@ def translated(text: str, surroundings: Surroundings) -> Selected:
     dialect: Any = sqlglot.Dialect.get_or_raise("duckdb")
     dialect.NULL_ORDERING, dialect.INDEX_OFFSET = "nulls_are_large", 0
     try:
-        [tree] = _Parser(dialect=dialect).parse(dialect.tokenize(text), text)
+        [tree] = parser_like(_Parser)(dialect=dialect).parse(dialect.tokenize(text), text)
     except sqlglot.errors.SqlglotError:
         raise refusal("this query") from None
     assert isinstance(tree, exp.Expr)
