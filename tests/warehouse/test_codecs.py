@@ -63,7 +63,18 @@ DAYS = [
     "20240229",
     "-024-01-01",
 ]
-TIMES = ["", "", " 03", "T03:04", " 23:59:60", " 24:00:00", " 0304", " 030405", *[" 03:04:05"] * 5]
+TIMES = [
+    "",
+    "",
+    " 03",
+    "T03:04",
+    *["T03:04:05"] * 3,
+    " 23:59:60",
+    " 24:00:00",
+    " 0304",
+    " 030405",
+    *[" 03:04:05"] * 5,
+]
 ENDINGS = [*[""] * 6, ".", ".1", ".123456", ".123456789", ",5", "Z", "+01", " "]
 
 
@@ -108,6 +119,12 @@ def test_a_decimal_that_overflows_when_it_is_scaled_is_null(name):
     digits = b"2147483648999999999999999999911"
     data = b'{"n":%b}\n' % digits if name == "json" else digits
     assert decoded(FORMATS[name], columns(n=values.decimal(38, 10)), data) == ([(None,)], 1)
+
+
+@pytest.mark.parametrize("time", ["23:59:59.123Z", "22:29:59.123-01:30", "23:59:59.123+00"])
+def test_a_time_with_a_zone_is_read_as_utc(time):
+    data, moment = f'{{"t":"2020-02-29T{time}"}}\n', datetime(2020, 2, 29, 23, 59, 59, 123_000)
+    assert decoded(FORMATS["json"], columns(t=TIMESTAMP), data.encode()) == ([(moment,)], 0)
 
 
 def test_a_long_field_of_csv_is_read_back():

@@ -10,7 +10,7 @@ import binascii
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
@@ -30,6 +30,7 @@ _UNBOUNDED = re.compile(r"[-+]?(?:nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 _MOMENT = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d{1,9}))?)?)?)?", re.ASCII
 )
+_ZONED = re.compile(r"(.{10}T[\d:.]{8,})(?:Z|([-+])([01]\d)(?::?([0-5]\d))?)", re.ASCII)
 _DIGITS = Context(prec=80, rounding=ROUND_HALF_UP)
 _MAX_CAST = 38
 """With more digits, those that scaling adds included, Arrow's decimals overflow unnoticed."""
@@ -56,6 +57,8 @@ def parse(texts: pa.Array, kind: ColumnType) -> Cells:
         return Cells(pc.utf8_rtrim(cut, " ") if kind.name == "CHAR" else cut)
     if kind.name == "BLOB":
         return Cells(pa.array([read(text, kind) for text in texts.to_pylist()], pa.binary()))
+    if kind.name == "TIMESTAMP" and pc.any(pc.ends_with(texts, "Z")).as_py():
+        texts = pc.replace_substring_regex(texts, r"^(.{10}T[\d:.]{8,})Z$", r"\1")
     bounds = np.frombuffer(texts.buffers()[1] or bytes(4), np.int32)
     lengths = np.diff(bounds[texts.offset : texts.offset + len(texts) + 1])
     if not lengths.all():
@@ -158,13 +161,18 @@ def _decimal(text: str, kind: ColumnType) -> Decimal | None:
 
 
 def _moment(text: str, kind: ColumnType) -> date | None:
+    """ISO 8601 with a zone, which Spark writes in JSON and CSV, is read as UTC."""
+    ahead = timedelta()
+    if zoned := _ZONED.fullmatch(text):
+        text, sign, hours, minutes = zoned.groups("0")
+        ahead = timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
     if (found := _MOMENT.fullmatch(text)) is None:
         return None
     *parts, fraction = found.groups("0")
     moment = datetime(*map(int, parts), int(fraction.ljust(6, "0")[:6]))  # type: ignore[arg-type,call-arg]
     if kind.name == "DATE":
         return None if found[4] else moment.date()
-    return moment
+    return moment - ahead
 
 
 def _bytes(text: str, kind: ColumnType) -> bytes:
