@@ -119,7 +119,8 @@ def _read(rng):
         "SELECT s.id, count(*) FROM sales s JOIN notes o ON o.n = s.n GROUP BY s.id ORDER BY 1",
         f"EXPLAIN SELECT * FROM sales WHERE {where}",
     ]
-    own = ["SELECT stats(id)::text FROM sales LIMIT 1", "SUMMARIZE notes", "FROM vault"]
+    own = ["SELECT stats(id)::text FROM sales LIMIT 1", "FROM vault"]
+    own += ["SELECT * REPLACE (round(std::DOUBLE, 6) AS std) FROM (SUMMARIZE notes)"]
     hive = [
         *("SHOW PARTITIONS sales", "SHOW TABLES", "DESCRIBE sales", "CACHE TABLE logs"),
         f"DESCRIBE sales PARTITION (city = '{rng.choice('ac')}')",
