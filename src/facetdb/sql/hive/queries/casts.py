@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
 from functools import reduce
 from zoneinfo import ZoneInfo
 
@@ -69,6 +70,12 @@ _FLOAT_TEXT = macro(
     "CASE WHEN a IS NULL OR a = 0 OR abs(a) >= 0.001 AND abs(a) < 10000000 "
     "THEN CAST(a AS VARCHAR) ELSE hive_java_text(a) END",
 )
+_DECIMAL_TEXT = macro(
+    "decimal_text",
+    2,
+    "CASE WHEN NOT starts_with(ltrim(a, '-'), '0.000000') THEN a "
+    "WHEN trim(a, '0') = '.' THEN b WHEN a IS NOT NULL THEN hive_scientific(a) END",
+)
 _FROM_TEXT = {
     "BIGINT": macro(
         "read_integer",
@@ -125,6 +132,11 @@ _FITTED = macro("fitted", 3, "CASE WHEN length(rtrim(a)) > b THEN error(c) ELSE 
 @python("java_text")
 def _java_text(_: object, text: str) -> str:
     return java_text(text)
+
+
+@python("scientific")
+def _scientific(_: object, text: str) -> str:
+    return str(Decimal(text))
 
 
 @python("moment", "TIMESTAMP")
@@ -295,7 +307,7 @@ def _converted(sql: str, had: ColumnType, kind: ColumnType) -> str:
     if had.name in NUMBERS and kind.name == "BOOLEAN":
         return f"({sql} <> 0)"
     if had.name in NUMBERS and kind == TIMESTAMP:
-        return call(_FROM_SECONDS, sql)
+        return call(_FROM_SECONDS, _converted(sql, had, DOUBLE) if had.name in FLOATS else sql)
     if had == TIMESTAMP and kind.name in INTEGER_BITS:
         return tried(call(_SECONDS, sql))
     if had == TIMESTAMP and kind == DOUBLE:
@@ -317,8 +329,10 @@ def _whole(sql: str, had: ColumnType, bits: int) -> str:
 
 
 def _text(sql: str, had: ColumnType) -> str:
-    if had.name == "DECIMAL" and had.size == had.scale:  # DuckDB would leave out the first 0.
-        return f"replace({TEXT}({sql}), '.', '0.')"
+    if had.name == "DECIMAL":
+        is_fraction = had.size == had.scale  # DuckDB would leave out the first 0.
+        text = f"replace({TEXT}({sql}), '.', '0.')" if is_fraction else f"{TEXT}({sql})"
+        return call(_DECIMAL_TEXT, text, f"'0E-{had.scale}'") if had.scale > 6 else text
     if not had.members:
         spellers = {"BLOB": _DECODED, **dict.fromkeys(FLOATS, _FLOAT_TEXT)}
         return call(spellers.get(had.name, TEXT), sql)

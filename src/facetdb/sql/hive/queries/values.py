@@ -68,7 +68,7 @@ def constant(value: Any, kind: ColumnType | None = None) -> Value:
             return Value(sql, kind or usual, str(value), value)
         case int() | Decimal() if Decimal(value).is_finite():
             kind, digits = decimal_type(Decimal(value)), format(Decimal(value), "f")
-            return Value(f"TRY_CAST('{digits}' AS {kind})", kind, digits, Decimal(value))
+            return Value(f"TRY_CAST('{digits}' AS {kind})", kind, str(value), Decimal(value))
         case float() | Decimal():
             kind, value = kind or columns.DOUBLE, float(value)
             return Value(f"CAST('{value!r}' AS {duck(kind)})", kind, java_text(repr(value)), value)

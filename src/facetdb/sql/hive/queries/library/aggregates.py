@@ -149,7 +149,7 @@ def _rank(name: str, kind: ColumnType, use: Use, *given: Value) -> Value:
 
 
 def _offset(name: str, use: Use, value: Value, *others: Value) -> Value:
-    count, instead = (*others, *[constant(1), NULL][len(others) :])
+    count, instead = [*others, constant(1)][0], [*others[1:], NULL][0]
     known(count, f"the offset of {name}")
     said = f"{name}({named([value, count, instead])})"
     instead = casts.implicitly(instead, value.type, name)

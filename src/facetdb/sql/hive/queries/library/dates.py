@@ -74,7 +74,7 @@ define("date_sub", "date int", "date", "a - b")
 define("datediff date_diff", "date date", "int", "a - b")
 define("add_months", "date int", "date", "a + to_months(b)")
 define("make_date", "int int int", "date", "TRY(make_date(a, b, c))")
-define("current_date curdate", "", "date", "timezone('UTC', now())")
+define("current_date", "", "date", "timezone('UTC', now())")
 define("current_timestamp now", "", "timestamp", "timezone('UTC', now())")
 define("timestamp_millis", "bigint", "timestamp", "epoch_ms(a)")
 define("unix_millis", "timestamp", "bigint", "floor(epoch_us(a) / 1000::DOUBLE)")
@@ -164,7 +164,7 @@ def _from_unixtime(seconds: Value, pattern: Value) -> Value:
 
 @function("unix_timestamp to_unix_timestamp", "any? string?")
 def _unix_timestamp(*given: Value) -> Value:
-    value, pattern = (*given, *[apply("current_timestamp"), constant(USUAL)][len(given) :])
+    value, pattern = [*given, apply("current_timestamp")][0], [*given[1:], constant(USUAL)][0]
     if value.type.name not in ("VARCHAR", "DATE", "TIMESTAMP", "VOID"):
         raise mismatch("unix_timestamp", value)
     found = casts.cast(_read(value, pattern), BIGINT)

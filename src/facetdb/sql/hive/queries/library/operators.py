@@ -41,6 +41,15 @@ _MOST_SHIFT = 24
 
 _QUOTIENT = macro("quotient", 2, "a // nullif(b, 0)")
 _FLOAT_QUOTIENT = macro("float_quotient", 2, "a / nullif(b, 0)")
+# a * c / b. Division in 128 bits is slow, so a divisor below d takes two steps in 64.
+_ROUNDED_QUOTIENT = macro(
+    "rounded_quotient",
+    4,
+    "CASE WHEN b = 0 THEN NULL WHEN abs(b) < d AND abs(a) < 4611686018427387904 "
+    "THEN (a::BIGINT // b::BIGINT)::HUGEINT * c + (2 * (a::BIGINT % b::BIGINT) * c "
+    "+ sign(a) * abs(b::BIGINT)) // (2 * b::BIGINT) "
+    "ELSE (2 * a::HUGEINT * c + sign(a) * abs(b)) // (2 * b::HUGEINT) END",
+)
 _REMAINDER = macro("remainder", 2, "a % nullif(b, 0)")
 _PRODUCT = macro("product", 2, "a * b")
 _DIGITS = macro("digits", 1, "CAST(replace(CAST(a AS VARCHAR), '.', '') AS HUGEINT)")
@@ -75,26 +84,25 @@ def operands(sign: str, one: Value, other: Value) -> tuple[Value, Value]:
 
 
 def quotient(one: Value, other: Value, kind: ColumnType) -> str:
-    """Of decimals, as integers: cut off after one more place than it keeps, and then rounded."""
-    places = kind.scale + 1
-    shift = places + other.type.scale - one.type.scale
+    """Of decimals, by their digits as integers."""
+    shift = kind.scale + other.type.scale - one.type.scale
     if one.type.scale + shift > _MOST_SHIFT or shift < 0:
         return _in_python("/", one, other, kind)
-    is_narrow = max(one.type.size + shift, other.type.size) <= _NARROW
-    dividend, divisor = (_unscaled(each, is_narrow) for each in (one, other))
-    cut = f"{_QUOTIENT}({_PRODUCT}({dividend}, {10**shift}), {divisor})"
-    unit = constant(Decimal(1).scaleb(-places)).sql
-    whole = f"TRY_CAST({cut} AS DECIMAL({_NARROW if is_narrow else MAX_PRECISION},0))"
-    return f"TRY_CAST({_PRODUCT}({whole}, {unit}) AS {kind})"
+    unit, small = 10**shift, (1 << 61) // 10**shift
+    digits = call(_ROUNDED_QUOTIENT, _unscaled(one), _unscaled(other), str(unit), str(small))
+    whole = f"TRY_CAST({digits} AS {decimal(MAX_PRECISION, 0)})"
+    return (
+        f"TRY_CAST({_PRODUCT}({whole}, {constant(Decimal(1).scaleb(-kind.scale)).sql}) AS {kind})"
+    )
 
 
-def _unscaled(value: Value, is_narrow: bool) -> str:
+def _unscaled(value: Value) -> str:
     size, scale = value.type.size, value.type.scale
     if size + scale >= MAX_PRECISION:
         return f"{_DIGITS}({value.sql})"
     room = decimal(_NARROW if size + scale < _NARROW else MAX_PRECISION, scale)
-    moved = f"{_PRODUCT}(TRY_CAST({value.sql} AS {room}), {10**scale})"
-    return f"{casts.LONG if is_narrow else _HUGE}({moved})"
+    moved = f"{_PRODUCT}(TRY_CAST({value.sql} AS {room}), {10**scale})" if scale else value.sql
+    return f"{casts.LONG if size <= _NARROW else _HUGE}({moved})"
 
 
 def _in_python(sign: str, one: Value, other: Value, kind: ColumnType) -> str:
@@ -102,7 +110,8 @@ def _in_python(sign: str, one: Value, other: Value, kind: ColumnType) -> str:
 
 
 def _exact(value: Value) -> Value:
-    if type(value.constant) is int and value.type.name != "TINYINT":
+    is_literal = type(value.constant) is int and value.name == str(value.constant)
+    if is_literal and value.type.name != "TINYINT":
         return casts.cast(value, decimal(len(str(abs(value.constant))), 0))
     return casts.cast(value, casts.as_decimal(value.type))
 

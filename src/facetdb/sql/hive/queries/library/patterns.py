@@ -154,11 +154,14 @@ for _name in _LIKES:
     function(_name, "string string string?")(partial(_like, _name))
 
 
-@function("rlike regexp regexp_like", "string string")
-def _rlike(text: Value, pattern: Value) -> Value:
+def _rlike(name: str, text: Value, pattern: Value) -> Value:
     slow = f"hive_finds({text.sql}, {pattern.sql})"
     sql = _chosen(text, pattern, lambda own: f"{_MATCHES}({text.sql}, {own})", slow)
-    return Value(sql, BOOLEAN, f"RLIKE({text.name}, {pattern.name})")
+    return Value(sql, BOOLEAN, f"{name.upper()}({text.name}, {pattern.name})")
+
+
+for _name in ("rlike", "regexp", "regexp_like"):
+    function(_name, "string string")(partial(_rlike, _name))
 
 
 @python("finds", "BOOLEAN")

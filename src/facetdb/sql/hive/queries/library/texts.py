@@ -179,7 +179,8 @@ def _concat(*given: Value) -> Value:
         return first._replace(name="")
     kind = BLOB if given and all(each.type == BLOB for each in given) else VARCHAR
     values = [casts.implicitly(each, kind, "concat") for each in given] or [constant("")]
-    parts = (each.sql[1:-1] if each.chain == "||" else each.sql for each in values)
+    parts = [each.sql for each in values]
+    parts[0] = parts[0][1:-1] if values[0].chain == "||" else parts[0]
     return Value(f"({' || '.join(parts)})", kind, chain="||")
 
 
