@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from facetdb.core.feed import ChangeFeed
     from facetdb.core.info import Info
     from facetdb.core.records import Model
+    from facetdb.models.buckets.bucket import Bucket
     from facetdb.models.documents.client.collection import Collection
     from facetdb.models.documents.client.namespace import DocumentDatabase
     from facetdb.models.graph.graph import Graph
@@ -44,6 +45,7 @@ T = TypeVar("T")
 _MODEL_MODULES = {
     **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
     "admin": "admin.model",
+    "bucket": "buckets.model",
     "cql": "wide.cql.model",
     "hive": "warehouse.model",
     "table": "tables.model",
@@ -89,6 +91,30 @@ class _Models:
         table = self.wide(name, namespace)
         table.create(families)
         return table
+
+    def bucket(self, name: str, namespace: str = "main") -> Bucket:
+        """Keys whose concurrent versions are all kept, as in Dynamo. A first write creates it."""
+        return _bucket_class()(self._runner, _namespace(namespace), name)
+
+    def create_bucket(
+        self,
+        name: str,
+        namespace: str = "main",
+        *,
+        merge: str | None = None,
+        max_siblings: int = 100,
+    ) -> Bucket:
+        """Create a bucket."""
+        from facetdb.models.buckets import lifecycle
+        from facetdb.models.buckets.definition import Definition
+
+        lifecycle.create(self._runner, _namespace(namespace), name, Definition(max_siblings, merge))
+        return self.bucket(name, namespace)
+
+    def drop_bucket(self, name: str, namespace: str = "main") -> None:
+        from facetdb.models.buckets import lifecycle
+
+        lifecycle.drop(self._runner, _namespace(namespace), name)
 
     @cached_property
     def graph(self) -> Graph:
@@ -443,6 +469,13 @@ def _collection_class() -> type[Collection]:
     from facetdb.models.documents.client.collection import Collection
 
     return Collection
+
+
+@cache
+def _bucket_class() -> type[Bucket]:
+    from facetdb.models.buckets.bucket import Bucket
+
+    return Bucket
 
 
 @cache

@@ -79,6 +79,14 @@ class DuplicateKey(ConstraintViolation):
     sqlstate = "23505"
 
 
+class TooManySiblings(ConstraintViolation):
+    """A put would add a sibling to a key that has its bucket's limit of them."""
+
+
+class Unmerged(Error):
+    """Siblings give one field different values, and no merge was named that could choose."""
+
+
 class AccessDenied(Error):
     """The transaction's principal lacks a privilege."""
 
@@ -136,6 +144,14 @@ class Corrupt(StorageError):
     """Stored data is damaged."""
 
     sqlstate = "XX001"
+
+
+class QuorumNotMet(StorageError):
+    """Too few of a ring's replicas answered. A write may still appear."""
+
+    def __init__(self, message: str, answered: int = 0, required: int = 0) -> None:
+        super().__init__(message)
+        self.answered, self.required = answered, required
 
 
 class CommitUnknown(StorageError):

@@ -40,7 +40,7 @@ _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own cata
 _NOUNS = {"documents": "a collection", "wide": "a wide table", "cql": "a CQL table"}
 _NOUNS |= {"hive": "a Hive table"}
 _NOUNS |= {tables.MODEL: "a table of the security policy"}
-_NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence")}
+_NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence", "bucket")}
 
 
 class Index(NamedTuple):

@@ -1,0 +1,205 @@
+"""A bucket as users hold it. The same calls serve one in the engine and one on a ring."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from facetdb.core import catalog
+from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.catalog import Container
+from facetdb.core.runners import Runner, Within
+from facetdb.core.store import Store
+from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument, Unsupported
+from facetdb.models.buckets import clocks, contents, merges, store
+from facetdb.models.buckets import definition as definitions
+from facetdb.models.buckets.actors import Actor
+from facetdb.models.buckets.clocks import NOTHING, Seen, Version
+from facetdb.models.buckets.definition import MODEL, Definition
+from facetdb.models.buckets.merges import Merge
+from facetdb.models.buckets.ring.permits import Permits
+
+if TYPE_CHECKING:
+    from facetdb.models.buckets.ring.replicas import Replicas
+
+T = TypeVar("T")
+Quorum = int | str | None
+"""How many replicas must answer. A bucket in the engine has one, which meets any quorum."""
+
+_REMEMBERED_KEYS = 100_000
+
+
+class Got(NamedTuple):
+    values: list[Any]
+    """Every concurrent version. There are none if the key is missing or deleted."""
+    context: str
+    """Pass it to `put` or `delete`, to supersede just those."""
+
+
+class Bucket:
+    """Threads may share it. Unless it was made on a ring, its first write creates it."""
+
+    def __init__(self, runner: Runner, namespace: str, name: str) -> None:
+        catalog.check_name(name)
+        self._runner, self.namespace, self.name = runner, namespace, name
+
+    def __repr__(self) -> str:
+        return f"<facetdb.Bucket {self.namespace}.{self.name}>"
+
+    def get(self, key: str, *, r: Quorum = None) -> Got:
+        _, siblings, seen = self._read(key, r)
+        values = [contents.decode(each.content)[0] for each in siblings]
+        return Got(values, clocks.context(seen, self.name, key))
+
+    def merged(self, key: str, merge: Merge = None, *, r: Quorum = None) -> Any:
+        """The one value that `update` would start from. Nothing is written."""
+        merges.check(merge)
+        bucket, siblings, _ = self._read(key, r)
+        return merges.merged(_chosen(bucket, merge), siblings).value()
+
+    def put(self, key: str, value: Any, context: str | None = None, *, w: Quorum = None) -> str:
+        """Supersede the versions that the context has seen. Returns that of the new one."""
+        contents.check_key(key)
+        seen = NOTHING if context is None else clocks.parse(context, self.name, key)
+        needs = (INSERT, UPDATE) if seen.clock else (INSERT,)
+        return self._write(key, contents.encode(value), seen, w, needs)
+
+    def delete(self, key: str, context: str, *, w: Quorum = None) -> str:
+        """Remove the versions that the context has seen. Returns a context for a later put."""
+        contents.check_key(key)
+        if context is None:
+            raise InvalidArgument("a delete needs the context of a get, to know which versions go")
+        return self._write(key, None, clocks.parse(context, self.name, key), w, (DELETE,))
+
+    def update(
+        self,
+        key: str,
+        change: Callable[[Any], Any],
+        merge: Merge = None,
+        *,
+        r: Quorum = None,
+        w: Quorum = None,
+    ) -> Any:
+        """Read the siblings, merge them, and put what `change` returns for that. Returns it too.
+
+        In the engine that is one transaction, and `change` is called again if it loses.
+        """
+        contents.check_key(key)
+        merges.check(merge)
+        _check_quorums(r, w)
+        actor, needs = self._runner.store.local(_merging_actor), (SELECT, INSERT, UPDATE)
+
+        def changed(
+            bucket: Container, siblings: list[Version], txn: Transaction | None
+        ) -> tuple[Any, bytes]:
+            def draw(clock: Mapping[int, int]) -> tuple[int, int]:
+                drawn = actor.blindly((bucket.id, key), clock)
+                if txn is not None:
+                    txn.after_failure += (lambda: actor.give_back((bucket.id, key), drawn),)
+                return drawn.lane, drawn.number
+
+            merged = merges.merged(_chosen(bucket, merge), siblings)
+            if (new := change(merged.value())) is None:
+                raise InvalidArgument("change returned None; it must return the new value")
+            return new, merged.changed(new, draw)
+
+        def here(txn: Transaction, bucket: Container | None) -> Any:
+            bucket = bucket or self._create(txn)
+            state = store.read(txn, bucket, key)
+            new, content = changed(bucket, list(state.siblings), txn)
+            store.write(txn, bucket, key, content, state.seen())
+            return new
+
+        def there(replicas: Replicas) -> Any:
+            siblings, seen = replicas.read(key, r)
+            new, content = changed(replicas.bucket, siblings, None)
+            replicas.write(key, content, seen, w)
+            return new
+
+        return self._run(lambda op: self._runner.write(op, long=True), needs, here, there)
+
+    def _read(self, key: str, r: Quorum) -> tuple[Container | None, list[Version], Seen]:
+        contents.check_key(key)
+        _check_quorums(r, None)
+
+        def here(
+            txn: Transaction, bucket: Container | None
+        ) -> tuple[Container | None, list[Version], Seen]:
+            if bucket is None:
+                return None, [], NOTHING
+            state = store.read(txn, bucket, key)
+            return bucket, list(state.siblings), state.seen()
+
+        return self._run(
+            self._runner.glance, (SELECT,), here, lambda ring: (ring.bucket, *ring.read(key, r))
+        )
+
+    def _write(
+        self, key: str, content: bytes | None, seen: Seen, w: Quorum, needs: tuple[Privilege, ...]
+    ) -> str:
+        _check_quorums(None, w)
+
+        def here(txn: Transaction, bucket: Container | None) -> Seen:
+            if bucket is None and content is None and not seen.clock:
+                return seen
+            return store.write(txn, bucket or self._create(txn), key, content, seen)
+
+        after = self._run(
+            self._runner.write, needs, here, lambda ring: ring.write(key, content, seen, w)
+        )
+        return clocks.context(after, self.name, key)
+
+    def _run(
+        self,
+        run: Callable[[Callable[[Transaction], Any]], Any],
+        needs: tuple[Privilege, ...],
+        here: Callable[[Transaction, Container | None], T],
+        there: Callable[[Replicas], T],
+    ) -> T:
+        """A bucket that is known to be on a ring needs no transaction."""
+        runner, permits = self._runner, self._runner.store.local(Permits)
+        is_within = isinstance(runner, Within)
+
+        def operation(txn: Transaction) -> tuple[T] | None:
+            bucket = catalog.lookup(txn, self.namespace, self.name, MODEL, *needs)
+            if bucket is None or definitions.of(bucket).ring is None:
+                return (here(txn, bucket),)
+            if is_within:
+                raise not_in_transactions(bucket)
+            permits.expect(self.namespace, self.name)
+            return None
+
+        while True:
+            if not is_within and (
+                replicas := permits.ring(runner, self.namespace, self.name, needs)
+            ):
+                return there(replicas)
+            if (done := run(operation)) is not None:
+                result: T = done[0]
+                return result
+
+    def _create(self, txn: Transaction) -> Container:
+        return catalog.create(txn, self.namespace, self.name, MODEL, Definition()._asdict())
+
+
+def not_in_transactions(bucket: Container) -> Unsupported:
+    return Unsupported(
+        f"{bucket} is on a Cassandra ring, which has no transactions: a write there could not be "
+        "undone, nor a read kept from changing. Use it through db, before or after the transaction."
+    )
+
+
+def _chosen(bucket: Container | None, merge: Merge) -> Merge:
+    return merge or (definitions.of(bucket).merge if bucket else None)
+
+
+def _check_quorums(r: Quorum, w: Quorum) -> None:
+    if r is not None or w is not None:
+        from facetdb.models.buckets.ring import quorums
+
+        quorums.check(r, w)
+
+
+def _merging_actor(store: Store) -> Actor:
+    return Actor(_REMEMBERED_KEYS)

@@ -1,0 +1,39 @@
+"""Buckets as core sees them: a `records.Model`."""
+
+from collections.abc import Iterator, Sequence
+
+from facetdb.core.catalog import Container, Index
+from facetdb.core.records import Source
+from facetdb.core.security.veils import Sight, Veil
+from facetdb.core.transaction import Pair, Transaction
+from facetdb.errors import InvalidArgument
+from facetdb.models.buckets import store
+from facetdb.models.buckets.source import BucketSource
+
+
+def sources(txn: Transaction, container: Container) -> list[Source]:
+    return [container.derived(BucketSource)]
+
+
+def check(txn: Transaction, container: Container) -> Iterator[str]:
+    return store.check(txn, container)
+
+
+def expire(txn: Transaction, container: Container, key: bytes) -> None:
+    """Versions do not expire."""
+
+
+def veil(container: Container, sight: Sight) -> Veil:
+    if sight.by or any(sight.hidden):
+        raise InvalidArgument("a bucket takes a label only as a whole")
+    return _Shut(container, sight)
+
+
+class _Shut(Veil):
+    """The bucket is empty, and takes no write."""
+
+    def hides_index(self, index: Index) -> bool:
+        return True
+
+    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
+        return []

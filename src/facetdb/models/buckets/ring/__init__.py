@@ -1,0 +1,1 @@
+"""Buckets on a Cassandra ring."""

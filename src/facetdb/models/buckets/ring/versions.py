@@ -1,0 +1,53 @@
+"""A key's versions in Cassandra: a partition, with a row for each lane.
+
+    CREATE TABLE versions (key text, lane bigint, version blob, PRIMARY KEY (key, lane))
+    version = MessagePack [number, the clock of its writer's context, content or nil if it deletes]
+
+A row is written with its version's number as its timestamp. So Cassandra's own rule, that the
+greatest timestamp wins, keeps the latest version of each lane, and no clock of any machine counts.
+The same mutation deletes the rows that its context saw, each with the number that was seen. Those
+tombstones keep a superseded version away after its lane has left the contexts, and spare any later
+one on its lane. A process that goes on writing a key overwrites one row, and leaves no tombstone.
+
+Nothing here does any I/O.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from facetdb.core import values
+from facetdb.models.buckets import clocks
+from facetdb.models.buckets.actors import Drawn
+from facetdb.models.buckets.clocks import Seen, Version
+
+
+class Mutation(NamedTuple):
+    """It must be applied to a partition as one: a statement, or an unlogged batch."""
+
+    lane: int
+    number: int
+    version: bytes
+    deleted: list[tuple[int, int]]
+    """Lanes, each with the timestamp of its deletion."""
+
+
+def resolved(rows: Iterable[tuple[int, bytes]]) -> tuple[list[Version], Seen]:
+    """A partition's siblings. A replica that missed a write may hold rows that others cover."""
+    held = [(lane, *values.decode(stored)) for lane, stored in rows]
+    past = clocks.joined(clock for _, _, clock, _ in held)
+    siblings = [
+        Version(lane, number, content)
+        for lane, number, _, content in held
+        if content is not None and number > past.get(lane, 0)
+    ]
+    clock = clocks.joined([past, {lane: number for lane, number, _, _ in held}])
+    return siblings, clocks.seen_of(clock, [lane for lane, _, _, _ in held])
+
+
+def mutation(drawn: Drawn, content: bytes | None, seen: Seen) -> Mutation:
+    past = clocks.seen_of(seen.clock, ()).clock
+    past = {lane: number for lane, number in past.items() if lane != drawn.lane}
+    deleted = [(lane, seen.clock[lane]) for lane in seen.held if lane != drawn.lane]
+    return Mutation(drawn.lane, drawn.number, values.encode([drawn.number, past, content]), deleted)

@@ -1,0 +1,81 @@
+"""One key of a bucket in the engine: its siblings, and the clock of all that it has ever had.
+
+The clock is never cut, and outlasts a deletion. It is what tells a version that another database
+has superseded from one that it has yet to see, however long they have been apart.
+"""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from facetdb.core import values
+from facetdb.errors import InvalidArgument
+from facetdb.models.buckets import clocks, contents
+from facetdb.models.buckets.clocks import Clock, Seen, Version
+
+DIGEST_BYTES = 8
+
+
+class State(NamedTuple):
+    siblings: tuple[Version, ...]
+    """In the order of their dots. The clock has each one's, so no two share a lane."""
+    clock: Clock
+
+    def seen(self) -> Seen:
+        return clocks.seen_of(self.clock, [each.lane for each in self.siblings])
+
+    def without(self, seen: Seen) -> State:
+        """Once all that a context covers is superseded."""
+        staying = tuple(each for each in self.siblings if not seen.covers(each.lane, each.number))
+        return State(staying, clocks.joined([self.clock, seen.clock]))
+
+    def having(self, new: Version) -> State:
+        clock = clocks.joined([self.clock, {new.lane: new.number}])
+        return State(tuple(sorted([*self.siblings, new])), clock)
+
+    def joined(self, other: State) -> State:
+        """A version stays unless one side has heard of it, and no longer has it."""
+        kept = {
+            each
+            for one, another in ((self, other), (other, self))
+            for each in one.siblings
+            if each in another.siblings or another.clock.get(each.lane, 0) < each.number
+        }
+        return State(tuple(sorted(kept)), clocks.joined([self.clock, other.clock]))
+
+    def digest(self, key: str) -> int:
+        """Equal for equal states, in every database. A dot never names two contents."""
+        if not self.clock:
+            return 0
+        told = values.encode(
+            [key, sorted(self.clock.items()), [each.lane for each in self.siblings]]
+        )
+        return int.from_bytes(blake2b(told, digest_size=DIGEST_BYTES).digest())
+
+    def encode(self) -> bytes:
+        return values.encode([self.clock, [(each.lane, each.content) for each in self.siblings]])
+
+
+EMPTY = State((), {})
+
+
+def decode(stored: bytes | None) -> State:
+    if stored is None:
+        return EMPTY
+    clock, siblings = values.decode(stored)
+    return State(tuple(Version(lane, clock[lane], content) for lane, content in siblings), clock)
+
+
+def received(encoded: Any) -> State:
+    """`decode`, for bytes that come from outside."""
+    try:
+        state = decode(bytes(encoded))
+        lanes = [each.lane for each in state.siblings]
+        if clocks.is_clock(state.clock) and lanes == sorted(set(lanes)):
+            for each in state.siblings:
+                contents.encode(*contents.decode(each.content))
+            return state
+    except Exception:  # Damaged bytes can fail a decoder in any way.
+        pass
+    raise InvalidArgument("the versions that were sent are damaged")

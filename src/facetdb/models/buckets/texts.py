@@ -1,0 +1,26 @@
+"""A document as JSON. A decimal keeps its digits; bytes, times and UUIDs become text."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+_plain = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def to_json(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{_plain(name)}:{to_json(each)}' for name, each in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(to_json, value))}]"
+    if isinstance(value, Decimal) and value.is_finite():
+        return str(value)
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return _plain(value)
+    if isinstance(value, bytes):
+        return _plain(base64.b64encode(value).decode())
+    return _plain(value.isoformat() if isinstance(value, date | time) else str(value))
