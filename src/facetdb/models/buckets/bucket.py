@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from facetdb.core import catalog
 from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
 from facetdb.core.catalog import Container
 from facetdb.core.runners import Runner, Within
-from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, Unsupported
-from facetdb.models.buckets import clocks, contents, merges, store
+from facetdb.models.buckets import actors, clocks, contents, merges, states, store
 from facetdb.models.buckets import definition as definitions
-from facetdb.models.buckets.actors import Actor
 from facetdb.models.buckets.clocks import NOTHING, Seen, Version
 from facetdb.models.buckets.definition import MODEL, Definition
 from facetdb.models.buckets.merges import Merge
@@ -27,7 +27,7 @@ T = TypeVar("T")
 Quorum = int | str | None
 """How many replicas must answer. A bucket in the engine has one, which meets any quorum."""
 
-_REMEMBERED_KEYS = 100_000
+_KEYS_A_PAGE = 2000
 
 
 class Got(NamedTuple):
@@ -58,12 +58,50 @@ class Bucket:
         bucket, siblings, _ = self._read(key, r)
         return merges.merged(_chosen(bucket, merge), siblings).value()
 
+    def keys(self) -> Iterator[str]:
+        """Those that have a value, in no useful order. Each page is read as it is reached."""
+
+        def here(after: str | None, txn: Transaction, bucket: Container | None) -> dict[str, bool]:
+            if bucket is None:
+                return {}
+            found = islice(store.states_in(txn, bucket, [store.ALL_LEAVES], after), _KEYS_A_PAGE)
+            return {key: bool(states.decode(stored).siblings) for key, stored in found}
+
+        def there(replicas: Replicas) -> dict[str, bool]:
+            raise Unsupported(
+                f"{replicas.bucket} is on a ring, where keys() is not supported; SQL can list them"
+            )
+
+        last = None
+        while page := self._run(self._runner.read, (SELECT,), partial(here, last), there):
+            yield from (key for key, has_value in page.items() if has_value)
+            last = next(reversed(page))
+
     def put(self, key: str, value: Any, context: str | None = None, *, w: Quorum = None) -> str:
         """Supersede the versions that the context has seen. Returns that of the new one."""
         contents.check_key(key)
         seen = NOTHING if context is None else clocks.parse(context, self.name, key)
         needs = (INSERT, UPDATE) if seen.clock else (INSERT,)
         return self._write(key, contents.encode(value), seen, w, needs)
+
+    def put_many(self, values: Mapping[str, Any], *, w: Quorum = None) -> None:
+        """Put each without a context, as for loading. In the engine that is one transaction."""
+        if not isinstance(values, Mapping):
+            raise InvalidArgument(f"put_many takes a dict of keys and values, not {values!r:.80}")
+        _check_quorums(None, w)
+        for key in values:
+            contents.check_key(key)
+        encoded = {key: contents.encode(value) for key, value in values.items()}
+
+        def here(txn: Transaction, bucket: Container | None) -> None:
+            if encoded:
+                store.add_many(txn, bucket or self._create(txn), encoded)
+
+        def there(replicas: Replicas) -> None:
+            for key, content in encoded.items():
+                replicas.write(key, content, NOTHING, w)
+
+        self._run(self._runner.write, (INSERT,), here, there)
 
     def delete(self, key: str, context: str, *, w: Quorum = None) -> str:
         """Remove the versions that the context has seen. Returns a context for a later put."""
@@ -88,15 +126,16 @@ class Bucket:
         contents.check_key(key)
         merges.check(merge)
         _check_quorums(r, w)
-        actor, needs = self._runner.store.local(_merging_actor), (SELECT, INSERT, UPDATE)
+        mergers, needs = self._runner.store.local(actors.mergers), (SELECT, INSERT, UPDATE)
 
         def changed(
             bucket: Container, siblings: list[Version], txn: Transaction | None
         ) -> tuple[Any, bytes]:
             def draw(clock: Mapping[int, int]) -> tuple[int, int]:
-                drawn = actor.blindly((bucket.id, key), clock)
+                actor = mergers.of(bucket)
+                drawn = actor.blindly(key, clock)
                 if txn is not None:
-                    txn.after_failure += (lambda: actor.give_back((bucket.id, key), drawn),)
+                    actors.lend(txn, actor, key, drawn)
                 return drawn.lane, drawn.number
 
             merged = merges.merged(_chosen(bucket, merge), siblings)
@@ -199,7 +238,3 @@ def _check_quorums(r: Quorum, w: Quorum) -> None:
         from facetdb.models.buckets.ring import quorums
 
         quorums.check(r, w)
-
-
-def _merging_actor(store: Store) -> Actor:
-    return Actor(_REMEMBERED_KEYS)

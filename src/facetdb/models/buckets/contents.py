@@ -14,6 +14,9 @@ from facetdb.errors import InvalidArgument
 
 MAX_KEY_BYTES, MAX_VALUE_BYTES, MAX_DEPTH = 1024, 1 << 20, 100
 
+_MAX_CONTENT = MAX_VALUE_BYTES + 6
+"""Which is what the most bytes are wrapped in."""
+
 
 def check_key(key: str) -> None:
     try:
@@ -29,9 +32,21 @@ def encode(value: Any, notes: Any = None) -> bytes:
         raise InvalidArgument("None is not a value; to remove a key, delete it with its context")
     _check(value, 0)
     content = values.encode([value] if notes is None else [value, notes])
-    if len(content) > MAX_VALUE_BYTES + 6:  # Which is what bytes are wrapped in.
-        raise InvalidArgument(f"a bucket's value may have {MAX_VALUE_BYTES:,} bytes at most")
+    if len(content) > _MAX_CONTENT:
+        raise InvalidArgument(
+            f"a bucket's value may have {MAX_VALUE_BYTES:,} bytes at most"
+            + ", with the notes of its merge" * (notes is not None)
+        )
     return content
+
+
+def verify(content: bytes) -> None:
+    """Raise, in any way, unless `encode` could have made it."""
+    parts = values.decode(content)
+    is_sound = type(parts) is list and len(parts) <= 2 and len(content) <= _MAX_CONTENT
+    if not is_sound or parts[0] is None:
+        raise InvalidArgument("it is not the content of a version")
+    _check(parts[0], 0)
 
 
 def decode(content: bytes) -> tuple[Any, Any]:

@@ -27,22 +27,29 @@ class State(NamedTuple):
 
     def without(self, seen: Seen) -> State:
         """Once all that a context covers is superseded."""
+        if not seen.clock:
+            return self
         staying = tuple(each for each in self.siblings if not seen.covers(each.lane, each.number))
         return State(staying, clocks.joined([self.clock, seen.clock]))
 
     def having(self, new: Version) -> State:
-        clock = clocks.joined([self.clock, {new.lane: new.number}])
+        clock = dict(self.clock)
+        clock.pop(new.lane, None)
+        clock[new.lane] = new.number
         return State(tuple(sorted([*self.siblings, new])), clock)
 
     def joined(self, other: State) -> State:
         """A version stays unless one side has heard of it, and no longer has it."""
-        kept = {
-            each
-            for one, another in ((self, other), (other, self))
-            for each in one.siblings
-            if each in another.siblings or another.clock.get(each.lane, 0) < each.number
-        }
+        if not self.clock:
+            return other
+        theirs = {each[:2] for each in other.siblings}
+        kept = [each for each in self.siblings if each[:2] in theirs or other._lacks(each)]
+        kept += filter(self._lacks, other.siblings)
         return State(tuple(sorted(kept)), clocks.joined([self.clock, other.clock]))
+
+    def outline(self) -> State:
+        """Without the contents, which `joined` does not go by."""
+        return State(tuple(each._replace(content=b"") for each in self.siblings), self.clock)
 
     def digest(self, key: str) -> int:
         """Equal for equal states, in every database. A dot never names two contents."""
@@ -56,6 +63,10 @@ class State(NamedTuple):
     def encode(self) -> bytes:
         return values.encode([self.clock, [(each.lane, each.content) for each in self.siblings]])
 
+    def _lacks(self, version: Version) -> bool:
+        """Whether it has never heard of it."""
+        return self.clock.get(version.lane, 0) < version.number
+
 
 EMPTY = State((), {})
 
@@ -64,18 +75,21 @@ def decode(stored: bytes | None) -> State:
     if stored is None:
         return EMPTY
     clock, siblings = values.decode(stored)
-    return State(tuple(Version(lane, clock[lane], content) for lane, content in siblings), clock)
+    return State(tuple([Version(lane, clock[lane], content) for lane, content in siblings]), clock)
 
 
-def received(encoded: Any) -> State:
+def received(encoded: Any, *, is_outline: bool = False) -> State:
     """`decode`, for bytes that come from outside."""
     try:
-        state = decode(bytes(encoded))
-        lanes = [each.lane for each in state.siblings]
-        if clocks.is_clock(state.clock) and lanes == sorted(set(lanes)):
-            for each in state.siblings:
-                contents.encode(*contents.decode(each.content))
-            return state
+        state, lane = decode(encoded), -1
+        for each in state.siblings:
+            if type(each.lane) is not int or lane >= (lane := each.lane):
+                break
+            if not is_outline:
+                contents.verify(each.content)
+        else:
+            if clocks.is_clock(state.clock):
+                return state
     except Exception:  # Damaged bytes can fail a decoder in any way.
         pass
-    raise InvalidArgument("the versions that were sent are damaged")
+    raise InvalidArgument("the versions of a key are damaged")

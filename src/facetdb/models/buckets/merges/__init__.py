@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from facetdb.errors import InvalidArgument
+from facetdb.errors import Corrupt, Error, InvalidArgument
 from facetdb.models.buckets import contents
 from facetdb.models.buckets.clocks import Version
 from facetdb.models.buckets.merges.counters import Count
@@ -41,7 +41,16 @@ def check(merge: Merge) -> None:
 
 
 def merged(merge: Merge, siblings: Sequence[Version]) -> Merged:
-    return _Own(merge, siblings) if callable(merge) else _NAMED[merge](siblings)
+    if callable(merge):
+        return _Own(merge, siblings)
+    try:
+        return _NAMED[merge](siblings)
+    except Error:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError):  # A sync takes notes on trust.
+        raise Corrupt(
+            "the notes of a merge are damaged; get the key, and put its value with that context"
+        ) from None
 
 
 class _Own:
