@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from facetdb.core.info import Info
     from facetdb.core.records import Model
     from facetdb.models.buckets.bucket import Bucket
+    from facetdb.models.buckets.ring.layout import Layout
     from facetdb.models.documents.client.collection import Collection
     from facetdb.models.documents.client.namespace import DocumentDatabase
     from facetdb.models.graph.graph import Graph
@@ -103,18 +104,34 @@ class _Models:
         *,
         merge: str | None = None,
         max_siblings: int = 100,
+        ring: str | None = None,
+        n: int | Mapping[str, int] | None = None,
+        r: int | str | None = None,
+        w: int | str | None = None,
+        plain: bool = False,
     ) -> Bucket:
-        """Create a bucket."""
+        """Create a bucket: in this database, or on the Cassandra `ring` at a cassandra:// URL.
+
+        There each key has `n` replicas (3), of which a read waits for `r` and a write for `w` (a
+        quorum). An encrypted database must say that the ring may hold them `plain`.
+        """
         from facetdb.models.buckets import lifecycle
         from facetdb.models.buckets.definition import Definition
 
-        lifecycle.create(self._runner, _namespace(namespace), name, Definition(max_siblings, merge))
+        definition, where = Definition(max_siblings, merge), lifecycle.Ring(ring, n, r, w, plain)
+        lifecycle.create(self._runner, _namespace(namespace), name, definition, where)
         return self.bucket(name, namespace)
 
-    def drop_bucket(self, name: str, namespace: str = "main") -> None:
+    def drop_bucket(
+        self, name: str, namespace: str = "main", *, keep_data: bool | None = None
+    ) -> None:
+        """Drop a bucket. A ring's keyspace goes too if it was made for it, unless `keep_data`.
+
+        A copy of the database that made it must say `keep_data`, one way or the other.
+        """
         from facetdb.models.buckets import lifecycle
 
-        lifecycle.drop(self._runner, _namespace(namespace), name)
+        lifecycle.drop(self._runner, _namespace(namespace), name, keep_data)
 
     @cached_property
     def graph(self) -> Graph:
@@ -363,6 +380,14 @@ class Database(_Models):
         from facetdb.core.info import describe
 
         return self._runner.survey(describe)
+
+    def describe_ring(
+        self, bucket: str, namespace: str = "main", *, key: str | None = None
+    ) -> Layout:
+        """The nodes of a bucket's ring, their shares, and the replicas of a `key`."""
+        from facetdb.models.buckets import lifecycle
+
+        return lifecycle.describe(self._runner, _namespace(namespace), bucket, key)
 
     def check(self) -> list[str]:
         """Read everything, and describe each fault found. A sound database has none."""

@@ -10,6 +10,7 @@ from facetdb.cli.commands import Target
 from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable, table_lines
 from facetdb.cli.transfer import progress_bar
+from facetdb.core.check import UNCHECKED
 
 NewKeyFile = Annotated[
     str | None,
@@ -25,6 +26,8 @@ def check_command(database: Target, key_file: KeyFile = None) -> None:
     with open_database(database, key_file, create=False) as db:
         faults = db.check()
     print(*map(printable, faults or ["ok"]), sep="\n")
+    if faults and all(f": {UNCHECKED}: " in fault for fault in faults):
+        raise facetdb.StorageError("no damage was found, but not everything could be checked")
     if faults:
         raise facetdb.Corrupt("the database is damaged; restore it from a backup")
 
@@ -36,7 +39,10 @@ def info_command(database: Target, key_file: KeyFile = None) -> None:
     rows: list[tuple[Any, ...]] = []
     for container in info.containers:
         records = container.records
-        rows.append((container.name, container.model, sum(records.values()), container.size))
+        count = "unknown" if container.uncounted else sum(records.values())
+        rows.append((container.name, container.model, count, container.size))
+        if container.uncounted:
+            _say(f"{container.name} was not counted: {container.uncounted}")
         rows += [(f"  {name}", "", n, "") for name, n in records.items() if name != container.name]
         for index in container.indexes:
             fields = ", ".join(name + " desc" * (way < 0) for name, way in index.fields)

@@ -14,6 +14,8 @@ from facetdb.engine.contract import Session
 from facetdb.errors import Busy, Conflict, Corrupt
 
 MAX_FAULTS_EACH = 100
+UNCHECKED = "was not checked"
+"""Begins what a model says of data on a server that it could not read. That is no damage."""
 
 
 def faults(txn: Transaction) -> Iterator[str]:

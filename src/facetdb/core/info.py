@@ -7,6 +7,7 @@ from facetdb.core.catalog import Container, Index
 from facetdb.core.security import policy
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import FORMAT_VERSION
+from facetdb.errors import Error
 
 
 class IndexInfo(NamedTuple):
@@ -25,6 +26,8 @@ class ContainerInfo(NamedTuple):
     size: int
     """The bytes of its keys and values, without its indexes and the engine's overhead."""
     indexes: list[IndexInfo]
+    uncounted: str = ""
+    """Why there are no `records`, if they lie on a server that could not be read."""
 
 
 class Info(NamedTuple):
@@ -45,13 +48,21 @@ def describe(txn: Transaction) -> Info:
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:
     sources = txn.store.model(container.model).sources(txn, container)
-    veil = container.veil
+    veil, records, uncounted = container.veil, {}, ""
+    for source in sources:
+        try:
+            records[str(source)] = source.count(txn)
+        except Error as error:
+            if not source.remote:
+                raise
+            uncounted = str(error)
     return ContainerInfo(
         str(container),
         container.model,
-        {str(source): source.count(txn) for source in sources},
+        records,
         veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1],
         [_index(txn, index) for index in container.indexes],
+        uncounted,
     )
 
 

@@ -10,7 +10,7 @@ it. The mirror depends on that.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from facetdb.core import catalog
@@ -62,6 +62,14 @@ class Narrowing(NamedTuple):
     """Produced lazily. It may repeat keys, and include ones that are missing or do not match."""
 
 
+class Stream(NamedTuple):
+    via: str
+    detail: str
+    """Both are for EXPLAIN."""
+    read: Callable[[], Iterable[list[Record]]]
+    """It may be called often, from any thread, and after the transaction has ended."""
+
+
 class Difference(NamedTuple):
     """What one commit did to one record. None means that it did not exist."""
 
@@ -101,6 +109,8 @@ class Source:
     outside: bool = False
     """Whether the records lie outside the engine. They then have no keys, no log and no mirror,
     and `scan` gives them all."""
+    remote: bool = False
+    """Whether they lie outside on a server, which may be away. It then implements `stream`."""
 
     def __str__(self) -> str:
         namespace = self.container.namespace
@@ -147,6 +157,10 @@ class Source:
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
         """Keys among which are all whose records meet `conditions`, if found without a scan."""
         return None
+
+    def stream(self, txn: Transaction, alternatives: Sequence[Conditions]) -> Stream:
+        """Records of a `remote` source, among which are all that meet any of these."""
+        raise NotImplementedError
 
     def reach(self, txn: Transaction, written: KeySet) -> KeySet:
         """The keys whose records may change when these of `basis` are written."""

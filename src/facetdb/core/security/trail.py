@@ -109,8 +109,13 @@ def refusal(txn: Transaction, said: str, what: str = "") -> AccessDenied:
     """The error to raise. It is recorded now, since the operation may catch it and go on."""
     if txn.unverified:  # It may rest on a stale policy.
         raise Restart
+    return refused(txn.store, txn.principal, said, what)
+
+
+def refused(store: Store, who: Principal, said: str, what: str = "") -> AccessDenied:
+    """`refusal`, where there is no transaction."""
     with suppress(Busy):
-        txn.store.local(Trail).add(txn.principal, "refusal", what, said)
+        store.local(Trail).add(who, "refusal", what, said)
     return AccessDenied(said)
 
 

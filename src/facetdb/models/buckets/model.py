@@ -7,15 +7,22 @@ from facetdb.core.records import Source
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.errors import InvalidArgument
+from facetdb.models.buckets import definition as definitions
 from facetdb.models.buckets import store
+from facetdb.models.buckets.lifecycle import release as release
+from facetdb.models.buckets.ring.source import RingSource
 from facetdb.models.buckets.source import BucketSource
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:
+    if definitions.of(container).ring is not None:
+        return [container.derived(RingSource)]
     return [container.derived(BucketSource)]
 
 
 def check(txn: Transaction, container: Container) -> Iterator[str]:
+    if definitions.of(container).ring is not None:
+        return container.derived(RingSource).check(txn)
     return store.check(txn, container)
 
 

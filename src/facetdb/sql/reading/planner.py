@@ -44,7 +44,7 @@ Given = Mapping[str, Source | View]
 class Access(NamedTuple):
     view: View
     path: str
-    """key, index NAME, mirror, files, or scan for a source too small to have a mirror."""
+    """key, index NAME, mirror, files, ring, or scan for a source too small to have a mirror."""
     detail: str
 
 
@@ -116,7 +116,7 @@ class Planner:
                 raise names.missing(context, mention.name)
         plan |= self._accesses(context, query, sources, empty)
         if outside:
-            plan |= _of_files(context, outside, empty)
+            plan |= _outside(context, outside, empty)
         if CYPHER in query.text.lower():
             for name, view in functions.cypher_tables(context, query):
                 plan[INTERNAL, name] = Access(view, CYPHER, _count(len(view.image.fresh)))
@@ -204,11 +204,16 @@ class Planner:
                 self._mirrors = {at: m for at, m in self._mirrors.items() if at.parent not in gone}
 
 
-def _of_files(context: Context, tables: Mapping[Mention, Any], empty: bool) -> dict[Name, Access]:
-    from facetdb.sql.warehouse import scanning
-
+def _outside(context: Context, tables: Mapping[Mention, Any], empty: bool) -> dict[Name, Access]:
     plan = {}
     for slot, group in _by_slot(tables).items():
+        if tables[group[0]].remote:
+            from facetdb.sql.reading import remote
+
+            plan[slot] = Access(*remote.planned(context, tables[group[0]], group, empty=empty))
+            continue
+        from facetdb.sql.warehouse import scanning
+
         keyed = slot[0] == INTERNAL
         view, detail = scanning.planned(context, tables[group[0]], group, keyed=keyed, empty=empty)
         plan[slot] = Access(view, "files", detail)

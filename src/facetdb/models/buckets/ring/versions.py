@@ -1,6 +1,6 @@
 """A key's versions in Cassandra: a partition, with a row for each lane.
 
-    CREATE TABLE versions (key text, lane bigint, version blob, PRIMARY KEY (key, lane))
+    CREATE TABLE carts (key text, lane bigint, version blob, PRIMARY KEY (key, lane))
     version = MessagePack [number, the clock of its writer's context, content or nil if it deletes]
 
 A row is written with its version's number as its timestamp. So Cassandra's own rule, that the
@@ -9,28 +9,33 @@ The same mutation deletes the rows that its context saw, each with the number th
 tombstones keep a superseded version away after its lane has left the contexts, and spare any later
 one on its lane. A process that goes on writing a key overwrites one row, and leaves no tombstone.
 
+A delete is such a version too where it can go on a lane of its writer's, so that the lane stays in
+the key's contexts and serves again. Otherwise it is only the tombstones.
+
 Nothing here does any I/O.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from facetdb.core import values
 from facetdb.models.buckets import clocks
-from facetdb.models.buckets.actors import Drawn
+from facetdb.models.buckets.actors import Actor, Drawn
 from facetdb.models.buckets.clocks import Seen, Version
 
 
 class Mutation(NamedTuple):
     """It must be applied to a partition as one: a statement, or an unlogged batch."""
 
-    lane: int
-    number: int
+    drawn: Drawn | None
+    """The lane and the timestamp of its row, unless it has none."""
     version: bytes
     deleted: list[tuple[int, int]]
     """Lanes, each with the timestamp of its deletion."""
+    after: Seen
+    """The context of its writer from then on."""
 
 
 def resolved(rows: Iterable[tuple[int, bytes]]) -> tuple[list[Version], Seen]:
@@ -46,8 +51,15 @@ def resolved(rows: Iterable[tuple[int, bytes]]) -> tuple[list[Version], Seen]:
     return siblings, clocks.seen_of(clock, [lane for lane, _, _, _ in held])
 
 
-def mutation(drawn: Drawn, content: bytes | None, seen: Seen) -> Mutation:
+def mutation(actor: Actor, key: Hashable, content: bytes | None, seen: Seen) -> Mutation:
+    """What supersedes all that was seen, by a new version or with None by nothing."""
+    drawn = actor.blindly(key, seen.clock)
+    if content is None and not drawn.follows:
+        actor.give_back(key, drawn)
+        deleted = [(lane, seen.clock[lane]) for lane in seen.held]
+        return Mutation(None, b"", deleted, clocks.seen_of(seen.clock, ()))
     past = clocks.seen_of(seen.clock, ()).clock
     past = {lane: number for lane, number in past.items() if lane != drawn.lane}
     deleted = [(lane, seen.clock[lane]) for lane in seen.held if lane != drawn.lane]
-    return Mutation(drawn.lane, drawn.number, values.encode([drawn.number, past, content]), deleted)
+    version = values.encode([drawn.number, past, content])
+    return Mutation(drawn, version, deleted, seen.then(drawn.lane, drawn.number))

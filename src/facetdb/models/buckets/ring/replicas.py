@@ -1,0 +1,181 @@
+"""Reading and writing a bucket's keys on its ring. `versions` says what the rows mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any
+
+from facetdb.core.catalog import Container
+from facetdb.core.store import Store
+from facetdb.errors import Error, InvalidArgument, QuorumNotMet
+from facetdb.models.buckets import definition as definitions
+from facetdb.models.buckets.actors import Actor, Drawn
+from facetdb.models.buckets.clocks import LANE_BITS, Seen, Version
+from facetdb.models.buckets.ring import faults, keyspaces, quorums, versions
+from facetdb.models.buckets.ring import placement as placements
+from facetdb.models.buckets.ring.connections import Connections
+from facetdb.models.buckets.ring.quorums import Quorum
+
+_REMEMBERED_KEYS = 100_000
+_PAGE = 112
+"""Rows. A key within the usual limit of siblings is read at one instant, and a page of the largest
+values stays under the 128 MB that nodes can send each other."""
+_MOST_DELETED = 60_000
+"""A batch holds 65,535 statements."""
+_LANES, _TOKENS = range(1 << LANE_BITS), range(-1 << 63, 1 << 63)
+_SLICES = 8
+
+_COUNT_SECONDS = 1.0
+_NEW_IN_A_ROW, _SAMPLED = 8, 32
+"""Once so many counts in a row have found new keys, only one such put in so many is counted."""
+_FAILURES = (*faults.FAILURES, QuorumNotMet)
+
+
+class Replicas:
+    """Threads may share it, but it must not cross a fork. It connects when it is first used."""
+
+    def __init__(self, store: Store, bucket: Container) -> None:
+        self.bucket, self._placement = bucket, placements.of(bucket)
+        self._connection = store.owned(Connections).to(self._placement.address)
+        self._actor = store.local(_actor)
+        self._levels: dict[Quorum, int] = {}
+        self._new_in_a_row = self._uncounted = 0
+        table = self._placement.qualified
+        self._select = f"SELECT lane, version FROM {table} WHERE key = ?"
+        self._select_slice = f"{self._select} AND lane >= ? AND lane <= ?"
+        self._select_lanes = f"SELECT lane FROM {table} WHERE key = ?"
+        self._select_tokens = (
+            f"SELECT token(key), key, lane, version FROM {table} "
+            "WHERE token(key) >= ? AND token(key) <= ?"
+        )
+        self._insert = (
+            f"INSERT INTO {table} (key, lane, version) VALUES (?, ?, ?) USING TIMESTAMP ? AND TTL ?"
+        )
+        self._delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE key = ? AND lane = ?"
+
+    def read(self, key: str, r: Quorum | None) -> tuple[list[Version], Seen]:
+        level = self._level("r", r := r or self._placement.r)
+        try:
+            return versions.resolved(self._rows(key, level, _LANES))
+        except _FAILURES as error:
+            raise self._unmet(error, "r", r) from None
+
+    def write(self, key: str, content: bytes | None, seen: Seen, w: Quorum | None) -> Seen:
+        """Supersede what was seen by a new version, or with None by nothing."""
+        level = self._level("w", w := w or self._placement.w)
+        if len(seen.held) > _MOST_DELETED:
+            raise InvalidArgument(f"a context may supersede {_MOST_DELETED:,} siblings at most")
+        name, connection = (self.bucket.id, key), self._connection
+        drawn, version, deleted, after = versions.mutation(self._actor, name, content, seen)
+        if drawn and self._should_count(drawn, seen) and self._is_crowded(key, drawn, seen):
+            self._actor.give_back(name, drawn)
+            raise definitions.crowded(self.bucket, key)
+        try:
+            statements = [
+                connection.bound(self._delete, (number, key, lane), level)
+                for lane, number in deleted
+            ]
+            if drawn:
+                row = key, drawn.lane, version, drawn.number, self._grace if content is None else 0
+                statements.append(connection.bound(self._insert, row, level))
+            if statements:
+                connection.run(connection.together(statements, level))
+        except _FAILURES as error:
+            raise self._unmet(error, "w", w) from None
+        return after
+
+    def scan(self) -> Iterator[tuple[str, list[Version]]]:
+        """Every key, at the bucket's R. Each is read at its own moment."""
+        level = self._level("r", self._placement.r)
+        try:
+            for key, rows in groupby(self._between(_TOKENS, level), itemgetter(1)):
+                yield key, versions.resolved(row[2:] for row in rows)[0]
+        except _FAILURES as error:
+            raise self._unmet(error, "r", self._placement.r) from None
+
+    def differences(self) -> Iterator[str]:
+        return keyspaces.differences(self._connection, self._placement)
+
+    def _rows(self, key: str, level: int, lanes: range) -> list[Any]:
+        """Cassandra fails a read that passes too many tombstones, so that is made in slices."""
+        try:
+            if lanes is _LANES:
+                return list(self._pages(self._select, (key,), level))
+            return list(self._pages(self._select_slice, (key, lanes[0], lanes[-1]), level))
+        except faults.FAILURES as error:
+            if not faults.is_overgrown(error) or lanes[0] == lanes[-1]:
+                raise
+        return [row for part in _slices(lanes) for row in self._rows(key, level, part)]
+
+    def _between(self, tokens: range, level: int) -> Iterator[Any]:
+        """The rows of a stretch of the ring. It too is sliced where tombstones lie thick."""
+        rows = self._pages(self._select_tokens, (tokens[0], tokens[-1]), level)
+        try:
+            for token, its_rows in groupby(rows, itemgetter(0)):
+                yield from list(its_rows)
+                tokens = range(token + 1, tokens.stop)
+            return
+        except faults.FAILURES as error:
+            if not faults.is_overgrown(error) or tokens[0] == tokens[-1]:
+                raise
+        for part in _slices(tokens):
+            yield from self._between(part, level)
+
+    def _pages(self, text: str, values: tuple[Any, ...], level: int) -> Iterator[Any]:
+        statement, resume = self._connection.bound(text, values, level, _PAGE), None
+        while True:
+            page = self._connection.run(statement, resume=resume)
+            yield from page.current_rows
+            if (resume := page.paging_state) is None:
+                return
+
+    def _should_count(self, drawn: Drawn, seen: Seen) -> bool:
+        """Whether a put may be blind, and is not one of a load of new keys."""
+        if drawn.follows or not drawn.is_first or seen.clock:
+            return not drawn.follows and not drawn.is_first
+        self._uncounted = (self._uncounted + 1) % _SAMPLED
+        return self._new_in_a_row < _NEW_IN_A_ROW or not self._uncounted
+
+    def _is_crowded(self, key: str, drawn: Drawn, seen: Seen) -> bool:
+        """No, if the ring does not tell: it must stay writable."""
+        connection, limit = self._connection, definitions.of(self.bucket).max_siblings
+        try:
+            statement = connection.bound(self._select_lanes, (key,), quorums.LEVELS["one"])
+            lanes = len(connection.run(statement, _COUNT_SECONDS).current_rows)
+            if drawn.is_first:
+                self._new_in_a_row = 0 if lanes else self._new_in_a_row + 1
+            # One replica may be behind, and not every row is a sibling, so a refusal looks closer.
+            siblings = self.read(key, None)[0] if lanes >= limit else []
+        except (*faults.FAILURES, Error):
+            return False
+        return len(siblings) >= limit and not any(seen.covers(*each[:2]) for each in siblings)
+
+    @cached_property
+    def _grace(self) -> int:
+        """A version that deletes lasts as long as a tombstone would."""
+        return max(keyspaces.grace(self._connection, self._placement), 1)
+
+    def _level(self, letter: str, given: Quorum) -> int:
+        if (level := self._levels.get(given)) is None:
+            dc = self._placement.address.local_dc()
+            level = self._levels[given] = quorums.level(letter, given, self._placement.n, dc)
+        return level
+
+    def _unmet(self, error: Exception, letter: str, given: Quorum) -> Error:
+        n, writes = self._placement.n, letter == "w"
+        what = f"the {'write to' if writes else 'read of'} {self.bucket} at {letter}={given!r}"
+        needed = quorums.required(given, n, self._placement.address.local_dc())
+        return faults.unmet(error, what, needed, quorums.total(n), writes=writes)
+
+
+def _slices(whole: range) -> list[range]:
+    size = whole.stop - whole.start
+    cuts = (whole.start + size * at // _SLICES for at in range(_SLICES + 1))
+    return [range(low, high) for low, high in pairwise(cuts) if low < high]
+
+
+def _actor(store: Store) -> Actor:
+    return Actor(_REMEMBERED_KEYS)
