@@ -68,10 +68,10 @@ class Bucket:
             return {key: bool(states.decode(stored).siblings) for key, stored in found}
 
         def there(replicas: Replicas) -> dict[str, bool]:
-            raise Unsupported(
-                f"{replicas.bucket} is on a ring, where keys() is not supported; SQL can list them"
-            )
+            scan = scans.setdefault(type(replicas), replicas.scan())  # A veil gives another type.
+            return {key: bool(siblings) for key, siblings in islice(scan, _KEYS_A_PAGE)}
 
+        scans: dict[type, Iterator[tuple[str, list[Version]]]] = {}
         last = None
         while page := self._run(self._runner.read, (SELECT,), partial(here, last), there):
             yield from (key for key, has_value in page.items() if has_value)

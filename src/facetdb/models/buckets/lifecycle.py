@@ -7,7 +7,6 @@ dropped before it too: a crash between the two leaves an empty keyspace, or an e
 from __future__ import annotations
 
 import platform
-from contextlib import suppress
 from hashlib import blake2b
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +18,7 @@ from facetdb.core.security import gate
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import (
+    AccessDenied,
     CommitUnknown,
     Error,
     InvalidArgument,
@@ -148,13 +148,13 @@ def _create_on_ring(
     from facetdb.models.buckets.ring import keyspaces
     from facetdb.models.buckets.ring.connections import Connections
 
-    connection, keyspace = store.owned(Connections).to(address), named or keyspaces.private_name()
-    n, r, w = keyspaces.replication(connection, keyspace, ring.n), ring.r, ring.w
+    connection = store.owned(Connections).to(address)
     table, home = keyspaces.table_name(namespace, name), None if named else _home(store)
+    keyspace = named or keyspaces.private_name(table)
+    n, r, w = keyspaces.replication(connection, keyspace, ring.n), ring.r, ring.w
     placement = Placement(address, keyspace, table, n, r or "quorum", w or "quorum", home)
     for letter, given in ("r", placement.r), ("w", placement.w):
         quorums.level(letter, given, n, address.local_dc())
-    keyspaces.create(connection, placement)
     stored = definition._replace(ring=placement.dump())._asdict()
 
     def enter(txn: Transaction) -> None:
@@ -162,11 +162,17 @@ def _create_on_ring(
         catalog.create(txn, namespace, name, MODEL, stored)
 
     try:
+        keyspaces.create(connection, placement)
         runner.write(enter)
     except Error as error:
         if not named and not isinstance(error, CommitUnknown):
-            with suppress(Error):
+            try:
                 keyspaces.drop(connection, placement)
+            except AccessDenied:
+                pass  # Whoever made a keyspace may drop it, so none was made.
+            except Error:
+                said = f"{error}. The empty keyspace {keyspace} may be left on the ring."
+                raise StorageError(said) from None
         raise
     permits = store.local(Permits)
     permits.expect(namespace, name)

@@ -6,12 +6,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
 from facetdb.core.catalog import MAIN
-from facetdb.errors import Error, InvalidArgument, NotFound, Unsupported
+from facetdb.errors import InvalidArgument, NotFound, Unsupported
 from facetdb.models.buckets.ring import faults, quorums
 from facetdb.models.buckets.ring.connections import Connection
 from facetdb.models.buckets.ring.placement import Placement
@@ -30,8 +29,8 @@ _TABLE = """CREATE TABLE IF NOT EXISTS {} (key text, lane bigint, version blob,
 """A read turns to a further replica within 50 ms, long before a dead one is known as such."""
 
 
-def private_name() -> str:
-    return f"facetdb_{os.urandom(12).hex()}"
+def private_name(table: str) -> str:
+    return f"facetdb_{table[:24]}_{os.urandom(7).hex()}"
 
 
 def table_name(namespace: str, name: str) -> str:
@@ -68,21 +67,15 @@ def replication(connection: Connection, keyspace: str, n: Replication | None) ->
 def create(connection: Connection, placement: Placement) -> None:
     """Whatever exists is kept, and needs no right to create it."""
     keyspace, n = placement.keyspace, placement.n
-    try:
-        with faults.translated(f"create the table {placement.qualified}"):
-            texts = [] if _columns(connection, placement) else [_TABLE.format(placement.qualified)]
-            if not isinstance(n, int) and _held(connection, keyspace) is None:
-                counts = "".join(f", {_literal(dc)}: {count}" for dc, count in n.items())
-                strategy = f"replication = {{'class': 'NetworkTopologyStrategy'{counts}}}"
-                texts.insert(0, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH {strategy}')
-            connection.define(texts)
-        for fault in differences(connection, placement):
-            raise InvalidArgument(f"{fault}. It was left as it is; name another keyspace.")
-    except Error:
-        if placement.home is not None:
-            with suppress(Error):
-                drop(connection, placement)
-        raise
+    with faults.translated(f"create the table {placement.qualified}"):
+        texts = [] if _columns(connection, placement) else [_TABLE.format(placement.qualified)]
+        if not isinstance(n, int) and _held(connection, keyspace) is None:
+            counts = "".join(f", {_literal(dc)}: {count}" for dc, count in n.items())
+            strategy = f"replication = {{'class': 'NetworkTopologyStrategy'{counts}}}"
+            texts.insert(0, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH {strategy}')
+        connection.define(texts)
+    for fault in differences(connection, placement):
+        raise InvalidArgument(f"{fault}. It was left as it is; name another keyspace.")
 
 
 def drop(connection: Connection, placement: Placement) -> None:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -191,6 +192,9 @@ class _Empty(NamedTuple):
 
     def read(self, key: str, r: object) -> tuple[list[Version], Seen]:
         return [], NOTHING
+
+    def scan(self) -> Iterator[tuple[str, list[Version]]]:
+        return iter(())
 
 
 def _version(txn: Transaction) -> bytes | None:

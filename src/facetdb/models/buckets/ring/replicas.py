@@ -12,7 +12,7 @@ from facetdb.core.catalog import Container
 from facetdb.core.store import Store
 from facetdb.errors import Error, InvalidArgument, QuorumNotMet
 from facetdb.models.buckets import definition as definitions
-from facetdb.models.buckets.actors import Actor, Drawn
+from facetdb.models.buckets.actors import Cast, Drawn
 from facetdb.models.buckets.clocks import LANE_BITS, Seen, Version
 from facetdb.models.buckets.ring import faults, keyspaces, quorums, versions
 from facetdb.models.buckets.ring import placement as placements
@@ -40,7 +40,7 @@ class Replicas:
     def __init__(self, store: Store, bucket: Container) -> None:
         self.bucket, self._placement = bucket, placements.of(bucket)
         self._connection = store.owned(Connections).to(self._placement.address)
-        self._actor = store.local(_actor)
+        self._actor = store.local(_cast).of(bucket)
         self._levels: dict[Quorum, int] = {}
         self._new_in_a_row = self._uncounted = 0
         table = self._placement.qualified
@@ -68,10 +68,10 @@ class Replicas:
         level = self._level("w", w := w or self._placement.w)
         if len(seen.held) > _MOST_DELETED:
             raise InvalidArgument(f"a context may supersede {_MOST_DELETED:,} siblings at most")
-        name, connection = (self.bucket.id, key), self._connection
-        drawn, version, deleted, after = versions.mutation(self._actor, name, content, seen)
+        connection = self._connection
+        drawn, version, deleted, after = versions.mutation(self._actor, key, content, seen)
         if drawn and self._should_count(drawn, seen) and self._is_crowded(key, drawn, seen):
-            self._actor.give_back(name, drawn)
+            self._actor.give_back(key, drawn)
             raise definitions.crowded(self.bucket, key)
         try:
             statements = [
@@ -134,8 +134,10 @@ class Replicas:
 
     def _should_count(self, drawn: Drawn, seen: Seen) -> bool:
         """Whether a put may be blind, and is not one of a load of new keys."""
-        if drawn.follows or not drawn.is_first or seen.clock:
-            return not drawn.follows and not drawn.is_first
+        if not drawn.is_first:
+            return not drawn.follows
+        if seen.clock:
+            return False
         self._uncounted = (self._uncounted + 1) % _SAMPLED
         return self._new_in_a_row < _NEW_IN_A_ROW or not self._uncounted
 
@@ -177,5 +179,5 @@ def _slices(whole: range) -> list[range]:
     return [range(low, high) for low, high in pairwise(cuts) if low < high]
 
 
-def _actor(store: Store) -> Actor:
-    return Actor(_REMEMBERED_KEYS)
+def _cast(store: Store) -> Cast:
+    return Cast(_REMEMBERED_KEYS)
