@@ -28,6 +28,7 @@ from facetdb.errors import (
     UsageError,
     WrongKey,
 )
+from facetdb.syncing import sync
 
 __all__ = [
     "AccessDenied",
@@ -59,4 +60,5 @@ __all__ = [
     "UsageError",
     "WrongKey",
     "open",
+    "sync",
 ]

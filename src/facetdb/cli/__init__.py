@@ -17,8 +17,10 @@ import typer
 
 from facetdb.cli import operations, users
 from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
+from facetdb.cli.consistency import consistency_command
 from facetdb.cli.output import printable
 from facetdb.cli.serve import serve_command
+from facetdb.cli.sync import sync_command
 from facetdb.cli.transfer import export_command, import_command
 from facetdb.core.store import masked
 from facetdb.errors import Error
@@ -42,7 +44,9 @@ app.command("info")(operations.info_command)
 app.command("check")(operations.check_command)
 app.command("backup")(operations.backup_command)
 app.command("copy")(operations.copy_command)
+app.command("sync")(sync_command)
 app.command("compact")(operations.compact_command)
+app.command("consistency")(consistency_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from facetdb.core import reclaim
 from facetdb.core.access import Principal
 from facetdb.core.jobs import Failure, Job, conclude, run_alone, run_together
-from facetdb.core.runners import Autocommit, Guarded
+from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Busy, UsageError
 from facetdb.server.logins import Doorway, Login
@@ -56,13 +56,20 @@ class Scheduler:
         long: bool = False,
     ) -> T:
         """Run an operation as a job, for a coroutine instead of a session."""
-        job, done = _Awaited(operation), asyncio.Event()
+        return await self._await(_Awaited(operation), principal, writes, long)  # type: ignore[no-any-return]
+
+    async def run_alone(self, principal: Principal, work: Callable[[Runner], T]) -> T:
+        """The same on a thread, for work that takes several transactions, or none."""
+        return await self._await(_Alone(work), principal, True, True)  # type: ignore[no-any-return]
+
+    async def _await(self, job: "_Awaited", principal: Principal, writes: bool, long: bool) -> Any:
+        done = asyncio.Event()
         job.principal, job.keys, job.writes, job.long = principal, (), writes, long
         self.lanes[writes].submit(job, lambda _: done.set())
         await done.wait()
         if type(job.outcome) is Failure:
             raise job.outcome.error
-        return job.outcome  # type: ignore[no-any-return]
+        return job.outcome
 
     def refuse_writes(self) -> None:
         """Have the writes that are still waiting or running on threads fail, and commit nothing."""
@@ -94,7 +101,7 @@ class Scheduler:
 class _Awaited(Job):
     __slots__ = ("outcome", "run")
 
-    def __init__(self, operation: Callable[[Transaction], Any]) -> None:
+    def __init__(self, operation: Callable[[Any], Any]) -> None:
         self.run = operation  # type: ignore[assignment, method-assign]
 
     def finish(self, result: Any) -> None:
@@ -102,6 +109,13 @@ class _Awaited(Job):
 
     def fail(self, error: Exception) -> None:
         self.outcome = Failure(error)
+
+
+class _Alone(_Awaited):
+    __slots__ = ()
+
+    def run_with(self, runner: Runner) -> Any:
+        return self.run(runner)  # type: ignore[arg-type]
 
 
 class Lane:

@@ -17,7 +17,7 @@ import base64
 import binascii
 from collections.abc import Collection, Iterable, Mapping
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from facetdb.core import values
 from facetdb.errors import Error, InvalidArgument
@@ -107,7 +107,7 @@ def parse(text: str, bucket: str, key: str) -> Seen:
     )
 
 
-def is_clock(clock: Mapping[object, object]) -> bool:
+def is_clock(clock: Mapping[Any, Any]) -> bool:
     return all(
         type(lane) is type(number) is int and 0 <= lane < 1 << LANE_BITS and 0 < number < 1 << 62
         for lane, number in clock.items()

@@ -18,6 +18,10 @@ _MAX_CONTENT = MAX_VALUE_BYTES + 6
 """Which is what the most bytes are wrapped in."""
 
 
+class TooLarge(InvalidArgument):
+    """A value is past its limit."""
+
+
 def check_key(key: str) -> None:
     try:
         if type(key) is str and 0 < len(key.encode()) <= MAX_KEY_BYTES:
@@ -33,7 +37,7 @@ def encode(value: Any, notes: Any = None) -> bytes:
     _check(value, 0)
     content = values.encode([value] if notes is None else [value, notes])
     if len(content) > _MAX_CONTENT:
-        raise InvalidArgument(
+        raise TooLarge(
             f"a bucket's value may have {MAX_VALUE_BYTES:,} bytes at most"
             + ", with the notes of its merge" * (notes is not None)
         )

@@ -9,6 +9,8 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from facetdb.errors import InvalidArgument
+
 _plain = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -24,3 +26,24 @@ def to_json(value: Any) -> str:
     if isinstance(value, bytes):
         return _plain(base64.b64encode(value).decode())
     return _plain(value.isoformat() if isinstance(value, date | time) else str(value))
+
+
+def from_json(text: bytes) -> Any:
+    """A fraction is a float, unless that would lose digits: it is then a decimal."""
+    try:
+        return json.loads(text.decode(), parse_float=_fraction, parse_constant=_no_number)
+    except RecursionError:
+        raise InvalidArgument("the JSON is nested too deeply") from None
+    except (ArithmeticError, ValueError) as error:
+        raise InvalidArgument(f"the value is not JSON in UTF-8: {error!s:.200}") from None
+
+
+def _fraction(text: str) -> float | Decimal:
+    near = float(text)
+    return (
+        near if (shown := repr(near)) == text or Decimal(shown) == Decimal(text) else Decimal(text)
+    )
+
+
+def _no_number(text: str) -> None:
+    raise ValueError(f"{text} is not a number")

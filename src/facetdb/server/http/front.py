@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from urllib.parse import unquote
+
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Match
@@ -11,7 +13,7 @@ from facetdb import errors
 from facetdb.core.security import trail
 from facetdb.server.http import basic, origins
 from facetdb.server.http.routes import ROUTES
-from facetdb.server.http.visit import Caller, Visit
+from facetdb.server.http.visit import Caller, Refusal, Visit
 
 _CHALLENGE = {"www-authenticate": 'Basic realm="FacetDB", charset="UTF-8"'}
 _STATUSES: dict[type, int] = {
@@ -40,7 +42,9 @@ async def _answer(visit: Visit) -> Response:
     request, caller = visit.request, visit.caller
     if (said := origins.objection(request, caller.site.settings)) is not None:
         raise await visit.read(lambda txn: trail.refusal(txn, f"permission denied: {said}"))
-    tried = [(entry, *entry.pattern.matches(request.scope)) for entry in ROUTES]
+    # Parts are decoded once they are apart, since a name or a key may hold a slash or a newline.
+    undecoded = {**request.scope, "path": request.scope["raw_path"].decode("latin-1")}
+    tried = [(entry, *entry.pattern.matches(undecoded)) for entry in ROUTES]
     entry, found = next(
         ((e, parts) for e, match, parts in tried if match is Match.FULL), (None, {})
     )
@@ -48,7 +52,8 @@ async def _answer(visit: Visit) -> Response:
         visit = visit._replace(principal=await basic.log_in(visit))
     caller.is_served = caller.was_served = True
     if entry is not None:
-        request.scope.update(found)
+        parts = {name: _decoded(part) for name, part in found["path_params"].items()}
+        request.scope["path_params"] = parts
         return await entry.answer(visit)
     others = [each.pattern.methods or () for each, match, _ in tried if match is Match.PARTIAL]
     if not others:
@@ -57,10 +62,30 @@ async def _answer(visit: Visit) -> Response:
     return JSONResponse({"error": f"this path takes {methods}"}, 405, {"allow": methods})
 
 
+def _decoded(part: str) -> str:
+    try:
+        return unquote(part, errors="strict")
+    except UnicodeError:
+        raise errors.InvalidArgument("the path is not UTF-8, once it is decoded") from None
+
+
 def _failure(error: errors.Error) -> Response:
+    kinds = type(error).__mro__
+    named = {"facetdb-error": next(k.__name__ for k in kinds if k.__module__ == errors.__name__)}
     if error.sqlstate.startswith("28"):
-        return JSONResponse({"error": str(error)}, 401, _CHALLENGE)
-    status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
-    # It may name a file or a server, to someone who has not logged in.
-    said = "the database is unavailable" if isinstance(error, errors.StorageError) else str(error)
-    return JSONResponse({"error": said}, status)
+        return JSONResponse({"error": str(error)}, 401, _CHALLENGE | named)
+    status = next((_STATUSES[kind] for kind in kinds if kind in _STATUSES), 500)
+    status = error.status if isinstance(error, Refusal) else status
+    return JSONResponse({"error": _told(error)}, status, named)
+
+
+def _told(error: errors.Error) -> str:
+    """A fault of storage may name a file or a server, to someone who has not logged in."""
+    if isinstance(error, errors.QuorumNotMet):
+        return (
+            f"{error.answered} of the {error.required} replicas that were needed answered. "
+            "A write may still appear."
+        )
+    if isinstance(error, errors.CommitUnknown):
+        return "the database became unavailable, and the write may or may not have been made"
+    return "the database is unavailable" if isinstance(error, errors.StorageError) else str(error)

@@ -11,6 +11,7 @@ from starlette.routing import Route
 from facetdb.core.layout import CATALOG_VERSION
 from facetdb.core.security import gate
 from facetdb.errors import Error
+from facetdb.server.http import buckets
 from facetdb.server.http.visit import Visit
 
 Answer = Callable[[Visit], Awaitable[Response]]
@@ -26,7 +27,7 @@ ROUTES: list[Entry] = []
 
 
 def route(method: str, path: str, *, public: bool = False) -> Callable[[Answer], Answer]:
-    """`path` is in Starlette's form, and its parts are in `visit.request.path_params`."""
+    """`path` is in Starlette's form, and its parts, decoded, are in `visit.request.path_params`."""
 
     def register(answer: Answer) -> Answer:
         ROUTES.append(Entry(Route(path, answer, methods=[method]), answer, public))
@@ -57,3 +58,10 @@ async def whoami(visit: Visit) -> Response:
             "labels": sorted(rights.tokens),
         }
     )
+
+
+_KEY = "/buckets/{bucket}/keys/{key:path}"
+route("GET", _KEY)(buckets.get)
+route("PUT", _KEY)(buckets.put)
+route("DELETE", _KEY)(buckets.delete)
+route("POST", "/buckets/{bucket}/sync/{step}")(buckets.sync)

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
+from urllib.parse import parse_qsl
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from facetdb.core.access import Principal, guest
+from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
+from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.server.accepted import Site
 
 T = TypeVar("T")
+
+SILENT_SECONDS = 30.0
+"""How long a body may stall."""
+
+
+class Refusal(InvalidArgument):
+    """A fault in the request, for which HTTP has a status of its own."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Caller:
@@ -46,3 +61,42 @@ class Visit(NamedTuple):
         """As `read`. The writes are durable when it returns."""
         job = self.caller.site.scheduler.run(self.principal, operation, writes=True, long=long)
         return await self.caller.wait_for(job)
+
+    async def alone(self, work: Callable[[Runner], T]) -> T:
+        """Run it on a thread, with a runner that acts for the principal."""
+        return await self.caller.wait_for(
+            self.caller.site.scheduler.run_alone(self.principal, work)
+        )
+
+    @property
+    def media_type(self) -> str:
+        return self.request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    def parameters(self, *known: str) -> dict[str, str]:
+        """Those of the query. Any other is refused, and so is one that is repeated."""
+        try:
+            query: str = self.request.scope["query_string"].decode()
+            pairs = parse_qsl(query, keep_blank_values=True, errors="strict")
+        except ValueError:
+            raise InvalidArgument("the query is not UTF-8") from None
+        if unknown := [name for name, _ in pairs if name not in known]:
+            said = f"there is no parameter {unknown[0]!r:.80} here, only {', '.join(known)}"
+            raise Unsupported(said)
+        if len(given := dict(pairs)) < len(pairs):
+            raise InvalidArgument("a parameter is given twice")
+        return given
+
+    async def body(self, most: int) -> bytes:
+        """One of more than so many bytes is refused, by its header if it has one."""
+        headers, body, chunks = self.request.headers, bytearray(), self.request.stream()
+        if (coding := headers.get("content-encoding", "identity")).lower() != "identity":
+            raise Refusal(415, f"the Content-Encoding {coding!r:.80} is not supported")
+        try:
+            while max(int(headers.get("content-length", 0)), len(body)) <= most:
+                async with asyncio.timeout(SILENT_SECONDS):
+                    if (chunk := await anext(chunks, None)) is None:
+                        return bytes(body)
+                body += chunk
+        except (ClientDisconnect, TimeoutError):
+            raise Refusal(408, "the body did not all arrive. Nothing was written.") from None
+        raise Refusal(413, f"this body may have {most:,} bytes at most. Nothing was written.")
