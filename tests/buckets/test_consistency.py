@@ -7,8 +7,10 @@ import signal
 import threading
 import time
 from collections import Counter, defaultdict
+from fnmatch import fnmatch
 from itertools import count
 from random import Random
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -20,6 +22,7 @@ from facetdb.models.buckets.bucket import Got
 from facetdb.models.buckets.consistency.history import Write
 from facetdb.models.buckets.consistency.plan import Setting, Work
 from facetdb.models.buckets.consistency.workload import record
+from facetdb.models.buckets.ring import keyspaces
 
 RING = "cassandra://127.0.0.1"
 ANOMALIES = ["stale_reads", "read_your_writes_breaches", "monotonic_read_breaches"]
@@ -115,9 +118,10 @@ class Host:
         self.left.add(name)
         return self.bucket
 
-    def drop_bucket(self, name):
-        if name not in self.left:
-            raise facetdb.NotFound(name)
+    def describe_ring(self, name):
+        return SimpleNamespace(url=f"{RING}/{keyspaces.private_name(name)}")
+
+    def drop_bucket(self, name, *, keep_data):
         self.while_dropping()
         self.left.remove(name)
 
@@ -125,16 +129,16 @@ class Host:
 @pytest.fixture
 def host(monkeypatch):
     host = Host()
-    monkeypatch.setattr(facetdb.Database, "create_bucket", host.create_bucket)
-    monkeypatch.setattr(facetdb.Database, "drop_bucket", host.drop_bucket)
+    for method in ("create_bucket", "describe_ring", "drop_bucket"):
+        monkeypatch.setattr(facetdb.Database, method, getattr(host, method))
     return host
 
 
 @pytest.fixture
 def run(host, capsys):
-    def run(options, *more):
+    def run(options, *more, ring=RING):
         with pytest.raises(SystemExit) as exited:
-            main(["consistency", RING, *options.split(), *map(str, more)])
+            main(["consistency", ring, *options.split(), *map(str, more)])
         return exited.value.code, *capsys.readouterr()
 
     # A shell has its background jobs ignore SIGINT.
@@ -164,7 +168,7 @@ needs_signals = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="
 def test_a_bucket_in_the_engine_has_no_anomaly(db, host, run):
     host.bucket = db.bucket("scratch")
     status, out, _ = run("--n 1,3 --r 1 --w 1 --operations 301 --clients 4 --keys 2 --format jsonl")
-    assert (status, host.created, host.left) == (0, [(RING, 1), (RING, 3)], set())
+    assert (status, host.created, host.left) == (0, [(RING, 3), (RING, 1)], set())
     assert [row["n"] for row in rows_of(out)] == [1, 3]
     for row in rows_of(out):
         assert row["reads"] + row["writes"] == 301
@@ -242,6 +246,7 @@ def test_the_plot_stands_alone_and_agrees_with_the_rows(host, run, tmp_path, fai
     [
         *["--n 0", "--n three", "--n 3,", "--n 100", "--n 3.0", "--n " + "9" * 5000],
         *["--r 0", "--r any", "--r 4", "--r 2 --n 1,3", "--w -1", "--w most", "--w 4"],
+        "--r 4 --n 9",
         "--n " + ",".join(map(str, range(1, 20))),
         *["--operations 0", "--operations 1000001", "--seconds 0", "--seconds nan"],
         *["--seconds inf", "--clients 0", "--clients 65", "--keys 0", "--writes 1.5"],
@@ -286,6 +291,15 @@ def test_an_interrupt_cuts_short_neither_creating_nor_dropping(host, run, moment
     assert "Dropped" in err
 
 
+@pytest.mark.parametrize(
+    ("ring", "said"), [(f"{RING}/shop", "names a keyspace"), ("shop.facet", "cassandra://")]
+)
+def test_a_url_that_is_not_a_whole_ring_is_refused(host, run, ring, said):
+    status, out, err = run("", ring=ring)
+    assert (status, out, host.created, err.count("\n")) == (1, "", [], 1)
+    assert said in err
+
+
 def test_a_ring_that_refuses_the_bucket_is_not_said_to_have_it(host, run):
     host.while_creating = raising(facetdb.StorageError("no node answers"))
     status, out, err = run("")
@@ -300,6 +314,8 @@ def test_what_cannot_be_dropped_is_named(host, run, is_cut_short):
     status, out, err = run("--r 1 --w 1 --operations 10")
     [name] = host.left
     assert (status, "N=3 R=1 W=1" in out) == (1, not is_cut_short)
-    assert f"DROP KEYSPACE IF EXISTS {name}" in err
+    [keyspace] = re.findall(r"DROP KEYSPACE IF EXISTS (\w+)\n", err)
+    assert name in keyspace
+    assert fnmatch(keyspace, re.search(r"Creating the scratch keyspace (\S+)", err)[1])
     assert "no node answers" in err
     assert ("not allowed" if is_cut_short else "could not drop") in err.splitlines()[-1]

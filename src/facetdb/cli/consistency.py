@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,13 +53,15 @@ def consistency_command(
     results: dict[plan.Setting, analysis.Measures] = {}
     try:
         with facetdb.open(":memory:") as db:
-            for replicas, group in groupby(settings, lambda setting: setting.n):
+            # The greatest N goes first, so that a ring with too few nodes refuses it at once.
+            for replicas in sorted({setting.n for setting in settings}, reverse=True):
                 with scratch.bucket(db, ring, replicas, _say) as bucket:
-                    for setting in group:
+                    for setting in (each for each in settings if each.n == replicas):
                         _say(f"Measuring {setting}")
                         results[setting] = analysis.analyse(workload.record(bucket, setting, work))
     finally:
         if results:  # The settings that were finished are worth having, whatever ended the run.
+            results = {each: results[each] for each in settings if each in results}
             try:
                 _print(results, format)
             finally:

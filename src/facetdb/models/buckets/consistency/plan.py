@@ -8,7 +8,7 @@ from __future__ import annotations
 from itertools import product
 from typing import NamedTuple
 
-from facetdb.errors import InvalidArgument
+from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.models.buckets.contents import MAX_VALUE_BYTES
 from facetdb.models.buckets.ring import quorums
 
@@ -62,7 +62,7 @@ class Work(NamedTuple):
 
 
 def settings(n: str, r: str, w: str) -> list[Setting]:
-    """Every combination of three lists such as "1,2,any", with those of one N together."""
+    """Every combination of three lists such as "1,2,any"."""
     counts = [_replicas(each) for each in _listed(n)]
     reads, writes = _listed(r), _listed(w)
     if (total := len(counts) * len(reads) * len(writes)) > MOST_SETTINGS:
@@ -71,8 +71,8 @@ def settings(n: str, r: str, w: str) -> list[Setting]:
         )
     chosen = [Setting(*each) for each in product(counts, reads, writes)]
     for each in chosen:
-        _check_quorum("--r", each.n, each.r, None)
-        _check_quorum("--w", each.n, None, each.w)
+        _check_quorum("r", each.r, each.n)
+        _check_quorum("w", each.w, each.n)
     return chosen
 
 
@@ -89,10 +89,9 @@ def _replicas(given: int | str) -> int:
     return given
 
 
-def _check_quorum(option: str, n: int, r: int | str | None, w: int | str | None) -> None:
+def _check_quorum(letter: str, given: int | str, n: int) -> None:
     try:
-        quorums.check(r, w)
-    except InvalidArgument as error:
-        raise InvalidArgument(f"{option}: {error}") from None
-    if isinstance(given := r or w, int) and given > n:
-        raise InvalidArgument(f"{option} {given} asks for more replicas than --n {n} keeps")
+        quorums.check(*((given, None) if letter == "r" else (None, given)))
+        quorums.level(letter, given, n, None)
+    except (InvalidArgument, Unsupported) as error:
+        raise type(error)(f"--{letter}: {error}") from None
