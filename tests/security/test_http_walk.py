@@ -11,12 +11,14 @@ from starlette.responses import JSONResponse
 
 import facetdb
 from facetdb.core.security import accounts, passwords
+from facetdb.models.buckets import exchange
 from facetdb.server import logins
 from facetdb.server.http import basic, routes
 from tests.security.users import audit
 from tests.servers import Wire
 
 PUBLIC = {("GET", "/healthz"), ("HEAD", "/healthz")}
+PRIVILEGES = "SELECT", "INSERT", "UPDATE", "DELETE"
 EVERY = [
     (method, re.sub(r"{.*?}", "1", entry.pattern.path))
     for entry in routes.ROUTES
@@ -40,12 +42,12 @@ def ask(server):
     """The status and the body. All of a test's requests share one connection."""
     with closing(HTTPConnection("127.0.0.1", server.ports["http"], timeout=30)) as link:
 
-        def asked(path="/whoami", login=None, method="GET", **headers):
+        def asked(path="/whoami", login=None, method="GET", sent=None, **headers):
             if login is not None:
                 headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-            link.request(method, path, headers={k.replace("_", "-"): v for k, v in headers.items()})
+            link.request(method, path, sent, {k.replace("_", "-"): v for k, v in headers.items()})
             response = link.getresponse()
-            body, asked.headers = response.read().decode(), response.headers
+            body, asked.headers = response.read().decode("latin-1"), response.headers
             return response.status, json.loads(body) if body.startswith("{") else body
 
         yield asked
@@ -173,6 +175,46 @@ def test_a_new_route_is_closed_and_works_as_its_user(db, ask, ana):
     finally:
         routes.ROUTES.pop()
     assert audit(db, "who", "protocol", where="detail = 'CREATE ROLE ops'") == [("ana", "http")]
+
+
+def bucket_requests(db):
+    """What each needs, and how it is asked."""
+    key, seen = "/buckets/carts/keys/k", {"FacetDB_Context": db.bucket("carts").get("k").context}
+    yield {"SELECT"}, (key, "GET"), {}
+    yield {"SELECT"}, (key, "HEAD"), {}
+    yield {"INSERT"}, (key, "PUT"), {}
+    yield {"INSERT"}, (key, "PUT"), {"sent": bytes(100_000)}
+    yield {"INSERT", "UPDATE"}, (key, "PUT"), seen
+    yield {"DELETE"}, (key, "DELETE"), seen
+    for step in exchange.STEPS:
+        options = {"sent": b"\x90", "Content_Type": exchange.MEDIA_TYPE}
+        yield set(PRIVILEGES), (f"/buckets/carts/sync/{step}", "POST"), options
+
+
+@pytest.mark.parametrize("lacking", PRIVILEGES)
+def test_each_route_of_a_bucket_needs_its_grants(db, ask, ana, lacking):
+    db.bucket("carts").put("k", "s3cr3t")
+    db.sql(f"GRANT {', '.join(set(PRIVILEGES) - {lacking})} ON carts TO ana")
+    for needs, (path, method), options in bucket_requests(db):
+        before, (status, _) = db.bucket("carts").get("k"), ask(path, ana, method, **options)
+        assert (status == 403) == (lacking in needs), (method, path)
+        assert status != 403 or db.bucket("carts").get("k") == before
+        assert ask(path.replace("carts", "missing"), ana, method, **options)[0] in (400, 403)
+    assert set(audit(db, "who", "protocol", where="event = 'refusal'")) == {("ana", "http")}
+
+
+def test_a_hidden_bucket_is_empty_and_takes_nothing(db, ask, ana):
+    db.bucket("carts").put("k", "s3cr3t")
+    db.sql("GRANT ALL ON carts TO ana; LABEL carts AS 'pii'")
+    before = db.bucket("carts").get("k")
+    for _, (path, method), options in bucket_requests(db):
+        status, body = ask(path, ana, method, **options)
+        assert status == (404 if method in ("GET", "HEAD") else 403), (method, path)
+        assert "s3cr3t" not in str(body)
+        assert ask.headers["FacetDB-Context"] != before.context
+    assert db.bucket("carts").get("k") == before
+    db.sql("GRANT LABEL 'pii' TO ana")
+    assert ask("/buckets/carts/keys/k", ana) == (200, '"s3cr3t"')
 
 
 def test_what_is_not_http_ends_its_connection(server):

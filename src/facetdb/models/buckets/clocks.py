@@ -14,7 +14,6 @@ of the versions that were read, and only the latest few of those that had been s
 from __future__ import annotations
 
 import base64
-import binascii
 from collections.abc import Collection, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -83,23 +82,19 @@ def context(seen: Seen, bucket: str, key: str) -> str:
     clock, held = seen
     lanes = [*(lane for lane in clock if lane not in held), *held]
     body = values.encode([lanes, [clock[lane] for lane in lanes], len(held)])
-    return base64.urlsafe_b64encode(body + _check(body, bucket, key)).rstrip(b"=").decode()
+    return _sealed(body, bucket, key)
 
 
 def parse(text: str, bucket: str, key: str) -> Seen:
     try:
         if type(text) is str and len(text) <= MAX_CONTEXT:
-            padded = text + "=" * (-len(text) % 4)
-            whole = base64.b64decode(padded, b"-_", validate=True)
-            body, is_canonical = (
-                whole[:-_CHECK_BYTES],
-                base64.urlsafe_b64encode(whole).decode() == padded,
-            )
-            if is_canonical and whole[-_CHECK_BYTES:] == _check(body, bucket, key):
+            whole = base64.urlsafe_b64decode(text + "=" * (-len(text) % 4))
+            body = whole[:-_CHECK_BYTES]
+            if text == _sealed(body, bucket, key):
                 lanes, numbers, held = values.decode(body)
                 if is_clock(clock := dict(zip(lanes, numbers, strict=True))) and held >= 0:
                     return Seen(clock, lanes[max(len(lanes) - held, 0) :])
-    except (binascii.Error, Error, TypeError, ValueError):
+    except (Error, TypeError, ValueError):
         pass
     raise InvalidArgument(
         f"the context is damaged, or is not one of the key {key!r:.80} in {bucket}. Nothing was "
@@ -114,6 +109,7 @@ def is_clock(clock: Mapping[Any, Any]) -> bool:
     )
 
 
-def _check(body: bytes, bucket: str, key: str) -> bytes:
+def _sealed(body: bytes, bucket: str, key: str) -> str:
     named = f"{bucket.casefold()}\0{len(key)}\0{key}".encode()
-    return blake2b(named + body, digest_size=_CHECK_BYTES).digest()
+    check = blake2b(named + body, digest_size=_CHECK_BYTES).digest()
+    return base64.urlsafe_b64encode(body + check).rstrip(b"=").decode()
