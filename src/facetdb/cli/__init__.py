@@ -19,6 +19,7 @@ from facetdb.cli import operations, users
 from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
 from facetdb.cli.consistency import consistency_command
 from facetdb.cli.output import printable
+from facetdb.cli.ring import ring_command
 from facetdb.cli.serve import serve_command
 from facetdb.cli.sync import sync_command
 from facetdb.cli.transfer import export_command, import_command
@@ -46,6 +47,7 @@ app.command("backup")(operations.backup_command)
 app.command("copy")(operations.copy_command)
 app.command("sync")(sync_command)
 app.command("compact")(operations.compact_command)
+app.command("ring")(ring_command)
 app.command("consistency")(consistency_command)
 
 
