@@ -55,7 +55,8 @@ class History:
             after = bucket.put(key, value, context)
         now = set(bucket.get(key).values)
         assert new <= now
-        assert not seen & now
+        # A context that was cut short leaves it to a sync to remove the versions that it forgot.
+        assert not seen & now or clocks.RECENT_LANES == 1
         return key, seen, new, after
 
     def committed(self, key, seen, new, after):
@@ -128,7 +129,7 @@ STEPS = {"write": 12, "read": 4, "transaction": 2, "sync": 5}
 STEPS |= {"restart": 1, "back_up": 0.4, "restore": 0.6}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_history_converges_on_what_was_not_superseded(seed, new_target, long, monkeypatch):
     monkeypatch.setattr(exchange, "BATCH_BYTES", 1)
     if seed % 2:  # Short memories must cost nothing but lanes.

@@ -11,8 +11,10 @@ from urllib.parse import quote
 import pytest
 
 import facetdb
-from facetdb.models.buckets import contents, exchange
+from facetdb.core import catalog
+from facetdb.models.buckets import clocks, contents, exchange
 from facetdb.models.buckets.bucket import Bucket
+from facetdb.models.buckets.definition import MODEL, Definition
 from facetdb.server.http import visit
 from tests.buckets.sides import everything
 from tests.servers import Wire
@@ -156,6 +158,37 @@ def test_a_large_value_is_taken_apart_off_the_loop(db, ask, monkeypatch):
     monkeypatch.setattr(contents, "decode", noting)
     assert len(ask("GET").json()) == 50_000
     assert ["long" in name for name in threads] == [True]
+
+
+def test_a_ring_is_waited_for_off_the_loop(monkeypatch, db, ask):
+    class Replicas:
+        """They answer only once the server has answered someone else."""
+
+        def __init__(self, store, bucket):
+            self.bucket = bucket
+
+        def read(self, key, r):
+            calls.append((key, r, is_healthy()))
+            return [clocks.Version(1, 1, contents.encode("far"))], clocks.Seen({1: 1}, [1])
+
+        def write(self, key, content, seen, w):
+            calls.append((key, w, is_healthy()))
+            return seen
+
+    def is_healthy():
+        with closing(HTTPConnection("127.0.0.1", db._servers[0].ports["http"], timeout=30)) as link:
+            link.request("GET", "/healthz")
+            return link.getresponse().status == 200
+
+    calls, definition = [], Definition(ring={})._asdict()
+    monkeypatch.setattr("facetdb.models.buckets.ring.replicas.Replicas", Replicas)
+    monkeypatch.setattr("facetdb.models.buckets.model.check", lambda txn, bucket: iter(()))
+    db._runner.write(lambda txn: catalog.create(txn, "main", "b", MODEL, definition))
+    got = ask("GET", KEY + "?r=2")
+    assert (got.status, got.json()) == (200, "far")
+    assert ask("PUT", KEY + "?w=any", "1", got.context).status == 204
+    assert ask("DELETE", KEY, None, got.context).status == 204
+    assert calls == [("k", 2, True), ("k", "any", True), ("k", None, True)]
 
 
 @pytest.mark.parametrize(
