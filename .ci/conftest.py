@@ -8,6 +8,16 @@ import facetdb
 from tests import clusters, rings, servers
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long forms of the ring's proofs")
+
+
+@pytest.fixture(scope="session")
+def long(pytestconfig):
+    """Whether to run the long form of a test."""
+    return pytestconfig.getoption("--long")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with clusters.Cluster.create(fsync="off") as cluster:

@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 VERSION = "5.0.8"
@@ -205,7 +205,7 @@ class Testbed(Ring):
     __test__ = False
 
     def __init__(self, size=3, **settings):
-        super().__init__(0, quick=True, megabytes=512)
+        super().__init__(0, durable=True, quick=True, megabytes=512)
         self.properties = {
             "cassandra.superuser_setup_delay_ms": 0,
             "cassandra.auth_bcrypt_gensalt_log2_rounds": 4,
@@ -218,15 +218,19 @@ class Testbed(Ring):
             "dynamic_snitch": False,  # So that a coordinator always asks itself first.
             "authenticator": "PasswordAuthenticator",
             "auth_read_consistency_level": "ONE",
+            "roles_validity": "1h",  # So that a node which is cut off still knows its clients.
             "default_keyspace_rf": size,
             "client_encryption_options": self._encryption(),
             "commitlog_segment_size": "8MiB",
             "hints_flush_period": "1000ms",
             "write_request_timeout": "4000ms",
+            "read_request_timeout": "4000ms",
             **settings,
         }
         for _ in range(size):
-            self.add().settings["auto_bootstrap"] = False
+            node = self.add()
+            node.settings["auto_bootstrap"] = False
+            del node.properties["cassandra.ring_delay_ms"]
 
     def add(self, dc="dc1"):
         """A further node. It joins when it is started."""
@@ -237,6 +241,7 @@ class Testbed(Ring):
         node.settings["initial_token"] = ",".join(map(str, tokens))
         node.settings["broadcast_address"] = self.wires.connect(node)
         node.properties["cassandra.jmx.local.port"] = _free_ports(1)[0]
+        node.properties["cassandra.ring_delay_ms"] = 5000  # In which the others must learn of it.
         self.nodes.append(node)
         return node
 
@@ -266,6 +271,22 @@ class Testbed(Ring):
             schema_metadata_enabled=False,
         )
 
+    def settle(self):
+        """Heal, start whichever node is down, and wait until each can reach every other."""
+
+        def ask_all(node):
+            with self.driver(node) as cluster:
+                session = cluster.connect()
+                assert len(cluster.metadata.all_hosts()) == len(self.nodes)
+                session.execute(_of_all("SELECT * FROM system_auth.roles"))
+
+        self.wires.split()
+        for node in self.nodes:
+            if not node.is_running:
+                node.start()
+        for node in self.nodes:
+            eventually(partial(ask_all, node))
+
     def __exit__(self, *exception):
         self.wires.close()
         super().__exit__()
@@ -276,18 +297,15 @@ class Testbed(Ring):
         for node in self.nodes:
             node.wait()
         eventually(self._add_user)
+        self.settle()
 
     def _add_user(self):
-        from cassandra import ConsistencyLevel
-        from cassandra.query import SimpleStatement
-
         with self.driver(self.nodes[0], "cassandra", "cassandra") as cluster:
             session = cluster.connect()
             role = f"{USER} WITH PASSWORD = '{PASSWORD}' AND LOGIN = true AND SUPERUSER = true"
             session.execute(f"CREATE ROLE IF NOT EXISTS {role}")
             assert len(cluster.metadata.all_hosts()) == len(self.nodes)
-            everywhere = ConsistencyLevel.ALL  # Which repairs any replica that lacks the role.
-            session.execute(SimpleStatement("SELECT * FROM system_auth.roles", None, everywhere))
+            session.execute(_of_all("SELECT * FROM system_auth.roles"))  # Which spreads it.
 
     def _encryption(self):
         import trustme
@@ -404,6 +422,13 @@ def _java(megabytes, flags, properties):
         *(f"-D{name}={value}" for name, value in properties.items()),
         f"--class-path={jars()}{os.sep}*",
     ]
+
+
+def _of_all(text):
+    from cassandra import ConsistencyLevel
+    from cassandra.query import SimpleStatement
+
+    return SimpleStatement(text, consistency_level=ConsistencyLevel.ALL)
 
 
 def _pump(source, sink):

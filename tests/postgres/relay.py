@@ -13,6 +13,9 @@ class Relay:
         self._plan = None
         self._sockets = []
         self.refusing = False
+        self.flowing = threading.Event()
+        """While it is clear, requests are held, as by a server that hangs."""
+        self.flowing.set()
         self.cuts = 0
         self.deliver_late = None
         threading.Thread(target=self._accept, daemon=True).start()
@@ -27,6 +30,7 @@ class Relay:
         self._plan = marker, how
 
     def close(self):
+        self.flowing.set()
         for each in [self._listener, *self._sockets]:
             _hang_up(each)
             each.close()
@@ -47,6 +51,7 @@ class Relay:
     def _requests(self, client, server, muted):
         with suppress(OSError):
             while data := client.recv(1 << 20):
+                self.flowing.wait()
                 if self._plan and self._plan[0] in data:
                     (_, how), self._plan = self._plan, None
                     self.cuts += 1

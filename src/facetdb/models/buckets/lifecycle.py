@@ -7,6 +7,7 @@ dropped before it too: a crash between the two leaves an empty keyspace, or an e
 from __future__ import annotations
 
 import platform
+from contextlib import suppress
 from hashlib import blake2b
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -176,7 +177,8 @@ def _create_on_ring(
         raise
     permits = store.local(Permits)
     permits.expect(namespace, name)
-    permits.ring(runner, namespace, name, ())  # From now on it needs no engine.
+    with suppress(StorageError):
+        permits.ring(runner, namespace, name, ())  # From now on it needs no engine.
 
 
 def _takes_its_data(store: Store, bucket: Container, keep_data: bool | None) -> bool:

@@ -37,6 +37,8 @@ _FAILED_SECONDS = 0.5
 """For so long after an attempt to connect has failed, callers share its error."""
 _SLOW_SECONDS = 0.5
 """A coordinator that has been silent for so long is joined by another."""
+_SILENT_SECONDS = 10
+"""And after so long it is asked for a heartbeat, without which it counts as down."""
 _PROTOCOL = 5
 
 
@@ -176,6 +178,8 @@ def _session(address: Address, thorough: bool) -> Any:
         connect_timeout=min(_CONNECT_SECONDS, address.timeout),
         control_connection_timeout=address.timeout,
         reconnection_policy=policies.ExponentialReconnectionPolicy(0.25, 4, None),
+        idle_heartbeat_interval=_SILENT_SECONDS,
+        idle_heartbeat_timeout=max(_SILENT_SECONDS, address.timeout),
         prepare_on_all_hosts=False,  # Which would wait for one that hangs.
         monitor_reporting_enabled=False,
     )

@@ -28,7 +28,8 @@ _MOST_DELETED = 60_000
 _LANES, _TOKENS = range(1 << LANE_BITS), range(-1 << 63, 1 << 63)
 _SLICES = 8
 
-_COUNT_SECONDS = 1.0
+COUNT_SECONDS = 1.0
+"""How long a put waits to learn how many siblings its key has."""
 _NEW_IN_A_ROW, _SAMPLED = 8, 32
 """Once so many counts in a row have found new keys, only one such put in so many is counted."""
 _FAILURES = (*faults.FAILURES, QuorumNotMet)
@@ -51,6 +52,7 @@ class Replicas:
             f"SELECT token(key), key, lane, version FROM {table} "
             "WHERE token(key) >= ? AND token(key) <= ?"
         )
+        self._select_keys = f"SELECT DISTINCT key FROM {table} WHERE token(key) = ?"
         self._insert = (
             f"INSERT INTO {table} (key, lane, version) VALUES (?, ?, ?) USING TIMESTAMP ? AND TTL ?"
         )
@@ -119,10 +121,14 @@ class Replicas:
                 tokens = range(token + 1, tokens.stop)
             return
         except faults.FAILURES as error:
-            if not faults.is_overgrown(error) or tokens[0] == tokens[-1]:
+            if not faults.is_overgrown(error):
                 raise
-        for part in _slices(tokens):
-            yield from self._between(part, level)
+        if tokens[1:]:
+            for part in _slices(tokens):
+                yield from self._between(part, level)
+            return
+        for (key,) in self._pages(self._select_keys, (tokens[0],), level):
+            yield from ((tokens[0], key, *row) for row in self._rows(key, level, _LANES))
 
     def _pages(self, text: str, values: tuple[Any, ...], level: int) -> Iterator[Any]:
         statement, resume = self._connection.bound(text, values, level, _PAGE), None
@@ -146,7 +152,7 @@ class Replicas:
         connection, limit = self._connection, definitions.of(self.bucket).max_siblings
         try:
             statement = connection.bound(self._select_lanes, (key,), quorums.LEVELS["one"])
-            lanes = len(connection.run(statement, _COUNT_SECONDS).current_rows)
+            lanes = len(connection.run(statement, COUNT_SECONDS).current_rows)
             if drawn.is_first:
                 self._new_in_a_row = 0 if lanes else self._new_in_a_row + 1
             # One replica may be behind, and not every row is a sibling, so a refusal looks closer.
