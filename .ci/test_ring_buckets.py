@@ -11,6 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import TimeoutError as StillWaiting
 from dataclasses import replace
+from urllib.request import ProxyHandler, build_opener
 
 import psycopg
 import pytest
@@ -381,6 +382,14 @@ def test_a_served_client_reads_it_outside_a_transaction(db, carts):
         assert link.execute("SELECT key FROM carts WHERE key = %s", ["ana"]).fetchall() == [
             ("ana",)
         ]
+
+
+def test_it_is_served_over_http(db, carts):
+    carts.put("ana", "tea")
+    with db.serve(http_port=0) as server:
+        at = f"{server.http_url}/buckets/carts/keys/ana"
+        with build_opener(ProxyHandler({})).open(f"{at}?r=all") as reply:
+            assert json.load(reply) == "tea"
 
 
 @pytest.mark.parametrize("silent", [False, True], ids=["refusing", "silent"])

@@ -171,8 +171,8 @@ def test_overlapping_quorums_are_measured_as_never_stale(ring, capsys):
         assert row["reads"] > row["reads_failed"]
         assert row["writes"] > row["writes_failed"]
     assert rows["2", "2"]["stale_reads"] == rows["2", "2"]["read_your_writes_breaches"] == 0
-    assert "consistency_" in err
-    assert "consistency_" not in str(cql(ring, "SELECT keyspace_name FROM system_schema.keyspaces"))
+    [scratch] = re.findall(r"Dropped (\w+)", err)
+    assert scratch not in str(cql(ring, "SELECT keyspace_name FROM system_schema.keyspaces"))
 
 
 def test_reads_get_past_more_tombstones_than_cassandra_allows(ring, stack):
@@ -324,6 +324,8 @@ def test_without_hints_a_node_catches_up_by_repair(ring, client, long):
     for key in keys[1:]:
         other.put(key, "new", contexts.get(key))
     other.delete(keys[0], contexts[keys[0]])
+    with pytest.raises(facetdb.QuorumNotMet):  # By then no message is still waiting to be sent.
+        other.put("last", 1, w="all")
     ring.settle()
 
     read_one_replica_only(ring, client.keyspace)

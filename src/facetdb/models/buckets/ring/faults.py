@@ -63,11 +63,6 @@ def is_overgrown(error: Exception) -> bool:
 
 def unmet(error: Exception, what: str, needed: int, of: int, *, writes: bool) -> Error:
     """For a request that failed. `what` is like "the read of carts at r=2"."""
-    if is_overgrown(error):
-        return StorageError(
-            f"{what} met more tombstones in one key than Cassandra allows. A get still works. "
-            "To be rid of them, repair the table, lower its gc_grace_seconds and compact it."
-        )
     if isinstance(error, cassandra.Unauthorized):
         return AccessDenied(f"the ring does not allow {what}: {error}")
     if isinstance(error, cassandra.InvalidRequest) and "does not exist" in str(error):

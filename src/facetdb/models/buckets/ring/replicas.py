@@ -46,13 +46,11 @@ class Replicas:
         self._new_in_a_row = self._uncounted = 0
         table = self._placement.qualified
         self._select = f"SELECT lane, version FROM {table} WHERE key = ?"
-        self._select_slice = f"{self._select} AND lane >= ? AND lane <= ?"
         self._select_lanes = f"SELECT lane FROM {table} WHERE key = ?"
         self._select_tokens = (
             f"SELECT token(key), key, lane, version FROM {table} "
             "WHERE token(key) >= ? AND token(key) <= ?"
         )
-        self._select_keys = f"SELECT DISTINCT key FROM {table} WHERE token(key) = ?"
         self._insert = (
             f"INSERT INTO {table} (key, lane, version) VALUES (?, ?, ?) USING TIMESTAMP ? AND TTL ?"
         )
@@ -61,7 +59,7 @@ class Replicas:
     def read(self, key: str, r: Quorum | None) -> tuple[list[Version], Seen]:
         level = self._level("r", r := r or self._placement.r)
         try:
-            return versions.resolved(self._rows(key, level, _LANES))
+            return versions.resolved(self._rows(self._select, (key,), level))
         except _FAILURES as error:
             raise self._unmet(error, "r", r) from None
 
@@ -101,34 +99,36 @@ class Replicas:
     def differences(self) -> Iterator[str]:
         return keyspaces.differences(self._connection, self._placement)
 
-    def _rows(self, key: str, level: int, lanes: range) -> list[Any]:
-        """Cassandra fails a read that passes too many tombstones, so that is made in slices."""
+    def _rows(
+        self, text: str, values: tuple[Any, ...], level: int, lanes: range = _LANES
+    ) -> list[Any]:
+        """Of a partition. Cassandra fails a read that passes too many tombstones, so it is cut."""
         try:
             if lanes is _LANES:
-                return list(self._pages(self._select, (key,), level))
-            return list(self._pages(self._select_slice, (key, lanes[0], lanes[-1]), level))
+                return list(self._pages(text, values, level))
+            sliced = f"{text} AND lane >= ? AND lane <= ? ALLOW FILTERING"
+            return list(self._pages(sliced, (*values, lanes[0], lanes[-1]), level))
         except faults.FAILURES as error:
-            if not faults.is_overgrown(error) or lanes[0] == lanes[-1]:
+            if not faults.is_overgrown(error) or not lanes[1:]:
                 raise
-        return [row for part in _slices(lanes) for row in self._rows(key, level, part)]
+        return [row for part in _slices(lanes) for row in self._rows(text, values, level, part)]
 
     def _between(self, tokens: range, level: int) -> Iterator[Any]:
-        """The rows of a stretch of the ring. It too is sliced where tombstones lie thick."""
-        rows = self._pages(self._select_tokens, (tokens[0], tokens[-1]), level)
-        try:
-            for token, its_rows in groupby(rows, itemgetter(0)):
-                yield from list(its_rows)
-                tokens = range(token + 1, tokens.stop)
+        """The rows of a stretch of the ring. It too is cut where tombstones lie thick."""
+        ends = tokens[0], tokens[-1]
+        if not tokens[1:]:
+            yield from sorted(self._rows(self._select_tokens, ends, level))
             return
+        try:
+            rows = self._pages(self._select_tokens, ends, level)
+            for token, its_rows in groupby(rows, itemgetter(0)):
+                yield from list(its_rows)  # All of a key's, or none.
+                tokens = range(token + 1, tokens.stop)
         except faults.FAILURES as error:
             if not faults.is_overgrown(error):
                 raise
-        if tokens[1:]:
             for part in _slices(tokens):
                 yield from self._between(part, level)
-            return
-        for (key,) in self._pages(self._select_keys, (tokens[0],), level):
-            yield from ((tokens[0], key, *row) for row in self._rows(key, level, _LANES))
 
     def _pages(self, text: str, values: tuple[Any, ...], level: int) -> Iterator[Any]:
         statement, resume = self._connection.bound(text, values, level, _PAGE), None
