@@ -45,13 +45,12 @@ _MAY_APPEAR = (
 
 def verdict(error: Exception) -> tuple[int, int] | None:
     """How many replicas answered of how many were needed, if any coordinator has told."""
-    told = [
-        (each.alive_replicas, each.required_replicas)
-        if isinstance(each, cassandra.Unavailable)
-        else (each.received_responses, each.required_responses)
-        for each in _causes(error)
-        if hasattr(each, "required_replicas") or hasattr(each, "required_responses")
-    ]
+    told = []
+    for each in _causes(error):
+        if isinstance(each, cassandra.Unavailable):
+            told.append((each.alive_replicas, each.required_replicas))
+        elif isinstance(each, cassandra.Timeout | cassandra.CoordinationFailure):
+            told.append((each.received_responses, each.required_responses))
     return max(told, default=None)
 
 

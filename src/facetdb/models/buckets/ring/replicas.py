@@ -32,7 +32,7 @@ COUNT_SECONDS = 1.0
 """How long a put waits to learn how many siblings its key has."""
 _NEW_IN_A_ROW, _SAMPLED = 8, 32
 """Once so many counts in a row have found new keys, only one such put in so many is counted."""
-_FAILURES = (*faults.FAILURES, QuorumNotMet)
+_FAILURES: tuple[type[Exception], ...] = (*faults.FAILURES, QuorumNotMet)
 
 
 class Replicas:
@@ -157,7 +157,7 @@ class Replicas:
                 self._new_in_a_row = 0 if lanes else self._new_in_a_row + 1
             # One replica may be behind, and not every row is a sibling, so a refusal looks closer.
             siblings = self.read(key, None)[0] if lanes >= limit else []
-        except (*faults.FAILURES, Error):
+        except _FAILURES:
             return False
         return len(siblings) >= limit and not any(seen.covers(*each[:2]) for each in siblings)
 

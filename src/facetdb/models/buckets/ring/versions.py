@@ -18,7 +18,7 @@ Nothing here does any I/O.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from facetdb.core import values
 from facetdb.models.buckets import clocks
@@ -40,7 +40,7 @@ class Mutation(NamedTuple):
 
 def resolved(rows: Iterable[tuple[int, bytes]]) -> tuple[list[Version], Seen]:
     """A partition's siblings. A replica that missed a write may hold rows that others cover."""
-    held = [(lane, *values.decode(stored)) for lane, stored in rows]
+    held: list[Any] = [(lane, *values.decode(stored)) for lane, stored in rows]
     past = clocks.joined(clock for _, _, clock, _ in held)
     siblings = [
         Version(lane, number, content)
