@@ -21,11 +21,15 @@ from facetdb.errors import (
     NotFound,
     ProgramFailed,
     QueryError,
+    QuorumNotMet,
     StorageError,
+    TooManySiblings,
+    Unmerged,
     Unsupported,
     UsageError,
     WrongKey,
 )
+from facetdb.syncing import sync
 
 __all__ = [
     "AccessDenied",
@@ -49,10 +53,14 @@ __all__ = [
     "Point",
     "ProgramFailed",
     "QueryError",
+    "QuorumNotMet",
     "StorageError",
+    "TooManySiblings",
     "Transaction",
+    "Unmerged",
     "Unsupported",
     "UsageError",
     "WrongKey",
     "open",
+    "sync",
 ]

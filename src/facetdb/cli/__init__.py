@@ -17,9 +17,12 @@ import typer
 
 from facetdb.cli import operations, users
 from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
+from facetdb.cli.consistency import consistency_command
 from facetdb.cli.mapreduce import mapreduce_command
 from facetdb.cli.output import printable
+from facetdb.cli.ring import ring_command
 from facetdb.cli.serve import serve_command
+from facetdb.cli.sync import sync_command
 from facetdb.cli.transfer import export_command, import_command
 from facetdb.core.store import masked
 from facetdb.errors import Error
@@ -44,7 +47,10 @@ app.command("info")(operations.info_command)
 app.command("check")(operations.check_command)
 app.command("backup")(operations.backup_command)
 app.command("copy")(operations.copy_command)
+app.command("sync")(sync_command)
 app.command("compact")(operations.compact_command)
+app.command("ring")(ring_command)
+app.command("consistency")(consistency_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,6 +7,7 @@ from facetdb.core.catalog import Container, Index
 from facetdb.core.security import policy
 from facetdb.core.transaction import Transaction
 from facetdb.engine.contract import FORMAT_VERSION
+from facetdb.errors import Error
 
 
 class IndexInfo(NamedTuple):
@@ -25,6 +26,8 @@ class ContainerInfo(NamedTuple):
     size: int
     """The bytes of its keys, values and files, without its indexes and the engine's overhead."""
     indexes: list[IndexInfo]
+    uncounted: str = ""
+    """Why there are no `records`, if they lie on a server that could not be read."""
 
 
 class Info(NamedTuple):
@@ -45,15 +48,24 @@ def describe(txn: Transaction) -> Info:
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:
     sources = txn.store.model(container.model).sources(txn, container)
-    extents = {str(source): source.extent(txn) for source in sources}
-    veil = container.veil
+    veil, records, uncounted = container.veil, {}, ""
     size = veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1]
+    for source in sources:
+        try:
+            count, outside = source.extent(txn)
+        except Error as error:
+            if not source.remote:
+                raise
+            count, outside, uncounted = None, 0, str(error)
+        records |= {} if count is None else {str(source): count}
+        size += outside
     return ContainerInfo(
         str(container),
         container.model,
-        {name: count for name, (count, _) in extents.items() if count is not None},
-        size + sum(outside for _, outside in extents.values()),
+        records,
+        size,
         [_index(txn, index) for index in container.indexes],
+        uncounted,
     )
 
 
