@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from s3fs import S3FileSystem  # type: ignore[import-untyped,unused-ignore]
+from s3fs import S3FileSystem
 
 from facetdb.models.warehouse.systems import Found
 from facetdb.models.warehouse.systems.remote import Remote
