@@ -283,7 +283,7 @@ def _in(node: exp.In, scope: Scope) -> Typed:
 def _is_a_filter(node: exp.Expr) -> bool:
     above, way = node.parent, ""
     while isinstance(above, exp.And | exp.Or | exp.Not | exp.Paren):
-        way += {exp.Paren: "", exp.Not: "!"}.get(type(above), "&")
+        way += "" if isinstance(above, exp.Paren) else "!" if isinstance(above, exp.Not) else "&"
         above = above.parent
     return isinstance(above, exp.Where | exp.Having) and "!" not in way[1:]
 
