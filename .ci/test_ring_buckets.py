@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import TimeoutError as StillWaiting
 from dataclasses import replace
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psycopg
 import pytest
@@ -385,11 +385,20 @@ def test_a_served_client_reads_it_outside_a_transaction(db, carts):
 
 
 def test_it_is_served_over_http(db, carts):
-    carts.put("ana", "tea")
+    def ask(method, query, body=None, **headers):
+        at = f"{server.http_url}/buckets/carts/keys/ana?{query}"
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        with build_opener(ProxyHandler({})).open(
+            Request(at, body, headers, method=method)
+        ) as reply:
+            return reply.status, reply.read(), reply.headers["FacetDB-Context"]
+
     with db.serve(http_port=0) as server:
-        at = f"{server.http_url}/buckets/carts/keys/ana"
-        with build_opener(ProxyHandler({})).open(f"{at}?r=all") as reply:
-            assert json.load(reply) == "tea"
+        assert ask("PUT", "w=1", b'"tea"', Content_Type="application/json")[0] == 204
+        status, body, context = ask("GET", "r=all")
+        assert (status, json.loads(body), carts.get("ana").values) == (200, "tea", ["tea"])
+        assert ask("DELETE", "w=any", FacetDB_Context=context)[0] == 204
+    assert carts.get("ana").values == []
 
 
 @pytest.mark.parametrize("silent", [False, True], ids=["refusing", "silent"])
