@@ -152,7 +152,7 @@ class Ring:
         self.folder = Path(tempfile.mkdtemp(prefix="facetdb-ring-", dir=folder))
         self.megabytes, self.flags = megabytes, _QUICK_JVM * quick
         self.nodes = [Node(self, number) for number in range(1, size + 1)]
-        self.port, self.storage_port = _free_ports(2)
+        self.port, self.storage_port = free_ports(2)
         periodic = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
         self.properties = {} if durable or size > 1 else _HASTY
         self.settings = {
@@ -240,7 +240,7 @@ class Testbed(Ring):
         tokens = [step * at + draw(1, step) - (1 << 63) for at in range(_TOKENS)]
         node.settings["initial_token"] = ",".join(map(str, tokens))
         node.settings["broadcast_address"] = self.wires.connect(node)
-        node.properties["cassandra.jmx.local.port"] = _free_ports(1)[0]
+        node.properties["cassandra.jmx.local.port"] = free_ports(1)[0]
         node.properties["cassandra.ring_delay_ms"] = 5000  # In which the others must learn of it.
         self.nodes.append(node)
         return node
@@ -444,7 +444,7 @@ def _hang_up(*ends):
             end.shutdown(socket.SHUT_RDWR)
 
 
-def _free_ports(count):
+def free_ports(count):
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [listener.getsockname()[1] for listener in listeners]
     for listener in listeners:
