@@ -48,7 +48,7 @@ def describe(txn: Transaction) -> Info:
 
 def _container(txn: Transaction, container: Container) -> ContainerInfo:
     sources = txn.store.model(container.model).sources(txn, container)
-    veil, records, uncounted = container.veil, {}, ""
+    veil, records, uncounted = container.veil, dict[str, int](), ""
     size = veil.size(txn) if veil else txn.measure(*layout.owner_range(container.id))[1]
     for source in sources:
         try:
