@@ -276,7 +276,7 @@ def test_what_does_not_parse_is_null_and_counted(format, data, expected, faulty)
         ("json", json.dumps([{"n": 1}]).encode(), "is one JSON array"),
         ("json", json.dumps({"n": 1}, indent=2).encode(), "an object on several lines"),
         ("text", "1\n".encode("utf-16"), "UTF-16"),
-        ("text", gzip.compress(b"1\n"), "must end in .gz"),
+        ("text", gzip.compress(b"1\n", mtime=0), "must end in .gz"),
         ("csv", b'1\n"2\n3\n', "are its quotes in order"),
         ("parquet", b"1\n2\n3\n4\n5\n", "not a Parquet file"),
         ("orc", b"1\n2\n3\n4\n5\n", "not an ORC file"),
