@@ -191,3 +191,31 @@ def test_a_numeric_keeps_its_places(db, hive):
         FROM plain INSERT INTO t SELECT n * 2 INSERT INTO u SELECT n
     """)
     assert hive("SELECT * FROM t, u ORDER BY 1") == [(1.25, 1.25), (2.5, 1.25)]
+
+
+@pytest.mark.parametrize("column", ["_p", "`.p`"])
+def test_a_partition_is_not_hidden_by_its_column_s_name(hive, warehouse, column):
+    create = f"CREATE TABLE t (n INT) PARTITIONED BY ({column} INT)"
+    assert hive(f"{create}; INSERT INTO t VALUES (1, 2); MSCK REPAIR TABLE t") == []
+    hive(f"{create.replace('TABLE t', 'EXTERNAL TABLE e')} LOCATION ?", [str(warehouse / "t")])
+    hive("MSCK REPAIR TABLE e")
+    assert hive("SELECT * FROM t") == hive("SELECT * FROM e") == [(1, 2)]
+
+
+def test_a_repair_keeps_a_partition_in_a_hidden_folder(hive, warehouse):
+    hive("CREATE TABLE t (n INT) PARTITIONED BY (p INT)")
+    hive("ALTER TABLE t ADD PARTITION (p = 2) LOCATION ?", [str(warehouse / "t/_old")])
+    assert hive("INSERT INTO t VALUES (1, 2); MSCK REPAIR TABLE t") == []
+    assert hive("SELECT * FROM t") == [(1, 2)]
+
+
+@pytest.mark.sqlite
+def test_a_pattern_never_takes_the_database_s_own_files(tmp_path):
+    (tmp_path / "rows").write_text("a\n")
+    with facetdb.open(tmp_path / "shop.facet") as db:
+        db.sql("CREATE TABLE t (line STRING); INSERT INTO t VALUES ('b')", dialect="hive")
+        counted = db.mapreduce(tmp_path / "*", lambda line: [(line, 1)], lambda _, ones: sum(ones))
+        assert counted.fetchall() == [("a", 1)]
+        db.sql("LOAD DATA INPATH ? INTO TABLE t", [str(tmp_path / "*")], dialect="hive")
+    with facetdb.open(tmp_path / "shop.facet") as db:
+        assert db.sql("FROM t ORDER BY 1").fetchall() == [("a",), ("b",)]

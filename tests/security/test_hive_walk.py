@@ -4,6 +4,7 @@ Each sample is run about things that exist, whose names begin with `here`, and a
 that do not, and must fare alike.
 """
 
+import gzip
 import re
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
-from facetdb.errors import AccessDenied
+from facetdb.errors import AccessDenied, Error
 from facetdb.sql import syntax
 from facetdb.sql.hive import altering, running, showing
 from facetdb.sql.hive.syntax import PARSERS
@@ -195,3 +196,39 @@ def test_an_error_in_the_midst_of_a_result_names_no_file(db, connect, tmp_path):
     with connect("root") as pg, pytest.raises(psycopg.Error, match="a path of the table") as caught:
         pg.execute("SELECT * FROM far")
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("damage", ["missing", "garbled", "looped"])
+def test_no_way_of_reading_shows_a_user_a_path(db, tmp_path, damage):
+    folder = tmp_path / "secret"
+    create = "CREATE TABLE t STORED AS ORC LOCATION ? AS SELECT 1 AS n"
+    db.sql(create, [str(folder / "t")], dialect="hive")
+    db.collection("c").insert_one({"n": 1})
+    db.sql("CREATE USER ana; GRANT SELECT ON t TO ana; GRANT SELECT ON c TO ana")
+    [file] = folder.rglob("part*")
+    file.unlink()
+    if damage == "garbled":
+        file.write_text("not ORC")
+    elif damage == "looped":
+        file.parent.rmdir()
+        file.parent.symlink_to(file.parent)
+    lookup = {"$lookup": {"from": "t", "localField": "n", "foreignField": "n", "as": "found"}}
+    for read in (
+        lambda who: who.sql("FROM t").fetchall(),
+        lambda who: list(who.collection("c").aggregate([lookup])),
+        lambda who: who.mapreduce("t", lambda row: [(1, 1)], lambda _, ones: sum(ones)),
+        lambda who: who.export_file("t", tmp_path / "out.csv"),
+    ):
+        with pytest.raises(Error, match="secret"):
+            read(db)
+        with pytest.raises(Error, match="a path of the table") as caught:
+            read(db.as_user("ana"))
+        assert "secret" not in str(caught.value)
+    db.sql("ALTER TABLE t SET TBLPROPERTIES ('EXTERNAL' = 'TRUE')", dialect="hive")  # For `check`.
+
+
+def test_a_user_reads_compressed_text(db, connect, tmp_path):
+    (tmp_path / "rows.gz").write_bytes(gzip.compress(b"7\n"))
+    load = "LOAD DATA LOCAL INPATH ? INTO TABLE here_ns.t"
+    db.sql(load, [str(tmp_path / "rows.gz")], dialect="hive")
+    assert db.as_user("root").sql("FROM here_ns.t").fetchall() == [(7,)]

@@ -73,6 +73,7 @@ class Context:
         "_draws",
         "_taken",
         "client",
+        "faults",
         "inferred",
         "lent",
         "made",
@@ -100,6 +101,8 @@ class Context:
         """Rows that it has made on the way, by their names in `names.INTERNAL`."""
         self.scans: dict[object, Scan] = {}
         """Its readings of Hive tables."""
+        self.faults: list[Mapping[str, int]] = []
+        """What was wrong with each script's output, as a scan counts it."""
 
     @property
     def is_confined(self) -> bool:
@@ -107,8 +110,9 @@ class Context:
         return self.client.confined or self.txn.principal.user != OWNER.user
 
     def counters(self) -> dict[str, int]:
-        """Of the rows of Hive tables that did not parse, as far as they have been read."""
-        return dict(sum((Counter(scan.counters) for scan in self.scans.values()), Counter[str]()))
+        """Of the rows of Hive tables and scripts that did not parse, as far as they are read."""
+        counted = [*self.faults, *(scan.counters for scan in self.scans.values())]
+        return dict(sum(map(Counter, counted), Counter[str]()))
 
     def require_local(self, what: str) -> None:
         """For work on rows that only this process can do."""

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from facetdb.core import catalog
-from facetdb.core.security import gate
-from facetdb.core.transaction import UNBOUNDED
-from facetdb.errors import Error, NotFound, UsageError
+from facetdb.core.security import gate, policy
+from facetdb.errors import NotFound, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language import lexer
+from facetdb.models.warehouse import discretion
 from facetdb.sql import names, point, reports
-from facetdb.sql.context import LOCAL, Context
+from facetdb.sql.context import LOCAL, LOCATIONS, Context
 from facetdb.sql.dml import inserts, targets
 from facetdb.sql.lowering import lowered
 from facetdb.sql.reply import Reply
@@ -35,20 +35,11 @@ def run(context: Context, statement: Statement) -> Reply:
         raise UsageError(f"cannot run {statement.tag} in a read-only transaction").coded("25006")
     if callable(context.params):
         context.params = context.params(context)
-    try:
-        reply = _RUNNERS.get(type(statement), _define)(context, statement)
-    except Error as error:
-        left = context.txn.allowance  # A statement that is short of it has reached no file.
-        if context.is_confined and "/" in str(error) and (left is None or left > UNBOUNDED):
-            from facetdb.sql.warehouse import discretion
-
-            discretion.censor(context, error)
-        raise
-    if not context.scans:
-        return reply
-    from facetdb.sql.warehouse import discretion
-
-    return discretion.censored(context, reply._replace(counters=context.counters))
+    if client.confined:
+        is_permitted = LOCATIONS in client.permits and policy.rights(context.txn).total
+        discretion.decide(context.txn, shown=is_permitted)
+    reply = _RUNNERS.get(type(statement), _define)(context, statement)
+    return reply._replace(counters=context.counters) if context.scans or context.faults else reply
 
 
 def _select(context: Context, statement: Select) -> Reply:

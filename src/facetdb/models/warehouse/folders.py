@@ -30,7 +30,7 @@ from facetdb.core.reclaim import housekeeper
 from facetdb.core.store import Store
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import Conflict, Corrupt, Error
-from facetdb.models.warehouse import places
+from facetdb.models.warehouse import discretion, places
 from facetdb.models.warehouse.places import Found
 
 GRACE_MS = 600_000
@@ -53,6 +53,12 @@ class File(NamedTuple):
     size: int
     stamp: str
     aside: str = ""
+    shows_path: bool = True
+    """Whether whoever listed it may be told where it is."""
+
+    def named(self, store: Store) -> str:
+        """What a message calls it."""
+        return places.url(store, self.location) if self.shows_path else discretion.UNNAMED
 
 
 class _Entry(NamedTuple):
@@ -74,23 +80,29 @@ def files(txn: Transaction, folders: Sequence[str], *, strict: bool = False) -> 
     """The files beneath each folder, by name. If `strict`, a vital one must not be missing."""
     txn.spend(UNBOUNDED)
     store, mine = txn.store, [_entries(txn, folder) for folder in folders]
-    with ThreadPoolExecutor(_LISTERS) as pool:
+    shown = discretion.shows_paths(txn)
+    with places.naming(shown), ThreadPoolExecutor(_LISTERS) as pool:
         each = map if all(map(places.is_local, folders)) else pool.map
         listed = list(each(lambda folder: places.listing(store, folder), folders))
     # A file is renamed only after a commit, so this knows of every change that was listed.
     newest = housekeeper(store).read(lambda new: [_entries(new, folder) for folder in folders])
     known = zip(folders, listed, mine, newest, strict=True)
-    return [list(_seen(txn, *each, strict)) for each in known]
+    with places.naming(shown):
+        seen = (_seen(txn, *each, strict) for each in known)
+        return [[file._replace(shows_path=shown) for file in held] for held in seen]
 
 
 @contextmanager
 def reading(store: Store, file: File) -> Iterator[IO[bytes]]:
     """It needs no transaction, and follows a file that `tidy` has renamed since it was listed."""
     try:
-        with places.reading(store, _hiding_places(store, file)) as stream:
+        with (
+            places.naming(file.shows_path),
+            places.reading(store, _hiding_places(store, file)) as stream,
+        ):
             yield stream
     except FileNotFoundError:
-        raise _gone(store, file.location) from None
+        raise _gone(file.named(store)) from None
 
 
 @contextmanager
@@ -98,7 +110,7 @@ def drafting(txn: Transaction, root: str) -> Iterator[tuple[str, IO[bytes]]]:
     """A new aside in `root`, to write and then `add`. It is deleted unless that is committed."""
     aside = _new_aside(txn, root)
     _work(txn).drafts.append(aside)
-    with places.writing(txn.store, aside) as stream:
+    with places.naming(discretion.shows_paths(txn)), places.writing(txn.store, aside) as stream:
         yield aside, stream
 
 
@@ -128,7 +140,8 @@ def remove(txn: Transaction, root: str, doomed: Iterable[File], *, at_once: bool
 
 def forget_missing(txn: Transaction, folder: str) -> list[str]:
     """Stop expecting the files that are gone from a folder, and say which they are."""
-    known = {location for location, entry in _entries(txn, folder).items() if entry.present}
+    present = (location for location, entry in _entries(txn, folder).items() if entry.present)
+    known = {location for location in present if not _is_hidden_in(folder, location)}
     [there] = files(txn, [folder]) if known else [[]]
     missing = sorted(known - {file.location for file in there})
     for location in missing:
@@ -139,7 +152,8 @@ def forget_missing(txn: Transaction, folder: str) -> list[str]:
 def destroy(txn: Transaction, folder: str) -> None:
     """Have the commit delete a folder with all that is in it, hidden or not."""
     txn.spend(UNBOUNDED)
-    entries, listed = _entries(txn, folder), places.listing(txn.store, folder, hidden=True)
+    with places.naming(discretion.shows_paths(txn)):
+        entries, listed = _entries(txn, folder), places.listing(txn.store, folder, hidden=True)
     spared = {*(entry.aside for entry in entries.values()), *_work(txn).drafts}
     for location, entry in entries.items():
         until = txn.now + GRACE_MS
@@ -254,27 +268,31 @@ def _seen(
     store = txn.store
     for location in sorted({*listed, *mine, *newest}):
         found, entry, later = listed.get(location), mine.get(location), newest.get(location)
-        if any(map(places.is_hidden, location[len(folder) :].split("/"))):
+        if _is_hidden_in(folder, location):
             continue
         if entry is not None and entry.present:
             file = _find(store, location, entry.aside, found)
             if file is not None:
                 yield file
             elif later is None or not later.present:
-                raise _gone(store, location)
+                raise _gone(places.named(txn, location))
             elif strict and entry.vital:
                 raise Corrupt(
-                    f"{places.url(store, location)} is missing; put it back, or run MSCK REPAIR "
+                    f"{places.named(txn, location)} is missing; put it back, or run MSCK REPAIR "
                     "TABLE to go on without its rows"
                 )
         elif later is not None and later.foreign and not _knows(txn, entry, later):
             is_there = found is not None and not _is_unrecorded(found, later)
             if not is_there and places.status(store, later.aside) is None:
-                raise _gone(store, location)  # It has been removed since, and for good.
+                raise _gone(places.named(txn, location))  # It has been removed since, and for good.
             at, size = location if is_there else later.aside, int(later.foreign.split()[0])
             yield File(location, at, size, later.foreign)
         elif found is not None and _is_unrecorded(found, entry or later):
             yield File(location, location, *found)
+
+
+def _is_hidden_in(folder: str, location: str) -> bool:
+    return any(map(places.is_hidden, location[len(folder) :].split("/")))
 
 
 def _knows(txn: Transaction, entry: _Entry | None, later: _Entry) -> bool:
@@ -378,8 +396,8 @@ def _subject(chore: bytes) -> str:
     return os.fsdecode(chore[len(layout.CHORES) + _TIME_BYTES :])
 
 
-def _gone(store: Store, location: str) -> Conflict:
-    said = f"{places.url(store, location)} was deleted after this transaction began"
+def _gone(name: str) -> Conflict:
+    said = f"{name} was deleted after this transaction began"
     return Conflict(f"{said}. Nothing was written; run it again.")
 
 

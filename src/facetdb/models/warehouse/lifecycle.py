@@ -13,7 +13,7 @@ from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, QueryError, Unsupported, UsageError
 from facetdb.models.warehouse import definition as definitions
-from facetdb.models.warehouse import folders, partitions, places, writing
+from facetdb.models.warehouse import discretion, folders, partitions, places, writing
 from facetdb.models.warehouse import table as tables
 from facetdb.models.warehouse.cache import Cache
 from facetdb.models.warehouse.definition import MODEL, Definition
@@ -92,7 +92,9 @@ def repair(
     container, columns = table.container, table.definition.partitioned
     listed = {each.texts: each for each in partitions.every(txn, container)}
     said = [
-        f"Forgot the missing file {places.url(txn.store, location)}"
+        f"Forgot the missing file {places.named(txn, location)}"
+        if discretion.shows_paths(txn)
+        else "Forgot a missing file"
         for folder in folders_of(txn, container)
         for location in folders.forget_missing(txn, folder)
     ]
@@ -132,7 +134,7 @@ def set_location(txn: Transaction, namespace: str, location: str) -> None:
 def refuse_shared(txn: Transaction, folder: str, own: Container | None = None) -> None:
     """A folder whose files may be deleted must have none of another table's."""
     for other in _sharing(txn, folder, own):
-        said = f"{places.url(txn.store, folder)} overlaps the folder of {_named(txn, other)}"
+        said = f"{places.named(txn, folder)} overlaps the folder of {_named(txn, other)}"
         raise InvalidArgument(f"{said}; name another, or read it as an EXTERNAL table")
 
 
@@ -146,9 +148,9 @@ def _found(txn: Transaction, table: HiveTable) -> dict[Texts, str]:
         texts = partitions.parse_name(columns, steps)
         if texts is None and any("=" in step for step in steps):
             wanted = "/".join(f"{column.name}=..." for column in columns)
-            raise InvalidArgument(f"{places.url(txn.store, folder)} has files, and is not {wanted}")
+            raise InvalidArgument(f"{places.named(txn, folder)} has files, and is not {wanted}")
         if texts is not None and found.setdefault(texts, folder) != folder:
-            both = " and ".join(places.url(txn.store, each) for each in (found[texts], folder))
+            both = " and ".join(places.named(txn, each) for each in (found[texts], folder))
             raise InvalidArgument(f"{both} are the same partition; merge them")
     return found
 

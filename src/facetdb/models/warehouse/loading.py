@@ -45,10 +45,15 @@ def load(
 
 
 def matching(txn: Transaction, source: str) -> list[File]:
-    """The files at a location, whose last name may be a pattern."""
+    """The files at a location, whose last name may be a pattern.
+
+    None is the database's own: to move that would lose it, and even to open and close it would
+    release SQLite's locks.
+    """
     folder, _, pattern = source.rpartition("/")
     named = [source]
     if set(pattern) & set("*?"):
         listed = (name for name in places.names_in(txn.store, folder) if not places.is_hidden(name))
         named = [f"{folder}/{name}" for name in sorted(listed) if fnmatchcase(name, pattern)]
-    return [file for held in folders.files(txn, named) for file in held]
+    found = (file for held in folders.files(txn, named) for file in held)
+    return [file for file in found if not places.is_own(txn.store, file.location)]

@@ -84,6 +84,7 @@ def root(table: Container, partition: Partition) -> str:
 def name(columns: Sequence[Column], texts: Texts) -> str:
     """Such as `day=2024-01-31/country=DE`."""
     steps = [f"{_escaped(c.name)}={_escaped(text)}" for c, text in zip(columns, texts, strict=True)]
+    steps = [re.sub(r"^\.", "%2E", step) for step in steps]  # Or the folder would be hidden.
     for column, step in zip(columns, steps, strict=True):
         if len(step.encode()) > MAX_NAME_BYTES:
             said = f"a value of {column.name} is too long for the name of a folder"

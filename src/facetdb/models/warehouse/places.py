@@ -2,7 +2,7 @@
 
 A location is a URL, an absolute path, or a path within the database's own warehouse folder, which
 so can be moved with it. It never ends in a slash. As in Hadoop, a name that begins with a dot or an
-underscore is *hidden*: it is no part of any table.
+underscore is *hidden*: it is no part of any table. As in Spark, `_column=value` is not.
 """
 
 from __future__ import annotations
@@ -15,14 +15,22 @@ from pathlib import Path
 from typing import IO
 
 from facetdb.core.store import Store
+from facetdb.core.transaction import Transaction
 from facetdb.errors import Error, InvalidArgument, StorageError, Unsupported
-from facetdb.models.warehouse import systems
+from facetdb.models.warehouse import discretion, systems
 from facetdb.models.warehouse.systems import Found as Found
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "webhdfs": "webhdfs"}
 _EXTRAS = {"s3": "s3", "webhdfs": "hdfs"}
 _HOST = re.compile(r"([\w.-]+@)?[\w.-]+(:\d{1,5})?", re.ASCII)
 _QUERY = re.compile(r"\?\S*")
+
+
+class FileFailure(StorageError):
+    """A file system did not do what it was asked."""
+
+    unnamed = ""
+    """The message without the path."""
 
 
 def canonical(store: Store, written: str) -> str:
@@ -48,8 +56,24 @@ def url(store: Store, location: str) -> str:
     if not is_in_warehouse(location):
         return location
     if store.warehouse_folder is None:
-        raise StorageError(f"{location} is in a warehouse folder, and this database has none")
+        raise StorageError("a table is in a warehouse folder, and this database has none")
     return f"{store.warehouse_folder.as_posix()}/{location}"
+
+
+def named(txn: Transaction, location: str) -> str:
+    """What a message calls it."""
+    return url(txn.store, location) if discretion.shows_paths(txn) else discretion.UNNAMED
+
+
+@contextmanager
+def naming(shows_paths: bool) -> Iterator[None]:
+    """Unless it `shows_paths`, a failure of a file system within does not say where it was."""
+    try:
+        yield
+    except FileFailure as failure:
+        if shows_paths:
+            raise
+        raise StorageError(failure.unnamed) from None
 
 
 def is_local(location: str) -> bool:
@@ -60,8 +84,19 @@ def is_in_warehouse(location: str) -> bool:
     return is_local(location) and not os.path.isabs(location)
 
 
+def is_own(store: Store, location: str) -> bool:
+    """Whether it is part of the database itself, or leads into its warehouse folder from outside.
+
+    `canonical` gives no such location, but a pattern may match one.
+    """
+    if not os.path.isabs(location):
+        return False
+    home = store.warehouse_folder
+    return store.is_own(location) or (home is not None and Path(location).is_relative_to(home))
+
+
 def is_hidden(name: str) -> bool:
-    return name.startswith((".", "_"))
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def is_within(location: str, folder: str) -> bool:
@@ -189,8 +224,9 @@ def _at(store: Store, location: str, verb: str) -> Iterator[tuple[systems.System
     except (Error, FileNotFoundError, MemoryError):
         raise
     except ImportError as error:
-        extra = _EXTRAS.get(whole.partition(":")[0])
-        raise Unsupported(f"{whole} needs the extra facetdb[{extra}]" if extra else error) from None
+        extra = _EXTRAS.get(scheme := whole.partition(":")[0])
+        said = f"{scheme}:// needs the extra facetdb[{extra}]"
+        raise Unsupported(said if extra else error) from None
     except Exception as error:
         raise _failure(verb, whole, error) from error
 
@@ -201,4 +237,8 @@ def _failure(verb: str, whole: str, error: BaseException) -> StorageError:
     while first is not None and not getattr(first, "strerror", None):
         first = first.__cause__ or first.__context__
     cause = _QUERY.sub("", str(getattr(first, "strerror", None) or error)).partition("\n")[0]
-    return StorageError(f"cannot {verb} {whole}: {cause}")
+    failure = FileFailure(f"cannot {verb} {whole}: {cause}")
+    # Only the operating system's words are sure to name nothing.
+    plain = cause if first is not None and is_local(whole) else "the owner is shown why"
+    failure.unnamed = f"cannot {verb} {discretion.UNNAMED}: {plain}"
+    return failure

@@ -15,8 +15,9 @@ import pyarrow as pa
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.store import Store
 from facetdb.errors import BadFile
-from facetdb.models.warehouse import folders, formats, partitions, places
+from facetdb.models.warehouse import folders, formats, partitions
 from facetdb.models.warehouse.cache import Cache
+from facetdb.models.warehouse.formats import lines
 from facetdb.models.warehouse.formats.blocks import ABSENT, GARBLED, UNPARSED, Block, Flags, merged
 from facetdb.models.warehouse.table import HiveTable, Split
 
@@ -73,7 +74,9 @@ class Scan:
         return in_parallel(self._of(file, [each.name for each in self.table.definition.stored]))
 
     def _of(self, file: folders.File, wanted: Sequence[str]) -> Iterator[Callable[[], Block]]:
-        definition, name = self.table.definition, places.url(self._store, file.location)
+        definition, name = self.table.definition, file.named(self._store)
+        if not file.shows_path and (ending := lines.compression(file.location)):
+            name += f" that ends in .{ending}"  # A codec goes by that.
         if not file.size:
             return
         with folders.reading(self._store, file) as stream:

@@ -34,10 +34,6 @@ def alter(context: Context, statement: Alter) -> None:
 def repair(context: Context, statement: Repair) -> Reply:
     table = naming.table(context, statement.name, DEFINE)
     lines = lifecycle.repair(context.txn, table, add=statement.add, drop=statement.drop)
-    if not guards.allows(context, LOCATIONS):
-        lines = [
-            line if "the partition" in line[:24] else "Forgot a missing file" for line in lines
-        ]
     return Reply("SELECT", len(lines), REPAIRED, [(line,) for line in lines])
 
 

@@ -190,7 +190,7 @@ def _cached(work: Work, context: Context, name: Name, container: Container) -> R
     if container.model == definitions.MODEL:
         table = hive_tables.of(container)
         splits = table.splits(context.txn)
-        version = table.definition, splits
+        version = table.definition, [(part, file.at, file.stamp) for part, file in splits]
 
         def make(folder: Folder) -> Relation:
             return _of_files(work, folder, context, table, splits, table.columns, True)

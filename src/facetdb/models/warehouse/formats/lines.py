@@ -32,13 +32,19 @@ _NOT_TEXT = {
 def check(format: Format) -> None:
     try:
         "".encode(format.encoding)
-    except LookupError:
+    except (LookupError, ValueError):
         raise InvalidArgument(f"there is no encoding named {format.encoding}") from None
+
+
+def compression(name: str) -> str:
+    """The ending of a file's name, if that says that it is compressed."""
+    ending = name.rpartition(".")[2].lower()
+    return ending if ending in _UNREAD or ending in _COMPRESSIONS else ""
 
 
 def of_file(stream: IO[bytes], name: str, format: Format) -> Iterator[bytes]:
     """In UTF-8, without the header and the footer."""
-    ending = name.rpartition(".")[2].lower()
+    ending = compression(name)
     if ending in _UNREAD:
         raise BadFile(f"{name}: text may be compressed as .gz, .bz2 or .zst, and not as .{ending}")
     if ending in _COMPRESSIONS:
