@@ -1,5 +1,9 @@
 """TRANSFORM, MAP and REDUCE. What Spark gives for them is in queries/selects.txt."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
 import pytest
 
 from facetdb.errors import AccessDenied, InvalidArgument, ProgramFailed, QueryError, Unsupported
@@ -54,3 +58,44 @@ def test_no_script_runs_for_a_faulty_query_or_a_user(db, hive, tmp_path):
 def test_a_script_cannot_depend_on_an_outer_row(hive):
     with pytest.raises(Unsupported, match="around its own"):
         hive("SELECT (SELECT TRANSFORM (id) USING 'cat' AS a) FROM range(2)")
+
+
+@pytest.mark.parametrize(
+    ("output", "counters"),
+    [
+        ("", {"rows_not_in_encoding": 1}),
+        ("AS (n INT, word STRING)", {"unparsed_rows": 3, "rows_not_in_encoding": 1}),
+        (
+            r"AS (n INT, word STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY '\t'",
+            {"unparsed_rows": 3, "rows_not_in_encoding": 1},
+        ),
+    ],
+)
+def test_output_that_does_not_parse_is_counted(db, tmp_path, output, counters):
+    (tmp_path / "said").write_bytes(b"1\ta\nx\tb\n2\ny\n\\N\t\xff\n")
+    result = db.sql(f"SELECT TRANSFORM (1) USING 'cat {tmp_path}/said' {output}", dialect="hive")
+    assert (len(result.fetchall()), result.counters) == (5, counters)
+
+
+def test_a_running_script_is_cancelled_with_its_children(db, tmp_path):
+    os.mkfifo(alive := tmp_path / "alive")
+    query = f"SELECT TRANSFORM (1) USING 'sleep 600 > {alive} & wait'"
+    with (
+        db.serve(postgres_port=0, allow_scripts=True) as server,
+        psycopg.connect(server.postgres_url, autocommit=True, options="-c dialect=hive") as pg,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        running = pool.submit(pg.execute, query)
+        with alive.open() as held:  # It opens once the child has started, and ends with it.
+            pg.cancel_safe()
+            assert held.read() == ""
+        assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
+        pg.execute("SET statement_timeout = 200")
+        with pytest.raises(psycopg.errors.QueryCanceled, match="statement timeout"):
+            pg.execute("SELECT TRANSFORM (1) USING 'sleep 600'")
+
+
+@pytest.mark.parametrize("command", [r"cat\0", "cat" + " " * 200_000], ids=["NUL", "long"])
+def test_a_command_that_cannot_be_started_is_refused(hive, command):
+    with pytest.raises(InvalidArgument, match="put the program in a file"):
+        hive(f"SELECT TRANSFORM (1) USING '{command}'")

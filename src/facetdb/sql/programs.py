@@ -11,11 +11,13 @@ from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wa
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import IO
 
-from facetdb.errors import ProgramFailed
+from facetdb.errors import InvalidArgument, ProgramFailed
 
 KEPT_ERROR_BYTES = 4000
 """Of the end of a program's standard error."""
 
+MAX_COMMAND_BYTES = 100_000
+"""Linux starts no program with an argument of 128 KB."""
 _READ_BYTES = 1 << 16
 
 Stopping = Callable[[Callable[[], None]], AbstractContextManager[object]]
@@ -34,6 +36,9 @@ def piped(
     It raises `ProgramFailed` at the end unless the status is 0. A program may stop reading early.
     `python` is this interpreter, if no other is on the path. `stopping` is as `Watch.stopping`.
     """
+    if "\0" in command or len(os.fsencode(command)) > MAX_COMMAND_BYTES:
+        said = f"a script's command has up to {MAX_COMMAND_BYTES:,} bytes, and no NUL"
+        raise InvalidArgument(f"{said}; put the program in a file")
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     inherited = {name: value for name, value in os.environ.items() if "FACETDB_" not in name}
     process = subprocess.Popen(

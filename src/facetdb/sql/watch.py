@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from facetdb.core.transaction import TooLong, Transaction
-from facetdb.errors import QueryError
+from facetdb.errors import ProgramFailed, QueryError
 
 _AMPLE = 1 << 200
 _REPEAT_SECONDS = 0.01
@@ -46,7 +46,7 @@ class Watch:
         try:
             self.check()
             yield
-        except (TooLong, QueryError):
+        except (TooLong, QueryError, ProgramFailed):
             self.check()
             raise
         finally:

@@ -42,11 +42,12 @@ def perform(job: Job, stage: str, chunks: Iterable[bytes]) -> Made:
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGTERM, _stop)
-    threading.Thread(target=_follow_parent, args=[os.dup(0)], daemon=True).start()
+    lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.set_threshold(100_000)  # Each collection would go through all of the buffer's lists.
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):  # The job may have ended already.
+        signal.signal(signal.SIGTERM, _stop)
+        threading.Thread(target=_follow_parent, args=[lifeline], daemon=True).start()
         with suppress(EOFError, ConnectionError):
             _serve(Connection(descriptor))
         _stop()
