@@ -238,3 +238,8 @@ def test_plain_sql_changes_a_hive_table(db, hive):
     assert hive("SHOW PARTITIONS u") == [("p=2",)]
     with pytest.raises(Unsupported, match="alter it in HiveQL"):
         db.sql("ALTER TABLE u ADD m INT")
+
+
+def test_a_dot_in_a_pattern_is_any_character(hive):
+    hive("CREATE TABLE page_view (n INT); CREATE TABLE users (n INT)")
+    assert [name for _, name, _ in hive("SHOW TABLES 'page.*'")] == ["page_view"]

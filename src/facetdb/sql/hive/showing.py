@@ -233,5 +233,6 @@ def _like(listed: Iterable[str], pattern: str | None) -> list[str]:
     if len(pattern) > _MAX_PATTERN:
         raise QueryError(f"a pattern has {_MAX_PATTERN:,} characters at most").coded("54000")
     plain = re.sub(r"[?[]", r"[\g<0>]", pattern.casefold().replace("%", "*"))
+    plain = plain.replace(".", "?")  # Hive and Spark take `page.*` as a regular expression.
     choices = [each.strip() for each in plain.split("|")]
     return [name for name in listed if any(fnmatchcase(name.casefold(), c) for c in choices)]

@@ -4,7 +4,7 @@
 |---|---|
 | text to `nodes` | `parsing`, `phrases`, `literals` |
 | names and types | `selects`, `sources`, `expressions`, `scopes` |
-| meaning | `casts`, `library`, and the macros of `values` |
+| meaning | `casts`, `library`, `sampling`, and the macros of `values` |
 | programs | `scripts` |
 
 Nothing passes through as it was written: what has no node and no function is refused by name.

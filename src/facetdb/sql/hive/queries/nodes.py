@@ -86,10 +86,18 @@ class Table(NamedTuple):
     end: int
 
 
+class Sample(NamedTuple):
+    bucket: int
+    """From 1."""
+    buckets: int
+    keys: tuple[Expression, ...]
+
+
 class Aliased(NamedTuple):
     source: Table | Query | Call
     alias: str = ""
     columns: tuple[str, ...] = ()
+    sample: Sample | None = None
 
 
 class Join(NamedTuple):

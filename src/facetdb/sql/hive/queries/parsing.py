@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import chain, product
 
 from facetdb.core.columns import VARCHAR, ColumnType, fold
-from facetdb.errors import Unsupported
+from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import NAME, STRING, WORD
 from facetdb.models.warehouse.definition import Format
@@ -15,7 +15,6 @@ from facetdb.sql.hive.queries.nodes import Aliased, Body, Call, Expression, Quer
 from facetdb.sql.hive.queries.phrases import Phrases
 
 MAX_GROUPING_SETS = 4096
-
 
 _JOINS = {
     **dict.fromkeys(("JOIN", "INNER JOIN", "CROSS JOIN"), "INNER"),
@@ -236,11 +235,27 @@ class Parser:
             return Aliased(Query(every), alias, self._names())
         else:
             found = self.phrases.call() if cursor.peek().word == "(" else self._table()
-        cursor.refuse("TABLESAMPLE", "PIVOT", "UNPIVOT", within="HiveQL")
+        sample = self._sample() if cursor.take("TABLESAMPLE") else None
         alias = self._alias()
-        source = Aliased(found, alias, self._names() if alias else ())
-        cursor.refuse("TABLESAMPLE", "PIVOT", "UNPIVOT", within="HiveQL")
+        source = Aliased(found, alias, self._names() if alias else (), sample)
+        cursor.refuse("TABLESAMPLE", within="HiveQL after an alias; put it before")
+        cursor.refuse("PIVOT", "UNPIVOT", within="HiveQL")
         return source
+
+    def _sample(self) -> nodes.Sample:
+        cursor = self.cursor
+        cursor.expect("(")
+        if not cursor.take("BUCKET"):
+            raise Unsupported("TABLESAMPLE takes only BUCKET x OUT OF y; or use LIMIT, or rand()")
+        bucket = cursor.integer()
+        cursor.expect("OUT")
+        cursor.expect("OF")
+        if not 1 <= bucket <= (buckets := cursor.integer()) < 1 << 31:
+            said = "BUCKET x OUT OF y takes an x from 1 to y, and a y that is an INT"
+            raise QueryError(said).coded("2202H")
+        keys = tuple(self.phrases.expressions()) if cursor.take("ON") else ()
+        cursor.expect(")")
+        return nodes.Sample(bucket, buckets, keys)
 
     def _sees_reducer(self) -> bool:
         return self.cursor.peek().word in ("MAP", "REDUCE")

@@ -12,7 +12,7 @@ from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import evaluation, names, query
 from facetdb.sql.context import Context
-from facetdb.sql.hive.queries import nodes
+from facetdb.sql.hive.queries import nodes, sampling
 from facetdb.sql.hive.queries.expressions import outside
 from facetdb.sql.hive.queries.library.table import apply, check_count
 from facetdb.sql.hive.queries.scopes import Field, Relation, Scope, labelled, select_list
@@ -53,8 +53,9 @@ class Sources:
                 return self._join(node, scope)
             case nodes.LateralView():
                 return self._lateral(node, scope)
-            case nodes.Aliased(source, alias, columns):
+            case nodes.Aliased(source, alias, columns, sample):
                 found = self._single(source, alias, scope)
+                found = self._sampled(found, source, sample, scope) if sample else found
                 return found._replace(fields=renamed(found.fields, columns, alias))
         return From()
 
@@ -89,6 +90,19 @@ class Sources:
         sql = sql or names.spelled(own_name(node.name))
         table = (alias,) if alias else (namespace or DEFAULT, name)
         return From(f"{sql} AS {quote(handle)}", self.fields(sql, handle, tuple(map(fold, table))))
+
+    def _sampled(self, source: From, node: object, sample: nodes.Sample, scope: Scope) -> From:
+        context = self._compiler.context
+        context.require_local("TABLESAMPLE")  # Spark's takes random rows, x of every y.
+        keys = self._expressions.values(sample.keys, Scope(source.fields))
+        if not keys:
+            table = None
+            if isinstance(node, nodes.Table):
+                is_common = not node.name[0] and fold(node.name[1]) in scope.commons
+                table = None if is_common else own_name(node.name)
+            keys = [_column(source, name) for name in sampling.bucket_columns(context, table)]
+        tests = [*source.tests, sampling.condition(sample, keys)]
+        return self._wrapped(source._replace(tests=tests))[0]
 
     def _range(self, node: nodes.Call, alias: str) -> From:
         bounds = [each.constant for each in self._expressions.values(node.arguments, Scope())]

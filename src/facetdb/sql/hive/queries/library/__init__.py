@@ -5,6 +5,7 @@ def load() -> None:
     """Fill the tables, and with them those of `system.routines`."""
     from facetdb.sql.hive.queries.library import (  # noqa: F401
         aggregates,
+        buckets,
         collections,
         dates,
         documents,

@@ -132,7 +132,8 @@ def _pattern(value: Value, *, reading: bool) -> tuple[str, str]:
             own, read = _LETTERS.get(piece, ("", ""))
             if not (read if reading else own):
                 doing = "reading" if reading else "writing"
-                raise Unsupported(f"{piece} is not supported in a pattern for {doing} a date")
+                said = f"{piece} is not supported in a pattern for {doing} a date"
+                raise Unsupported(f"{said}; if it is plain text, write '{piece}' in quotes")
             spelled, shape = spelled + (own if reading else _IN_UTC.get(piece, own)), shape + read
         else:
             text = (piece[1:-1].replace("''", "'") or "'") if piece[0] == "'" else piece
