@@ -4,6 +4,8 @@ import gc
 import os
 import runpy
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -351,3 +353,15 @@ def test_a_killed_executor_does_not_change_the_answer(db, spark):
         finally:
             Path("killed").touch()
         assert answer.result() == [(str(k), sum(range(k, 20000, 3))) for k in range(3)]
+
+
+def test_a_missing_java_is_named(tmp_path):
+    query = ["sql", ":memory:", "SELECT 1", "--engine", "spark", "--spark", "local[1]"]
+    done = subprocess.run(
+        [sys.executable, "-m", "facetdb", *query],
+        env=os.environ | {"JAVA_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "Spark needs Java 17" in done.stderr

@@ -60,9 +60,7 @@ def test_bad_options(tmp_path, options, said):
         facetdb.open(tmp_path / "db.facet", **options)
 
 
-def test_what_is_missing_is_named_and_nothing_is_staged(attached, tmp_path, monkeypatch):
-    with pytest.raises(facetdb.Unsupported, match="Spark needs Java 17"):
-        attached.sql("SELECT * FROM t", engine="spark")
+def test_a_missing_extra_is_named_and_nothing_is_staged(attached, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(facetdb.Unsupported, match=r"the extra facetdb\[spark\]"):
         attached.sql("SELECT * FROM t", engine="spark")
