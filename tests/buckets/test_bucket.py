@@ -12,7 +12,7 @@ import pytest
 import facetdb
 from facetdb.core import catalog
 from facetdb.core.layout import owner_range
-from facetdb.models.buckets import actors, contents
+from facetdb.models.buckets import actors, clocks, contents, store
 from tests.buckets.sides import Cut, as_new_process, everything
 
 
@@ -149,7 +149,24 @@ def test_contexts_stay_small_as_processes_come_and_go(db, carts):
     assert set(carts.get("k").values) == {999, "stale"}
 
 
-def test_one_process_keeps_to_one_lane(db, carts):
+@pytest.fixture(params=["by key", "by branch"])
+def either_actor(request, monkeypatch):
+    """The second has all keys in one branch. List it before `db`, which ends with a check."""
+    if request.param == "by branch":
+        monkeypatch.setattr(actors, "_WRITERS_KEYS", 0)
+        monkeypatch.setattr(store, "leaf_of", lambda key: 7)
+
+
+def test_a_process_takes_no_more_lanes_than_a_key_has_had_siblings(either_actor, carts):
+    for round in range(5):
+        carts.put_many({f"{round} {n}": n for n in range(20)})
+        for n in range(12):
+            carts.put("k", n)
+        carts.put("k", 0, carts.get("k").context)
+    assert len(clocks.parse(carts.get("k").context, "b", "k").clock) == 13
+
+
+def test_one_process_keeps_to_one_lane(either_actor, db, carts):
     size = len(carts.put("k", 0))
     for _ in range(50):
         carts.update("k", lambda n: n + 1, "counter")
@@ -173,27 +190,31 @@ def test_a_bucket_that_is_made_again_claims_nothing_of_the_old_one(db, new_db):
         assert sorted(other.bucket("b").get("k").values) == ["new", "old"]
 
 
-@pytest.mark.parametrize("remembered", [1, 100])
-def test_a_server_that_goes_back_in_time_claims_nothing_that_it_lost(
-    postgres, remembered, monkeypatch
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_database_that_goes_back_in_time_while_open_claims_nothing_that_it_lost(
+    either_actor, db, carts, new_db, comes_back
 ):
-    def lose_all(txn):
-        txn.delete_range(*owner_range(catalog.find(txn, "main", "b").id))
+    def whole(txn):
+        return owner_range(catalog.find(txn, "main", "b").id)
 
-    monkeypatch.setattr(actors, "writers", lambda store: actors.Cast(remembered))
-    url = postgres.new_url() + "&application_name=restored"
-    with facetdb.open(url) as db, facetdb.open(":memory:") as other:
-        db.bucket("b").put("k", "lost")
-        db.bucket("b").put("another", 1)
+    def restore(txn):
+        txn.delete_range(*whole(txn))
+        for pair in backup:
+            txn.put(*pair)
+
+    context = carts.put("k", "first")
+    backup = db._runner.read(lambda txn: list(txn.scan(*whole(txn))))
+    with new_db() as other:
+        carts.put("k", "lost", context)
+        last = carts.put("another", 1)
         facetdb.sync(db, other, "b")
-        db._runner.write(lose_all)
-        postgres.sql(
-            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
-            "WHERE application_name = 'restored'"
-        )
-        db.bucket("b").put("k", "later")
+        db._runner.write(restore)
+        if comes_back:  # That the last version is heard of again says nothing of those before.
+            carts.delete("another", last)
+        carts.put("k", "later", context)
         facetdb.sync(db, other, "b")
         assert sorted(other.bucket("b").get("k").values) == ["later", "lost"]
+    assert db.check() == []
 
 
 def test_a_bucket_commits_with_the_other_models_or_not_at_all(db, carts):

@@ -134,7 +134,8 @@ def test_any_history_converges_on_what_was_not_superseded(seed, new_target, long
     monkeypatch.setattr(exchange, "BATCH_BYTES", 1)
     if seed % 2:  # Short memories must cost nothing but lanes.
         monkeypatch.setattr(clocks, "RECENT_LANES", 1)
-        monkeypatch.setattr(actors, "writers", lambda store: actors.Cast(2))
+        monkeypatch.setattr(actors, "_WRITERS_KEYS", seed // 2)
+        monkeypatch.setattr(actors, "MOST_LANES", 2)
     for round in range(25 if long else 1):
         with ExitStack() as stack:
             history = History(rng := Random(f"{seed} {round}"), stack, new_target)

@@ -162,10 +162,6 @@ class Engine(Protocol):
     local: bool
     """Whether a call takes only this machine's time, so that an event loop may make it."""
 
-    @property
-    def era(self) -> int:
-        """Changes whenever the database may have been put back to an earlier state while open."""
-
     def begin(self, write: bool, patient: bool = True, serial: bool = True) -> Session:
         """Start a session. Raises `Busy` when another writer outlasts the timeout.
 

@@ -66,10 +66,6 @@ class PostgresEngine:
         self.cache_folder = caches / "facetdb" / identity.hex()
         weakref.finalize(self, self._pool.close)
 
-    @property
-    def era(self) -> int:
-        return self._pool.breaks
-
     def begin(self, write: bool, patient: bool = True, serial: bool = True) -> PostgresSession:
         return PostgresSession(self, write, serial)
 

@@ -31,8 +31,6 @@ class Pool:
         """The longest unused comes first."""
         self._links: set[Link] = set()
         self.closed = False
-        self.breaks = 0
-        """Grows when touch with the server is lost, since another may then take its place."""
 
     def borrow(self) -> Link:
         """A link, which may turn out to be dead."""
@@ -65,7 +63,6 @@ class Pool:
 
     def give_back(self, link: Link) -> None:
         if link.closed:
-            self.breaks += 1
             self._close_idle()  # Whatever ended it has probably ended them.
         elif len(self._idle) >= _IDLE_LINKS:
             link.close()
@@ -94,8 +91,6 @@ class Pool:
 
     def _adopt(self, link: Link) -> None:
         self._links.difference_update([old for old in self._links.copy() if old.closed])
-        if not self._links:
-            self.breaks += 1
         self._links.add(link)
         if self._tended_process != os.getpid():
             self._tended_process = os.getpid()

@@ -75,7 +75,6 @@ _FEW_KEYS = 8
 
 class SQLiteEngine:
     single_writer = local = True
-    era = 0
 
     def __init__(
         self, target: str, *, create: bool, timeout: float, key: Key | None = None

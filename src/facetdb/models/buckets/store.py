@@ -4,9 +4,13 @@
     (bucket, 1) | branch (3 bytes)      -> the digests of its 32 leaves' states, XORed
     (bucket, 2) | leaf (3 bytes)        -> the digests of its states, XORed
     (bucket, 3)                         -> random bytes; see `exchange`
+    (bucket, 4) | branch | a writer     -> its receipt: the clock of its versions in that branch
 
 Invariant: both levels of the tree agree with the states, and a digest of 0 is not stored. The tree
 has no stored root, which every writer would have to write.
+
+A receipt is written with a version, by a transaction that saw the one before, and no sync moves it.
+So a database that has a writer's latest receipt has heard of all those versions. See `actors`.
 """
 
 from __future__ import annotations
@@ -15,17 +19,19 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from facetdb.core import values
 from facetdb.core.catalog import Container
 from facetdb.core.layout import SPACE_BYTES
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end, successor
 from facetdb.errors import InvalidArgument
-from facetdb.models.buckets import actors, states
+from facetdb.models.buckets import actors, clocks, states
 from facetdb.models.buckets import definition as definitions
+from facetdb.models.buckets.actors import Drawn, Writer
 from facetdb.models.buckets.clocks import NOTHING, Seen, Version
 from facetdb.models.buckets.states import DIGEST_BYTES, State
 
-STATES, BRANCHES, LEAVES, MARK = range(4)
+STATES, BRANCHES, LEAVES, MARK, RECEIPTS = range(5)
 BRANCH_BITS, LEAF_BITS = 12, 17
 
 Span = tuple[int, int]
@@ -73,7 +79,7 @@ def write(txn: Transaction, bucket: Container, key: str, content: bytes | None, 
     """Supersede what was seen by a new version, or with None by nothing."""
     at = place(bucket, key)
     path = _path(bucket, leaf_of(key))
-    txn.prefetch([at, *path])
+    txn.prefetch([at, *path, *(() if content is None else _receipts(txn, bucket, [key]))])
     old = states.decode(txn.get(at))
     if content is None:
         new, seen = old.without(seen), Seen(seen.clock)
@@ -94,6 +100,7 @@ def add_many(txn: Transaction, bucket: Container, contents: Mapping[str, bytes])
     def added(key: str, old: State) -> State:
         return _added(txn, bucket, key, old, contents[key], NOTHING)[0]
 
+    txn.prefetch(list(_receipts(txn, bucket, contents)))
     _change(txn, bucket, sorted(contents, key=leaf_of), added)
 
 
@@ -164,11 +171,40 @@ def _added(
     staying = {each.lane for each in rest.siblings}
     if staying and len(staying) == len(old.siblings) >= definitions.of(bucket).max_siblings:
         raise definitions.crowded(bucket, key)
-    actor = txn.store.local(actors.writers).of(bucket)
-    drawn = actor.knowingly(key, rest.clock, staying, txn.store.engine.era)
-    actors.lend(txn, actor, key, drawn)
+    drawn = _drawn(txn, bucket, key, rest.clock, staying)
     version = Version(drawn.lane, drawn.number, content)
     return rest.having(version), version
+
+
+def _drawn(
+    txn: Transaction, bucket: Container, key: str, clock: clocks.Clock, staying: set[int]
+) -> Drawn:
+    """A dot for a key that has this clock, and siblings on those lanes."""
+
+    def is_free(lane: int, last: int) -> bool:
+        return clock.get(lane, 0) <= last == proof.get(lane, 0) and lane not in staying
+
+    writer = txn.store.local(actors.writers).of(bucket)
+    if writer.goes_by_key(key):
+        proof = clock
+        actors.lend(txn, writer.by_key, key, drawn := writer.by_key.draw(key, is_free))
+        return drawn
+    at = _receipt(bucket, writer, key)
+    proof = values.decode(stored) if (stored := txn.get(at)) else {}
+    actors.lend(txn, writer.by_branch, at, drawn := writer.by_branch.draw(at, is_free))
+    latest = list(clocks.joined([proof, {drawn.lane: drawn.number}]).items())
+    txn.put(at, values.encode(dict(latest[-actors.MOST_LANES :])))
+    return drawn
+
+
+def _receipts(txn: Transaction, bucket: Container, keys: Iterable[str]) -> set[bytes]:
+    """The places of those that this process needs to put these keys."""
+    writer = txn.store.local(actors.writers).of(bucket)
+    return {_receipt(bucket, writer, key) for key in keys if not writer.goes_by_key(key)}
+
+
+def _receipt(bucket: Container, writer: Writer, key: str) -> bytes:
+    return _node(bucket, RECEIPTS, leaf_of(key) >> _FORK_BITS) + writer.name
 
 
 def _change(
@@ -217,4 +253,4 @@ def _node(bucket: Container, space: int, number: int) -> bytes:
 
 
 def _spaces(bucket: Container) -> list[bytes]:
-    return [bucket.space(number) for number in (STATES, BRANCHES, LEAVES)]
+    return [bucket.space(number) for number in range(RECEIPTS + 1)]

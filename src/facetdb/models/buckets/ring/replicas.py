@@ -12,7 +12,7 @@ from facetdb.core.catalog import Container
 from facetdb.core.store import Store
 from facetdb.errors import Error, InvalidArgument, QuorumNotMet
 from facetdb.models.buckets import definition as definitions
-from facetdb.models.buckets.actors import Cast, Drawn
+from facetdb.models.buckets.actors import Actor, Cast, Drawn
 from facetdb.models.buckets.clocks import LANE_BITS, Seen, Version
 from facetdb.models.buckets.ring import faults, keyspaces, quorums, versions
 from facetdb.models.buckets.ring import placement as placements
@@ -185,5 +185,5 @@ def _slices(whole: range) -> list[range]:
     return [range(low, high) for low, high in pairwise(cuts) if low < high]
 
 
-def _cast(store: Store) -> Cast:
-    return Cast(_REMEMBERED_KEYS)
+def _cast(store: Store) -> Cast[Actor]:
+    return Cast(lambda: Actor(_REMEMBERED_KEYS))
