@@ -113,6 +113,7 @@ def test_a_damaged_or_foreign_context_is_refused(db, carts):
     bad = {good[:at] + c + good[at + 1 :] for at in range(len(good) + 1) for c in ["", *letters]}
     bad |= {good[:at] for at in range(len(good))} | {good.encode(), 7, "A" * (2 << 20)}
     bad |= {carts.put("K", 1), carts.get("none").context, db.bucket("other").put("k", 1)}
+    bad.add(db.bucket("b", "elsewhere").put("k", 1))
     for context in bad - {good}:
         with pytest.raises(facetdb.InvalidArgument, match="context is damaged, or is not one of"):
             carts.put("k", 2, context)
@@ -304,4 +305,14 @@ def test_any_quorum_is_met_but_it_must_be_one(carts):
     assert carts.get("k", r=2).values == [1]
     for call in (lambda: carts.get("k", r="any"), lambda: carts.put("k", 2, w=0)):
         with pytest.raises(facetdb.InvalidArgument):
+            call()
+
+
+def test_an_argument_of_the_wrong_type_is_named(db, carts):
+    for said, call in {
+        "change is a function": lambda: carts.update("k", {"items": []}),
+        "a namespace is text": lambda: db.bucket("b", 5),
+        "ca_file is the path": lambda: facetdb.sync(db, "https://localhost", "b", ca_file=5),
+    }.items():
+        with pytest.raises(facetdb.InvalidArgument, match=said):
             call()

@@ -180,6 +180,36 @@ def test_a_number_that_was_put_is_counted_once(apart):
     assert apart(10, lambda n: n + 1, lambda n: n - 3, "counter").merged("k", "counter") == 8
 
 
+@pytest.mark.parametrize(
+    ("merge", "first", "change", "blind", "whole"),
+    [
+        ("set", ["tea"], lambda items: items | {"jam"}, ["cup"], {"tea", "jam", "cup"}),
+        ("counter", 10, lambda n: n + 1, 5, 16),
+    ],
+)
+def test_a_blind_put_takes_nothing_from_what_its_process_put_before(
+    target, merge, first, change, blind, whole
+):
+    with facetdb.open(target) as db, facetdb.open(target) as another:
+        db.bucket("b").put("k", first)
+        another.bucket("b").update("k", change, merge)
+        db.bucket("b").put("k", blind)
+        assert db.bucket("b").merged("k", merge) == whole
+
+
+@pytest.mark.parametrize("added", [["jam"], ["tea"], ["tea", "jam", "tea"]])
+def test_a_repeated_item_that_was_removed_stays_removed(db, new_db, apart, added):
+    bucket = apart(["tea"], lambda _: [], lambda items: [*items, "tea"])
+    assert bucket.merged("k") == ["tea"]
+    with new_db() as other:
+        facetdb.sync(db, other, "b")
+        other.bucket("b").update("k", lambda _: [])
+        for _ in range(2):
+            bucket.update("k", lambda items: items + added)
+        facetdb.sync(db, other, "b")
+    assert sorted(bucket.merged("k")) == sorted(added * 2)
+
+
 def test_a_bucket_that_is_made_again_loses_no_increment(db, new_db):
     with new_db() as other:
         db.bucket("b").update("k", lambda n: n + 5, "counter")
@@ -198,6 +228,7 @@ def test_a_bucket_that_is_made_again_loses_no_increment(db, new_db):
         (2**63, "counter", lambda n: n * 2, "64 bits"),
         ({"a": 1}, "set", set, "not a list"),
         ([{"a": 1}], "set", set, "merge it as a map"),
+        ([Decimal("sNaN")], "set", set, "signalling NaN"),
         ([1], "set", list, "must return a set"),
         ({}, "map", lambda value: None, "returned None"),
         ({}, "map", lambda value: {1: 2}, "named by text"),
@@ -209,7 +240,7 @@ def test_what_a_merge_cannot_take_changes_nothing(db, stored, merge, change, sai
     db.bucket("b").put("k", stored)
     with pytest.raises(facetdb.InvalidArgument, match=said):
         db.bucket("b").update("k", change, merge)
-    assert db.bucket("b").get("k").values == [stored]
+    assert repr(db.bucket("b").get("k").values) == repr([stored])
 
 
 @pytest.mark.parametrize(("merge", "notes"), [("map", ["facts", {}, []]), ("counter", ["counter"])])

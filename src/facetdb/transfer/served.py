@@ -146,6 +146,8 @@ def _trust(ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext:
         raise InvalidArgument(
             f"cannot read certificates from {ca_file}: {error.strerror}"
         ) from None
+    except (TypeError, ValueError):
+        raise InvalidArgument(f"ca_file is the path of a PEM file, not {ca_file!r:.80}") from None
 
 
 def _is_loopback(host: str) -> bool:

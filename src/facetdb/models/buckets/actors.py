@@ -56,7 +56,11 @@ class Actor:
                 self._base, self._last = _random_lane(), {}
             mine = self._last.get(key, {self._base: 0})
             free = (lane for lane, number in mine.items() if is_free(lane, number))
-            return self._take(key, min(free, default=0) or _random_lane())
+            if (lane := min(free, default=None)) is None:
+                # No number is drawn twice, so this one is new. Siblings then sort as they were put.
+                lane = (self._base + self._number + 1) % (1 << LANE_BITS)
+                lane = lane if is_free(lane, 0) else _random_lane()
+            return self._take(key, lane)
 
     def blindly(self, key: Hashable, seen: Mapping[int, int]) -> Drawn:
         """For a writer that knows only its own context."""

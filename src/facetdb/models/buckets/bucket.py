@@ -42,7 +42,9 @@ class Bucket:
 
     def __init__(self, runner: Runner, namespace: str, name: str) -> None:
         catalog.check_name(name)
+        catalog.check_name(namespace, "namespace")
         self._runner, self.namespace, self.name = runner, namespace, name
+        self._full_name = name if namespace == catalog.MAIN else f"{namespace}.{name}"
 
     def __repr__(self) -> str:
         return f"<facetdb.Bucket {self.namespace}.{self.name}>"
@@ -50,7 +52,7 @@ class Bucket:
     def get(self, key: str, *, r: Quorum = None) -> Got:
         _, siblings, seen = self._read(key, r)
         values = [contents.decode(each.content)[0] for each in siblings]
-        return Got(values, clocks.context(seen, self.name, key))
+        return Got(values, clocks.context(seen, self._full_name, key))
 
     def merged(self, key: str, merge: Merge = None, *, r: Quorum = None) -> Any:
         """The one value that `update` would start from. Nothing is written."""
@@ -80,7 +82,7 @@ class Bucket:
     def put(self, key: str, value: Any, context: str | None = None, *, w: Quorum = None) -> str:
         """Supersede the versions that the context has seen. Returns that of the new one."""
         contents.check_key(key)
-        seen = NOTHING if context is None else clocks.parse(context, self.name, key)
+        seen = NOTHING if context is None else clocks.parse(context, self._full_name, key)
         needs = (INSERT, UPDATE) if seen.clock else (INSERT,)
         return self._write(key, contents.encode(value), seen, w, needs)
 
@@ -108,7 +110,7 @@ class Bucket:
         contents.check_key(key)
         if context is None:
             raise InvalidArgument("a delete needs the context of a get, to know which versions go")
-        return self._write(key, None, clocks.parse(context, self.name, key), w, (DELETE,))
+        return self._write(key, None, clocks.parse(context, self._full_name, key), w, (DELETE,))
 
     def update(
         self,
@@ -124,6 +126,8 @@ class Bucket:
         In the engine that is one transaction, and `change` is called again if it loses.
         """
         contents.check_key(key)
+        if not callable(change):
+            raise InvalidArgument(f"change is a function of the key's value, not {change!r:.80}")
         merges.check(merge)
         _check_quorums(r, w)
         mergers, needs = self._runner.store.local(actors.mergers), (SELECT, INSERT, UPDATE)
@@ -187,7 +191,7 @@ class Bucket:
         after = self._run(
             self._runner.write, needs, here, lambda ring: ring.write(key, content, seen, w)
         )
-        return clocks.context(after, self.name, key)
+        return clocks.context(after, self._full_name, key)
 
     def _run(
         self,

@@ -41,6 +41,13 @@ class Version(NamedTuple):
     def __str__(self) -> str:
         return f"{self.lane:016x}.{self.number}"
 
+    def lone_lane(self) -> int:
+        """For a merge's notes, where a plain put must not stand for the earlier ones of its lane.
+
+        They are superseded, but what they held may live on in a sibling that it has not seen.
+        """
+        return int.from_bytes(blake2b(str(self).encode(), digest_size=8).digest()) >> 64 - LANE_BITS
+
 
 class Seen(NamedTuple):
     """What a context says."""

@@ -2,7 +2,7 @@
 
     notes = ["counter", {lane: [its latest number, its total]}]
 
-A number that was simply put counts as the total of its version's own lane.
+A number that was simply put counts as the total of its version's `lone_lane`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Count:
         for each in siblings:
             value, notes = contents.decode(each.content)
             is_noted = notes is not None and notes[0] == _KIND
-            lanes = notes[1] if is_noted else {each.lane: [each.number, _whole(value)]}
+            lanes = notes[1] if is_noted else {each.lone_lane(): [1, _whole(value)]}
             for lane, entry in lanes.items():
                 self._lanes[lane] = max(entry, self._lanes.get(lane, entry))
 

@@ -5,15 +5,17 @@ list has some item. Each fact has the dots of the changes that made it. A siblin
 though its clock covers those dots, has removed it. One that does not has yet to hear of it.
 This is the observed-remove set without tombstones of Bieniusa and others.
 
-    notes = ["facts", clock, [each fact's dots, in the order in which the value has them]]
+    notes = ["facts", clock, [each fact's dots, in the order in which the value has them], moved]
+    moved = {a fact's position: its `repeat`, if a merge has left a gap below that}; or it is absent
 
-In a value that was simply put, every fact has the dot of its version.
+In a value that was simply put, every fact has one dot, on its version's `lone_lane`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facetdb.core import values
@@ -36,7 +38,7 @@ class _Fact(NamedTuple):
     kind: int
     encoded: bytes = b""
     repeat: int = 0
-    """How many equal items come before it in its list."""
+    """What tells it from the equal items of its list: at first, how many come before it."""
 
 
 class Map:
@@ -57,19 +59,39 @@ class Map:
     def changed(self, new: Any, draw: Draw) -> bytes:
         contents.encode(new)  # Which refuses what cannot be taken apart.
         facts, clock, fresh = list(_facts(new)), self._clock, Dots()
+        moved = self._moved(facts)
+        facts = _renumbered(facts, moved)
         if not self._dots.keys() >= set(facts):
             lane, number = draw(clock)
             clock, fresh = clocks.joined([clock, {lane: number}]), frozenset([(lane, number)])
         dots = [sorted(self._dots.get(fact, fresh)) for fact in facts]
-        return contents.encode(new, [_KIND, clock, dots])
+        return contents.encode(new, [_KIND, clock, dots, moved] if moved else [_KIND, clock, dots])
+
+    def _moved(self, facts: Sequence[_Fact]) -> dict[int, int]:
+        """Equal items keep the numbers that they have, or they would count as newly added."""
+        if not any(fact.repeat for fact in self._dots):
+            return {}
+        repeats: dict[tuple[Any, ...], list[int]] = {}
+        for fact in sorted(self._dots):
+            repeats.setdefault(fact[:-1], []).append(fact.repeat)
+        moved = {}
+        for at, fact in enumerate(facts):
+            had = repeats.get(fact[:-1], [0])
+            nearest = min(fact.repeat, len(had) - 1)
+            if gap := had[nearest] - nearest:
+                moved[at] = fact.repeat + gap
+        return moved
 
     def _join(self, version: Version) -> None:
         value, notes = contents.decode(version.content)
-        facts, clock = list(_facts(value)), {version.lane: version.number}
-        theirs = dict.fromkeys(facts, frozenset(clock.items()))
+        facts = list(_facts(value))
         if notes is not None and notes[0] == _KIND:
-            _, clock, listed = notes
+            _, clock, listed, *moved = notes
+            facts = _renumbered(facts, *moved) if moved else facts
             theirs = {f: frozenset(map(tuple, dots)) for f, dots in zip(facts, listed, strict=True)}
+        else:
+            clock = {version.lone_lane(): 1}
+            theirs = dict.fromkeys(facts, frozenset(clock.items()))
         joined = {}
         for fact in self._dots | theirs:
             one, other = self._dots.get(fact, Dots()), theirs.get(fact, Dots())
@@ -140,6 +162,10 @@ def _facts(value: Any, path: Path = ()) -> Iterator[_Fact]:
         yield _Fact(path, _SCALAR, values.encode(value))
 
 
+def _renumbered(facts: Sequence[_Fact], moved: dict[int, int]) -> list[_Fact]:
+    return [f._replace(repeat=int(moved[at])) if at in moved else f for at, f in enumerate(facts)]
+
+
 def _unheard(dots: Dots, clock: Clock) -> Dots:
     return frozenset((lane, number) for lane, number in dots if clock.get(lane, 0) < number)
 
@@ -147,4 +173,6 @@ def _unheard(dots: Dots, clock: Clock) -> Dots:
 def _member(item: Any) -> Any:
     if isinstance(item, dict):
         raise InvalidArgument("a list of documents cannot be merged as a set; merge it as a map")
+    if isinstance(item, Decimal) and item.is_snan():
+        raise InvalidArgument("a signalling NaN cannot be in a set; merge the list as a map")
     return tuple(map(_member, item)) if isinstance(item, list) else item
