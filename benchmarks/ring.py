@@ -64,8 +64,8 @@ class Buckets:
 
 
 def run(folder, scale):
-    count, is_full = max(int(2000 * scale), 20), scale >= 1
-    rounds, warm_up = (7, 10) if is_full else (3, 1)
+    count, is_full = max(int(1000 * scale), 20), scale >= 1
+    rounds, warm_up = (9, 5) if is_full else (5, 1)
     keys = [f"cart 0.{at}" for at in range(count)]
 
     def pairs(number, named=keys):
