@@ -162,6 +162,18 @@ def test_too_many_siblings_refuse_only_blind_puts(db, carts, writer):
     assert sorted(carts.get("ana").values) == ["beside it", "merged"]
 
 
+def test_an_update_is_never_refused_though_others_crowd_the_key_meanwhile(carts):
+    def overtaken(_):
+        carts.delete("ana", carts.get("ana").context)
+        for value in range(5):
+            carts.put("ana", value)
+        return 5
+
+    carts.put("ana", 0)
+    carts.update("ana", overtaken, max)
+    assert sorted(carts.get("ana").values) == [0, 1, 2, 3, 4, 5]
+
+
 def test_more_siblings_than_a_page_are_all_read_and_resolved(db, url):
     crowd = db.create_bucket("crowd", ring=url(), n=1, max_siblings=256)
     for value in range(256):

@@ -107,6 +107,9 @@ def test_a_bucket_in_the_engine_takes_no_option_of_a_ring(db):
         db.drop_bucket("carts", keep_data=True)
     with pytest.raises(InvalidArgument, match="not on a ring"):
         db.describe_ring("carts")
+    for call in db.drop_bucket, db.describe_ring:
+        with pytest.raises(InvalidArgument, match="a name is text"):
+            call(5)
 
 
 def test_a_ring_that_is_away_creates_nothing(db, nowhere):

@@ -157,7 +157,7 @@ class Bucket:
         def there(replicas: Replicas) -> Any:
             siblings, seen = replicas.read(key, r)
             new, content = changed(replicas.bucket, siblings, None)
-            replicas.write(key, content, seen, w)
+            replicas.write(key, content, seen, w, resolves=True)
             return new
 
         return self._run(lambda op: self._runner.write(op, long=True), needs, here, there)

@@ -222,6 +222,8 @@ def _home(store: Store) -> bytes:
 
 
 def _require(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Container:
+    catalog.check_name(namespace, "namespace")
+    catalog.check_name(name)
     if (bucket := catalog.lookup(txn, namespace, name, MODEL, *needs)) is None:
         raise NotFound(f"there is no bucket named {name}")
     return bucket

@@ -63,14 +63,26 @@ class Replicas:
         except _FAILURES as error:
             raise self._unmet(error, "r", r) from None
 
-    def write(self, key: str, content: bytes | None, seen: Seen, w: Quorum | None) -> Seen:
-        """Supersede what was seen by a new version, or with None by nothing."""
+    def write(
+        self,
+        key: str,
+        content: bytes | None,
+        seen: Seen,
+        w: Quorum | None,
+        *,
+        resolves: bool = False,
+    ) -> Seen:
+        """Supersede what was seen by a new version, or with None by nothing.
+
+        One that `resolves` all that has just been read is never refused for the key's siblings.
+        """
         level = self._level("w", w := w or self._placement.w)
         if len(seen.held) > _MOST_DELETED:
             raise InvalidArgument(f"a context may supersede {_MOST_DELETED:,} siblings at most")
         connection = self._connection
         drawn, version, deleted, after = versions.mutation(self._actor, key, content, seen)
-        if drawn and self._should_count(drawn, seen) and self._is_crowded(key, drawn, seen):
+        counts = drawn and not resolves and self._should_count(drawn, seen)
+        if drawn and counts and self._is_crowded(key, drawn, seen):
             self._actor.give_back(key, drawn)
             raise definitions.crowded(self.bucket, key)
         try:
