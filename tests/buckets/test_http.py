@@ -104,6 +104,11 @@ def test_what_is_stored_is_never_served_as_a_page(db, ask):
         assert (headers["Content-Type"], headers["X-Content-Type-Options"]) == (kind, "nosniff")
 
 
+@pytest.mark.parametrize("number", ["9" * 5000, "1e" + "9" * 30], ids=["whole", "fraction"])
+def test_a_number_that_is_too_large_is_called_that(ask, number):
+    assert ask("PUT", KEY, number).json() == {"error": "a number in the JSON is too large to store"}
+
+
 def test_each_fault_has_its_status_and_changes_nothing(db, ask):
     bucket = db.create_bucket("b", max_siblings=2)
     context, foreign = bucket.put("k", 1), bucket.put("full", 1)

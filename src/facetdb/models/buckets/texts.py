@@ -11,6 +11,8 @@ from typing import Any
 
 from facetdb.errors import InvalidArgument
 
+_LONGEST_WHOLE = 100
+"""In characters: far past 64 bits, and short of where Python refuses in its own words."""
 _plain = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -31,11 +33,21 @@ def to_json(value: Any) -> str:
 def from_json(text: bytes) -> Any:
     """A fraction is a float, unless that would lose digits: it is then a decimal."""
     try:
-        return json.loads(text.decode(), parse_float=_fraction, parse_constant=_no_number)
+        return json.loads(
+            text.decode(), parse_int=_whole, parse_float=_fraction, parse_constant=_no_number
+        )
     except RecursionError:
         raise InvalidArgument("the JSON is nested too deeply") from None
-    except (ArithmeticError, ValueError) as error:
+    except ArithmeticError:
+        raise InvalidArgument("a number in the JSON is too large to store") from None
+    except ValueError as error:
         raise InvalidArgument(f"the value is not JSON in UTF-8: {error!s:.200}") from None
+
+
+def _whole(text: str) -> int:
+    if len(text) > _LONGEST_WHOLE:
+        raise OverflowError
+    return int(text)
 
 
 def _fraction(text: str) -> float | Decimal:
