@@ -21,12 +21,14 @@ TOOLS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTEST = "pytest --numprocesses auto --maxprocesses 8"
 PROOFS = f"{PYTEST} --long --no-skips tests/proof tests/core/test_against_a_dict.py"
 PROOFS += " tests/security/test_noninterference.py"
+MODELS = "tests/buckets tests/warehouse"
+RING = "pytest --long --override-ini testpaths=.ci .ci/test_ring_failures.py"
 
 # For each task, the extras that it needs and its commands, which take the further arguments.
 TASKS = {
     "demo": ("", ["facetdb demo"]),
     "test": ("test", [PYTEST]),
-    "prove": ("test", [PROOFS, f"{PROOFS} tests/postgres --engine postgres"]),
+    "prove": ("test", [f"{PROOFS} {MODELS}", f"{PROOFS} tests/postgres --engine postgres", RING]),
     "outside": ("test,clients", [f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),

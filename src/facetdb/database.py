@@ -487,8 +487,8 @@ def open(
 
 
 def _namespace(namespace: str) -> str:
-    if not namespace:
-        raise InvalidArgument("a namespace cannot be empty; the default is 'main'")
+    if not namespace or not isinstance(namespace, str):
+        raise InvalidArgument("a namespace is text, and cannot be empty; the default is 'main'")
     return namespace
 
 

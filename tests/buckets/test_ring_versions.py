@@ -135,3 +135,12 @@ def test_a_context_stays_small_while_writers_come_and_go():
 def test_a_delete_by_a_newcomer_adds_no_row():
     replica = updated(updated({}, Actor(10), b"tea"), Actor(10), None)
     assert [is_deleted for _, is_deleted, _ in replica.values()] == [True]
+
+
+def test_a_delete_uncovers_no_older_version_on_a_replica_that_missed_a_write():
+    current = lagging = updated({}, Actor(10), b"first")
+    current = updated(current, Actor(10), b"missed")
+    for content in b"third", None:
+        rows = rows_of(versions.mutation(Actor(10), "ana", content, read(current)[1]))
+        current, lagging = merged(current, rows), merged(lagging, rows)
+        assert read(lagging)[0] == {content} - {None}

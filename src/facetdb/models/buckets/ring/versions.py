@@ -56,8 +56,8 @@ def mutation(actor: Actor, key: Hashable, content: bytes | None, seen: Seen) -> 
     drawn = actor.blindly(key, seen.clock)
     if content is None and not drawn.follows:
         actor.give_back(key, drawn)
-        deleted = [(lane, seen.clock[lane]) for lane in seen.held]
-        return Mutation(None, b"", deleted, clocks.seen_of(seen.clock, ()))
+        # With no row to carry the clock, a replica that lags needs a tombstone for all of it.
+        return Mutation(None, b"", list(seen.clock.items()), clocks.seen_of(seen.clock, ()))
     past = clocks.seen_of(seen.clock, ()).clock
     past = {lane: number for lane, number in past.items() if lane != drawn.lane}
     deleted = [(lane, seen.clock[lane]) for lane in seen.held if lane != drawn.lane]
