@@ -63,6 +63,14 @@ class Buckets:
         return [self.writers[0].get(key).values for key in keys]
 
 
+def require_whole(ring):
+    """A node takes clients before the others have heard of it."""
+    for host in ring.hosts:
+        with Cluster([host], ring.port) as cluster:
+            cluster.connect()
+            assert len(cluster.metadata.all_hosts()) == len(ring.nodes)
+
+
 def run(folder, scale):
     count, is_full = max(int(1000 * scale), 20), scale >= 1
     rounds, warm_up = (9, 5) if is_full else (5, 1)
@@ -77,7 +85,9 @@ def run(folder, scale):
 
     with ExitStack() as stack:
         ring = rings.Ring(3 if is_full else 1, quick=not is_full, folder=folder)
-        ours = Buckets(stack, stack.enter_context(ring), folder)
+        stack.enter_context(ring)
+        rings.eventually(lambda: require_whole(ring))
+        ours = Buckets(stack, ring, folder)
         peer = Plain(stack, ring)
         for work, mine, theirs in [
             (
