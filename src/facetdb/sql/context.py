@@ -186,3 +186,8 @@ class Context:
     def _draw(self, source: str, make: Callable[[], tuple[Any, bool]]) -> Any:
         at, self._taken = self._taken, self._taken + 1
         return make()[0] if self._draws is None else self._draws.take(at, source, make)
+
+
+def check_engine(engine: str) -> None:
+    if engine not in ENGINES:
+        raise Unsupported(f"the engine {engine!r} is not supported; it is 'local' or 'spark'")

@@ -12,7 +12,7 @@ from facetdb.core.transaction import TooLong, Transaction
 from facetdb.errors import QueryError, Unsupported, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.sql import running
-from facetdb.sql.context import ENGINES, LOCAL, Client, Context
+from facetdb.sql.context import LOCAL, Client, Context, check_engine
 from facetdb.sql.dml import inserts
 from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
@@ -36,8 +36,7 @@ def execute(
     engine: str = LOCAL,
 ) -> Result:
     """Run the statements of a text as one operation, and return the last one's result."""
-    if engine not in ENGINES:
-        raise Unsupported(f"the engine {engine!r} is not supported; it is 'local' or 'spark'")
+    check_engine(engine)
     statements, params = _bound(text, given, dialect)
     for statement in statements:
         if isinstance(statement, Control | CopyFrom):

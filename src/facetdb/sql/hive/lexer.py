@@ -14,6 +14,7 @@ from facetdb.models.tables.language.lexer import (
     SYMBOL,
     WORD,
     Token,
+    after_comment,
     syntax_error,
 )
 
@@ -32,7 +33,6 @@ _TOKEN = re.compile(
     | (?P<end>\Z))""",
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 _ESCAPES = {
     quote: re.compile(
         rf"{quote}{quote}|\\(?:([01][0-7]{{2}})|u([0-9a-fA-F]{{4}})|U([0-9a-fA-F]{{8}})|(.))",
@@ -67,7 +67,7 @@ def tokens(text: str) -> list[Token]:
         elif kind == NAME:
             found.append(Token(NAME, raw[1:-1].replace("``", "`"), "", start, at))
         elif kind == "comment":
-            at = _after_comment(text, start)
+            at = after_comment(text, start)
         else:
             found.append(Token(kind, raw, "", start, at))
             if kind == END:
@@ -82,15 +82,6 @@ def literal(value: str) -> str:
 def quote(name: str) -> str:
     """Spell any name as a HiveQL identifier."""
     return "`" + name.replace("`", "``") + "`"
-
-
-def _after_comment(text: str, start: int) -> int:
-    depth = 0
-    for edge in _COMMENT_EDGE.finditer(text, start):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    raise syntax_error(text, start, "the comment is never closed")
 
 
 def _unescaped(raw: str) -> str:

@@ -16,7 +16,7 @@ from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.sql import sinks
-from facetdb.sql.context import ENGINES, LOCAL, Client, Context
+from facetdb.sql.context import LOCAL, Client, Context, check_engine
 from facetdb.sql.mapreduce import local
 from facetdb.sql.mapreduce.inputs import Input, Reading
 from facetdb.sql.mapreduce.progress import Meter, Progress
@@ -93,9 +93,7 @@ class Task:
     progress: Callable[[Progress], object] | bool | None = None
 
     def __post_init__(self) -> None:
-        if self.engine not in ENGINES:
-            said = f"the engine {self.engine!r} is not supported; it is 'local' or 'spark'"
-            raise Unsupported(said)
+        check_engine(self.engine)
         if self.workers is not None and self.engine != LOCAL:
             raise Unsupported("workers applies to the local engine; Spark has its executors")
         if self.workers is not None and self.workers not in range(MAX_WORKERS + 1):

@@ -80,7 +80,7 @@ def tokens(text: str) -> list[Token]:
             found.append(Token(STRING, text[at:close], "", start, close + len(raw)))
             at = close + len(raw)
         elif kind == "comment":
-            at = _after_comment(text, start)
+            at = after_comment(text, start)
         else:
             found.append(Token(kind, raw, "", start, at))
             if kind == END:
@@ -111,7 +111,7 @@ def syntax_error(text: str, at: int, cause: str) -> QueryError:
     return QueryError(f"syntax error at line {line}, column {column}: {cause}")
 
 
-def _after_comment(text: str, start: int) -> int:
+def after_comment(text: str, start: int) -> int:
     depth = 0
     for edge in _COMMENT_EDGE.finditer(text, start):
         depth += 1 if edge[0] == "/*" else -1
