@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MODEL_MODULES = {
-    **{name: f"{name}.model" for name in ("documents", "graph", "keys", "wide")},
+    **{name: f"{name}.model" for name in ("documents", "graph", "keys", "rdf", "wide")},
     "admin": "admin.model",
     "bucket": "buckets.model",
     "cql": "wide.cql.model",

@@ -97,7 +97,11 @@ class Container:
         return result
 
 
-SHARED = {"kv": Container(1, "kv", "", "keys"), "graph": Container(2, "graph", "", "graph")}
+SHARED = {
+    "kv": Container(1, "kv", "", "keys"),
+    "graph": Container(2, "graph", "", "graph"),
+    "rdf": Container(8, "rdf", "", "rdf"),
+}
 """The containers that every database has, each a namespace by itself.
 
 They have no entry until they are first altered.
@@ -140,7 +144,7 @@ def lookup(
 
 
 def shared(txn: Transaction, namespace: str, *needs: Privilege) -> Container:
-    """The container behind "kv" or "graph"."""
+    """The container behind "kv", "graph" or "rdf"."""
     container = find(txn, namespace, "", *needs)
     assert container is not None
     return container

@@ -29,7 +29,9 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         if not self.name and self.part:
-            return f"KEYS {changes.quoted(self.part)}"
+            if self.namespace == "kv":
+                return f"KEYS {changes.quoted(self.part)}"
+            return "RDF " + re.sub("<.*", lambda iri: changes.quoted(iri[0]), self.part)
         if not self.name:
             return f"SCHEMA {self.namespace}" if self.namespace else "ALL SCHEMAS"
         return ".".join(filter(None, self))
@@ -42,7 +44,7 @@ def set_privileges(
     for name in filter(None, target[:2]):
         catalog.check_name(name)
     if len(target.part) > MAX_PATTERN:
-        raise InvalidArgument(f"a pattern of keys may have {MAX_PATTERN:,} characters at most")
+        raise InvalidArgument(f"a pattern or an IRI may have {MAX_PATTERN:,} characters at most")
     where = tables.place(target.namespace, target.name)
     listed = "ALL" if DEFINE in privileges else ", ".join(each.name for each in privileges)
     if held and where[0] == tables.NAMESPACE and list(privileges) != [SELECT]:
@@ -113,5 +115,5 @@ def _includes(wide: Grant, narrow: Grant) -> bool:
         return False
     if wide.part in ("", narrow.part):
         return True
-    stem = None if wide.name else _STEM.fullmatch(wide.part)
+    stem = _STEM.fullmatch(wide.part) if wide.namespace == "kv" else None
     return stem is not None and narrow.part.startswith(stem[1]) and narrow.privilege != DEFINE.name

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from facetdb.core.access import ADMINISTER, Principal, Privilege
 from facetdb.core.catalog import Container
 from facetdb.core.security import changes, gate, labels, policy, tables
-from facetdb.core.security.grants import MAX_PATTERN
+from facetdb.core.security.grants import MAX_PATTERN, Target
 from facetdb.core.security.tables import AS, BY, CELLS, Label, Path, Place
 from facetdb.core.security.veils import Sight
 from facetdb.core.store import VEILED
@@ -17,6 +17,8 @@ from facetdb.core.tuples import pack
 from facetdb.errors import InvalidArgument, NotFound
 
 _AWAITED = ""
+_EXACT = ("keys", "rdf")
+"""The models whose paths are values, in which case matters: a pattern of keys, or an IRI."""
 
 
 def awaited(txn: Transaction, namespace: str, name: str) -> Container | None:
@@ -166,10 +168,10 @@ def _folded(container: Container, path: Path) -> Path:
     """SQL may change the case of a name, so a label covers every spelling of it."""
     if sum(map(len, path)) > MAX_PATTERN:
         raise InvalidArgument(f"a path or a pattern may have {MAX_PATTERN:,} characters at most")
-    return path if container.model == "keys" else tuple(step.casefold() for step in path)
+    return path if container.model in _EXACT else tuple(step.casefold() for step in path)
 
 
 def _spelled(container: Container, path: Path) -> str:
-    if container.model == "keys" and path:
-        return f"KEYS {changes.quoted(path[0])}"
+    if container.model in _EXACT and path:
+        return str(Target(container.namespace, "", path[0]))
     return ".".join(filter(None, (str(container), *path)))

@@ -6,8 +6,8 @@
     (labels,  0, namespace, name, kind, path...)               -> the expression, for the kind AS
     (audited, 0, namespace, name, privilege)                   -> empty
 
-Names and paths are case-folded; parts, tokens and patterns of keys are not. Grants and labels
-belong to names and not to containers, so nothing that rebuilds a container can shed them.
+Names and paths are case-folded; parts, tokens, patterns of keys and IRIs are not. Grants and
+labels belong to names and not to containers, so nothing that rebuilds a container can shed them.
 
 Invariant: every change replaces `layout.POLICY_VERSION`, which the catalog's cache covers.
 """
@@ -84,14 +84,14 @@ class Grant(NamedTuple):
     name: str
     """Empty for every container of the namespace."""
     part: str = ""
-    """A column family, or a pattern of keys."""
+    """A column family, a pattern of keys, or a graph or predicate of RDF."""
 
 
 class Label(NamedTuple):
     kind: str
     path: Path
     """Empty for every record. In the graph it begins with a label or type, which may be empty for
-    any; in `kv` it is one pattern."""
+    any; in `kv` it is one pattern, and in `rdf` one part."""
     expression: str = ""
 
     def hides_from(self, tokens: frozenset[str]) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from facetdb.core import catalog
 from facetdb.core.access import ADMINISTER
 from facetdb.core.catalog import MAIN, SHARED, Container
@@ -9,12 +11,15 @@ from facetdb.core.security import accounts, gate, grants, marks, tables
 from facetdb.core.security.grants import Target
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.graph import names as graph_names
+from facetdb.models.rdf import terms
 from facetdb.sql import names
 from facetdb.sql.context import Context
 from facetdb.sql.syntax import policies
 from facetdb.sql.syntax.policies import Given, Object, Path, Text
 
-_KEYS, _GRAPH = SHARED
+_KEYS, _GRAPH, _RDF = SHARED
+_RDF_PARTS = "RDF GRAPH 'iri', RDF DEFAULT GRAPH or RDF PREDICATE 'iri'"
+_PARTS = {_KEYS: "KEYS 'pattern'", _GRAPH: "graph, and hide parts with LABEL", _RDF: _RDF_PARTS}
 
 
 def account(context: Context, statement: policies.Account) -> None:
@@ -51,6 +56,8 @@ def label(context: Context, statement: policies.Label) -> None:
     gate.require(txn, ADMINISTER)
     if kind == "KEYS":
         container, path = catalog.shared(txn, _KEYS), written
+    elif kind == "RDF":
+        container, path = catalog.shared(txn, _RDF), (_rdf_part(*written),)
     else:
         container, path = _labelled(context, written)
     if not statement.by_field:
@@ -81,6 +88,8 @@ def _target(context: Context, written: Object) -> Target:
     kind, path = written
     if kind == "KEYS":
         return Target(_KEYS, "", path[0])
+    if kind == "RDF":
+        return Target(_RDF, "", _rdf_part(*path))
     if kind == "SCHEMA":
         return Target(names.namespaces(context, path[0])[-1] if path else "")
     if kind in ("TABLE", "SEQUENCE") and len(path) == 1:  # Never a namespace of that name.
@@ -90,7 +99,7 @@ def _target(context: Context, written: Object) -> Target:
         )
     if (shared := path[0].casefold()) in SHARED:
         if len(path) > 1:
-            part = "KEYS 'pattern'" if shared == _KEYS else "graph, and hide parts with LABEL"
+            part = _PARTS[shared]
             raise Unsupported(f"{'.'.join(path)} cannot be granted by itself; grant ON {part}")
         return Target(shared)
     for container, rest in _readings(context, path):
@@ -123,6 +132,19 @@ def _revoked(context: Context, written: Object, grantee: str) -> Target:
     return _target(context, written)
 
 
+def _rdf_part(kind: str, iri: str | None = None) -> str:
+    """A prefixed name is a valid IRI too, and a label on it would hide nothing."""
+    if iri is None:
+        return kind
+    if iri.startswith("<") and iri.endswith(">"):
+        return f"{kind} {terms.iri(iri[1:-1])}"
+    if re.fullmatch("[^:/]*:[^:/]*", iri):
+        raise InvalidArgument(
+            f"{iri} looks like a prefixed name. Write the IRI in full, or '<{iri}>' if this is it."
+        )
+    return f"{kind} {terms.iri(iri)}"
+
+
 def _family(container: Container, written: str) -> str:
     """A PostgreSQL client has put it in lower case, unless it was quoted."""
     known: list[str] = list(container.definition["families"])
@@ -137,6 +159,8 @@ def _labelled(context: Context, path: Path) -> tuple[Container, Path]:
     if (shared := path[0].casefold()) in SHARED:
         if shared == _KEYS:
             raise Unsupported("keys are labelled by their names; write LABEL KEYS 'pattern'")
+        if shared == _RDF and len(path) > 1:
+            raise Unsupported(f"quads are labelled by graph or predicate; LABEL {_RDF_PARTS}")
         graph = catalog.shared(context.txn, shared)
         head = (graph_names.behind(context.txn, graph, table) for table in path[1:2])
         return graph, (*head, *path[2:])

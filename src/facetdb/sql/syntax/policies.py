@@ -49,9 +49,9 @@ class DropAccounts(Statement):
 
 class Object(NamedTuple):
     kind: str
-    """SCHEMA, KEYS, FAMILY, TABLE, SEQUENCE, or empty for whatever has the name."""
+    """SCHEMA, KEYS, RDF, FAMILY, TABLE, SEQUENCE, or empty for whatever has the name."""
     path: Path
-    """For every schema it is empty, and for keys it is the pattern."""
+    """For every schema it is empty, for keys it is the pattern, and for RDF a kind and any IRI."""
 
 
 @dataclass(eq=False)
@@ -129,7 +129,7 @@ def _grant(cursor: Cursor) -> Statement:
 
 def _label(cursor: Cursor) -> Statement:
     cursor.expect("LABEL")
-    subject = _keys(cursor) or Object("", _path(cursor))
+    subject = _keys(cursor) or _rdf(cursor) or Object("", _path(cursor))
     if cursor.expect_any("AS", "BY") == "AS":
         return Label(subject, False, _text(cursor))
     return Label(subject, True, None if cursor.take("NULL") else _path(cursor))
@@ -171,7 +171,7 @@ def _objects(cursor: Cursor) -> tuple[Object, ...]:
     else:
         cursor.refuse("DATABASE", "FUNCTION", "ALL", within="ON")
         kind = cursor.take_any("FAMILY", "TABLE", "SEQUENCE")
-    return cursor.several(lambda: _keys(cursor) or Object(kind, _path(cursor)))
+    return cursor.several(lambda: _keys(cursor) or _rdf(cursor) or Object(kind, _path(cursor)))
 
 
 def _keys(cursor: Cursor) -> Object | None:
@@ -181,6 +181,15 @@ def _keys(cursor: Cursor) -> Object | None:
     if not (pattern := cursor.string()):
         raise QueryError("a pattern of keys cannot be empty; '*' matches all")
     return Object("KEYS", (pattern,))
+
+
+def _rdf(cursor: Cursor) -> Object | None:
+    if cursor.take("RDF", "DEFAULT", "GRAPH"):
+        return Object("RDF", ("DEFAULT GRAPH",))
+    if cursor.word != "RDF" or cursor.peek().word not in ("GRAPH", "PREDICATE"):
+        return None
+    cursor.advance()
+    return Object("RDF", (cursor.advance().word, cursor.string()))
 
 
 def _path(cursor: Cursor) -> Path:

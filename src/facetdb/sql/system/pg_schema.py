@@ -32,6 +32,7 @@ CLASSES, CONSTRAINTS = 1259, 2606
 
 _HEAP, _BTREE = 2, 403
 _METHODS = {"documents": 9001, "wide": 9002, "keys": 9003, "graph": 9004, "cql": 9005}
+_METHODS |= {"rdf": 9008}
 _IDENTITIES = {"": "", definition.ALWAYS: "a", definition.BY_DEFAULT: "d"}
 _ACTIONS = {definition.NO_ACTION: "a", definition.RESTRICT: "r", definition.CASCADE: "c"}
 _ACTIONS |= {definition.SET_NULL: "n", definition.SET_DEFAULT: "d"}

@@ -1,0 +1,1 @@
+"""RDF: quads in named graphs, and SPARQL over them."""
