@@ -1,4 +1,6 @@
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -60,4 +62,20 @@ def test_security_logs(capsys, monkeypatch):
         "  Accepted after failing from the same address: []",
         *web,
         "Queries of the log-ins, from the audit log: [('responder', 3), ('trainee', 3)]",
+    ]
+
+
+def test_shop():
+    lines = subprocess.check_output([sys.executable, EXAMPLES / "shop"], text=True).splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
+        "c1 pays 21.00",
+        "c2 pays 19.00",
+        "c3 cannot pay, so there is no order, and the cart stays",
+        "c1 pays 11.75",
+        "Those who bought tea also bought: honey, cups",
+        "product views in_carts revenue buyers credit",
+        "honey 2 0 21.75 2 28.25",
+        "tea 3 0 18.00 2 28.25",
+        "cups 2 1 12.00 1 17.25",
+        "lemons 1 3 0.00 0 0.00",
     ]
