@@ -29,7 +29,7 @@ TASKS = {
     "demo": ("", ["facetdb demo"]),
     "test": ("test", [PYTEST]),
     "prove": ("test", [f"{PROOFS} {MODELS}", f"{PROOFS} tests/postgres --engine postgres", RING]),
-    "outside": ("test,clients", [f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"]),
+    "outside": ("test,lint,clients,bench", [f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),
 }

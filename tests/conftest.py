@@ -93,9 +93,15 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
 
+def _depends_on_postgres(item):
+    """Any other test would only repeat what it does without `--engine postgres`."""
+    asks = "engine" in item.fixturenames or item.path.parent.name == "postgres"
+    return asks and not item.get_closest_marker("sqlite")
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--engine") == "postgres":
-        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
+        items[:] = filter(_depends_on_postgres, items)
     if config.getoption("--long"):
         for item in items:
             item.add_marker(pytest.mark.timeout(3600))
