@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from facetdb.core.catalog import Container
@@ -37,7 +38,7 @@ def execute(
 ) -> Result:
     """Run the statements of a text as one operation, and return the last one's result."""
     check_engine(engine)
-    statements, params = _bound(text, given, dialect)
+    statements, params = bound(text, given, dialect)
     for statement in statements:
         if isinstance(statement, Control | CopyFrom):
             raise Unsupported(
@@ -101,11 +102,12 @@ def in_one(
 
 def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
     """Run one query for someone who may read the database, and nothing else on this machine."""
-    [first, *others], params = _bound(text, given)
+    [first, *others], params = bound(text, given)
     if others or not isinstance(first, Select) or first.writes:
         raise QueryError("only one query can be run here, and it cannot write")
     client = Client(confined=True, watch=(watch := Watch(max(seconds, 0.01))))
-    with watch.timing():
+    outer: Watch | None = txn.private.get(Watch)
+    with watch.timing(), outer.stopping(watch.stop) if outer else nullcontext():
         return running.run(Context(txn, client, Unit(), params), first).result()
 
 
@@ -116,7 +118,8 @@ def append(txn: Transaction, container: Container, batches: Iterable[list[Record
     context.unit.finish(txn)
 
 
-def _bound(text: str, given: Any, dialect: str = SQL) -> tuple[Sequence[Statement], Parameters]:
+def bound(text: str, given: Any, dialect: str = SQL) -> tuple[Sequence[Statement], Parameters]:
+    """The statements of a text, and the parameters to run them with."""
     statements, constants = parse(text, dialect=dialect)
     if not statements:
         raise QueryError("there is no statement to run")

@@ -1,0 +1,124 @@
+"""Redis commands, written as in redis-cli."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from facetdb.core.jobs import Job, conclude, run_alone
+from facetdb.core.runners import Runner, Within
+from facetdb.errors import AccessDenied, InvalidArgument, QueryError, Unsupported
+from facetdb.languages.contract import Answer, Request
+from facetdb.models.keys import commands, inline
+from facetdb.models.keys.commands.table import Call, resolve
+from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Reply, UnknownCommand
+from facetdb.models.keys.session import Session
+from facetdb.sql.watch import Watch
+
+commands.load()
+
+_ADDRESS = "in-process:0"
+_NEED_A_CONNECTION = {"CLIENT|REPLY", "QUIT", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"}
+_NEED_A_CONNECTION |= {"UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE"}
+_NO_SEMICOLON = (
+    "a Redis command ends with its line, and a ; would be part of its data. Nothing was written; "
+    "leave it out, or put the word in quotes."
+)
+
+
+class _Session(Session):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner.store, runner.principal, _ADDRESS, _ADDRESS)
+        self.protocol = 3
+        self._woken = threading.Event()
+
+    def render(self, reply: Reply) -> Reply:
+        return reply
+
+    def complain(self, error: Exception) -> None:
+        if not isinstance(error, CommandError | AccessDenied):
+            raise error
+        super().complain(error)
+
+    def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
+        raise UnknownCommand("all languages have one user here, which AUTH cannot change")
+
+    def log_out(self) -> None:
+        """Its principal never changes."""
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def drop(self) -> None:
+        self.finished = True
+        self.wake()
+
+    def ask(self, runner: Runner, call: Call, watch: Watch) -> Reply:
+        self.may_wait = not isinstance(runner, Within)  # A transaction's snapshot never changes.
+        self.requests.append(call)
+        try:
+            with watch.stopping(self.wake):
+                while True:
+                    self._woken.clear()
+                    while job := self.advance():
+                        conclude(job, run_alone(runner, job))
+                    if self.output:
+                        reply: Reply = self.output.pop()
+                        return reply
+                    if self.finished:
+                        raise CommandError("CLIENT KILL has ended this conversation")
+                    watch.check()
+                    left = (self.deadline or math.inf) - time.monotonic()
+                    self._woken.wait(min(left, threading.TIMEOUT_MAX))
+        finally:
+            self.requests.clear()
+            self._stop_waiting()
+
+
+def run(request: Request) -> Answer:
+    if request.explains or request.params:
+        raise Unsupported("Redis commands have no plans, and take no parameters")
+    session: _Session | None = request.state.get("redis")
+    if session is None:
+        session = request.state["redis"] = _Session(request.runner)
+    try:
+        call = _parse(request.text)
+    except (QueryError, Unsupported):
+        if session.multi is not None:
+            session.multi.spoiled = True
+        raise
+    try:
+        reply = session.ask(request.runner, call, request.watch)
+    finally:
+        if session.finished:
+            request.state.pop("redis").close()
+    if isinstance(reply, CommandError):
+        raise reply
+    if call[0].name == "EXEC" and isinstance(reply, list):
+        for number, each in enumerate(reply, start=1):
+            if isinstance(each, CommandError):
+                said = f"{each.message} (command {number} of MULTI; the others have run)"
+                raise CommandError(said, each.code)
+    return Answer(value=None if reply is NULL_ARRAY else reply)
+
+
+def _parse(text: str) -> Call:
+    """A last `;` is taken for SQL's habit only where it could not be data that is written."""
+    try:
+        line = text.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgument("the command is not valid Unicode text") from None
+    if b"\n" in line:
+        raise QueryError(r'give one Redis command at a time; within one, write "\n"')
+    found = inline.split(line.removesuffix(b";"))
+    if not found:
+        raise QueryError("a quote is never closed, or no space follows it")
+    call = resolve([word for word, _ in found])
+    strays = [word for word, quoted in found if not quoted and word.endswith(b";")]
+    if strays or (line.endswith(b";") and call[0].writes and call[1] and not found[-1][1]):
+        raise QueryError(_NO_SEMICOLON)
+    if call[0].name in _NEED_A_CONNECTION:
+        raise Unsupported(f"{call[0].name.replace('|', ' ')} needs a Redis client, or db.keys")
+    return call

@@ -1,0 +1,206 @@
+"""One person's statements, in any languages, with one transaction and one namespace for all.
+
+A statement that fails or is cancelled leaves nothing, and the transaction goes on. One that has
+been lost to a conflict refuses every statement until it is ended, so none commits by itself.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from contextlib import ExitStack
+from importlib import import_module
+from typing import Any, Self
+
+from facetdb.core import catalog
+from facetdb.core.access import OWNER
+from facetdb.core.columns import quote
+from facetdb.core.modes import Mode
+from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.security import gate
+from facetdb.core.transaction import TooLong, Transaction
+from facetdb.errors import Error, QueryError, StorageError, Unsupported, UsageError
+from facetdb.languages import guessing, table
+from facetdb.languages.contract import Answer, Parameters, Request
+from facetdb.languages.watching import Alone, Inside, watched
+from facetdb.sql import syntax
+from facetdb.sql.context import Client
+from facetdb.sql.result import Result
+from facetdb.sql.syntax.controls import Begin, End
+from facetdb.sql.unit import Unit
+from facetdb.sql.watch import Watch
+
+_USE = re.compile(r"""USE\s+(?:([\w-]+)|"([^"]+)"|`([^`]+)`)[\s;]*""", re.IGNORECASE)
+
+
+class Session:
+    """For one thread at a time. Closing it rolls back."""
+
+    def __init__(
+        self,
+        runner: Autocommit,
+        *,
+        confined: bool = False,
+        permits: Collection[str] = (),
+        namespace: str = catalog.MAIN,
+    ) -> None:
+        """One that is `confined` reaches nothing outside the database, but for its `permits`."""
+        self._alone = runner
+        self._inside: Inside | None = None
+        self._client = Client(confined=confined, permits=permits)
+        self._state: dict[Any, Any] = {}
+        self._use(namespace)
+        self._before = self._client.lasting
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def runner(self) -> Runner:
+        """It sees what the next statement will."""
+        return self._inside or self._alone
+
+    @property
+    def namespace(self) -> str:
+        return (*self._client.settings.path, catalog.MAIN)[0]
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._inside is not None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the transaction can only be rolled back."""
+        return self._inside is not None and not self._inside.txn.is_open
+
+    @property
+    def in_multi(self) -> bool:
+        """Whether Redis commands are being queued."""
+        return "redis" in self._state and self._state["redis"].multi is not None
+
+    def run(
+        self,
+        language: str,
+        text: str,
+        params: Parameters = None,
+        *,
+        watch: Watch | None = None,
+        limit: int | None = None,
+    ) -> Answer:
+        """Run one statement. If its `watch` stops it, the error has the sqlstate 57014."""
+        return self._run(language, text.strip(" \t\r\n"), params, watch, limit, explains=False)
+
+    def explain(
+        self, language: str, text: str, params: Parameters = None, *, watch: Watch | None = None
+    ) -> Answer:
+        """The plan of a statement. Nothing is written."""
+        return self._run(language, text.strip(" \t\r\n"), params, watch, None, explains=True)
+
+    def begin(self) -> None:
+        if self._inside is not None:
+            raise UsageError("a transaction is already open; COMMIT or ROLLBACK it").coded("25001")
+        txn = Transaction(self._alone.store, self._alone.principal, Mode.OPTIMISTIC)
+        try:
+            gate.require_login(txn)
+            self._inside = Inside(txn, self._check_writable)
+        except BaseException:
+            txn.rollback()
+            raise
+        Unit.of_open(txn)
+        txn.store.idle.add(txn)
+        self._before = self._client.lasting
+
+    def commit(self) -> None:
+        """The transaction ends, also if this raises."""
+        if self._inside is None:
+            raise UsageError("no transaction is open; BEGIN one").coded("25P01")
+        try:
+            self._inside.read(lambda txn: txn.commit())
+            self._before = self._client.lasting
+        finally:
+            self.rollback()
+
+    def rollback(self) -> None:
+        inside, self._inside = self._inside, None
+        if inside is not None:
+            self._client.settings = self._client.lasting = self._before
+            inside.txn.rollback()
+            inside.store.idle.remove(inside.txn)
+
+    def close(self) -> None:
+        self.rollback()
+        if "redis" in self._state:
+            self._state.pop("redis").close()
+
+    def _run(
+        self,
+        language: str,
+        text: str,
+        params: Parameters,
+        watch: Watch | None,
+        limit: int | None,
+        *,
+        explains: bool,
+    ) -> Answer:
+        function, client = table.named(language).function, self._client
+        if guessing.steers(text):
+            function = table.named("hive" if language == "hive" else "sql").function
+        if self.in_multi and not function.startswith("redis."):
+            raise UsageError("only Redis commands can follow MULTI; end it with EXEC or DISCARD")
+        if guessing.steers(text) and not explains and (status := self._steer(language, text)):
+            return Answer(Result.written(0), status=status)
+        module, _, name = function.partition(".")
+        run = getattr(import_module(f"{__package__}.{module}"), name)
+        watch = client.watch = watch or Watch(client.settings.timeout)
+        runner = self._inside or Alone(self._alone, watch, self._check_writable)
+        request = Request(
+            runner, watch, client, self.namespace, self._state, text, params, limit, explains
+        )
+        try:
+            with watch.timing(), ExitStack() as stack:
+                if self._inside is not None:
+                    stack.enter_context(watched(self._inside.txn, watch))
+                if runner.principal is not OWNER:
+                    runner.read(gate.require_login)
+                answer: Answer = run(request)
+                return answer
+        except (Error, TooLong) as error:
+            if not isinstance(error, StorageError):  # Which may leave a commit in doubt.
+                watch.check()
+            raise
+        finally:
+            client.watch = None
+            if self._inside is None:
+                client.settings = client.lasting
+
+    def _steer(self, language: str, text: str) -> str:
+        """What was done, or "" for a statement that SQL is to run."""
+        if text[:3].upper() == "USE":
+            if (used := _USE.fullmatch(text)) is None:
+                raise QueryError("USE takes the name of one namespace")
+            name = used[1].lower() if used[1] and language == "cql" else used[used.lastindex or 0]
+            self._use(catalog.MAIN if (language, name.lower()) == ("hive", "default") else name)
+            return "USE"
+        match syntax.parse(text).statements:
+            case [Begin(_, read_only)]:
+                self.begin()
+                if read_only is not None:
+                    self._client.change("transaction_read_only", str(read_only), local=True)
+                return "BEGIN"
+            case [End(tag, chain)]:
+                if chain:
+                    raise Unsupported(f"{tag} AND CHAIN is not supported here; BEGIN again")
+                (self.commit if tag == "COMMIT" else self.rollback)()
+                return tag
+        return ""
+
+    def _use(self, namespace: str) -> None:
+        catalog.check_name(namespace, "namespace")
+        self._client.change("search_path", quote(namespace), local=False)
+
+    def _check_writable(self) -> None:
+        if self._client.settings.read_only:
+            raise UsageError("cannot write in a read-only transaction").coded("25006")

@@ -1,0 +1,42 @@
+"""Cypher, CQL and SPARQL, which answer with rows as SQL does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from facetdb.errors import InvalidArgument, Unsupported
+from facetdb.languages.contract import Answer, Request
+from facetdb.sql.result import Result, counted
+
+_CYPHER_MODE = re.compile(r"\A(?:EXPLAIN|PROFILE)\b", re.IGNORECASE)
+
+
+def cypher(request: Request) -> Answer:
+    from facetdb.sql import bridge
+
+    text = f"EXPLAIN {_CYPHER_MODE.sub('', request.text)}" if request.explains else request.text
+    return _answer(bridge.cypher(request.runner, text, _by_name(request), None))
+
+
+def cql(request: Request) -> Answer:
+    from facetdb.sql.cql import execute
+
+    if request.explains:
+        raise Unsupported("CQL has no plans to show; a statement reads by its primary key")
+    return _answer(execute(request.runner, request.text, request.params, request.namespace), "OK")
+
+
+def sparql(request: Request) -> Answer:
+    raise Unsupported("SPARQL is not supported yet")
+
+
+def _by_name(request: Request) -> Mapping[str, Any] | None:
+    if request.params is None or isinstance(request.params, Mapping):
+        return request.params
+    raise InvalidArgument("the parameters of this language are given by name")
+
+
+def _answer(result: Result, otherwise: str = "nothing changed") -> Answer:
+    return Answer(result, status=counted(result.counters) or ("" if result.columns else otherwise))
