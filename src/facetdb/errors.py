@@ -99,6 +99,15 @@ class QueryError(Error):
     sqlstate = "42601"
 
 
+class Cancelled(Error):
+    """Someone stopped a running request. Nothing was written."""
+
+    sqlstate = "57014"
+
+    def __init__(self, message: str = "the request was cancelled. Nothing was written.") -> None:
+        super().__init__(message)
+
+
 class ProgramFailed(Error):
     """A script of TRANSFORM or of a MapReduce job ended badly. Nothing was written."""
 

@@ -1,17 +1,21 @@
 """Many clients' operations in one transaction, so that they share a snapshot and a sync."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from facetdb.core.access import Principal
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Restart, TooLong, Transaction
+from facetdb.errors import Cancelled
 
 ALLOWANCE = 4000
 """What a job may spend in a group: some milliseconds. See `Transaction.spend`."""
 
 _GROUP_SECONDS, _GROUP_KEYS = 0.01, 512
+
+Said = tuple[str, str]
+"""A request's language, such as "sql", and its text. The text may hold a password."""
 
 
 class Job:
@@ -34,6 +38,10 @@ class Job:
     def run_with(self, runner: Runner) -> Any:
         """Run alone. One that takes several transactions, or none, overrides this."""
         return runner.write(self.run) if self.writes else runner.read(self.run)
+
+    def said(self) -> Said | None:
+        """What its client asked, if it is a request. It may be called while the job runs."""
+        return None
 
     def finish(self, result: Any) -> None:
         """Act on the result, now that the transaction has committed."""
@@ -68,10 +76,13 @@ def run_alone(runner: Runner, job: Job) -> Any:
         return Failure(error)
 
 
-def run_together(runner: Runner, jobs: Sequence[Job], *, writes: bool) -> list[Any]:
+def run_together(
+    runner: Runner, jobs: Sequence[Job], *, writes: bool, cancelled: Collection[Job] = ()
+) -> list[Any]:
     """Run the first jobs, as many as a few milliseconds allow, and return their outcomes.
 
-    One that fails leaves nothing and does not disturb the others.
+    One that fails leaves nothing and does not disturb the others. `cancelled` may grow while the
+    transaction waits to begin.
     """
     keys: list[bytes] = []
     for count, job in enumerate(jobs, 1):
@@ -89,6 +100,8 @@ def run_together(runner: Runner, jobs: Sequence[Job], *, writes: bool) -> list[A
             if job.principal is not txn.principal:
                 txn.act_for(job.principal)
             try:
+                if cancelled and job in cancelled:
+                    raise Cancelled
                 outcomes.append(txn.atomically(job.run) if job.writes else job.run(txn))
             except Exception as error:
                 if isinstance(error, Restart) or not txn.is_open:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from facetdb.core import longkeys
 from facetdb.core.buffer import WriteBuffer
+from facetdb.core.cancelling import pending
 from facetdb.core.layout import OWNER_BYTES
 from facetdb.core.longkeys import STEM
 from facetdb.core.modes import Mode
@@ -60,6 +61,9 @@ class Reading:
 
     def _ask(self, call: Callable[..., T], *arguments: Any) -> T:
         """`call(session, *arguments)`."""
+        raise NotImplementedError
+
+    def _heed_cancel(self) -> None:
         raise NotImplementedError
 
     def use_session(self, operation: Callable[[Session], T]) -> T:
@@ -283,6 +287,8 @@ class Reading:
             self.allowance -= steps
             if self.allowance < 0:
                 raise TooLong
+        elif pending:
+            self._heed_cancel()
 
 
 def _next_size(size: int, pairs: list[Pair]) -> int:

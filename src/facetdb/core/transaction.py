@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from facetdb.core import changelog, longkeys
+from facetdb.core import cancelling, changelog, longkeys
 from facetdb.core.access import SYSTEM, Principal
 from facetdb.core.attempts import Attempts
 from facetdb.core.buffer import Notice, WriteBuffer
+from facetdb.core.cancelling import pending
 from facetdb.core.changelog import Image, Position
 from facetdb.core.keyset import KeySet
 from facetdb.core.layout import CATALOG_VERSION, MAX_KEY_BYTES, MAX_VALUE_BYTES, OWNER_BYTES
@@ -430,6 +431,8 @@ class Transaction(Reading):
             raise
         finally:
             self.rollback()
+        if wrote and self.principal.proof != SYSTEM.proof:
+            cancelling.settle()
         for reaction in self.after_commit:
             reaction()
         if wrote:
@@ -495,6 +498,8 @@ class Transaction(Reading):
         return True
 
     def _ask(self, call: Callable[..., T], *arguments: Any) -> T:
+        if pending:
+            self._heed_cancel()
         self.calls += 1
         attempts = None
         try:
@@ -508,6 +513,10 @@ class Transaction(Reading):
         except (Busy, Conflict) as error:
             self._end(error)
             raise
+
+    def _heed_cancel(self) -> None:
+        if self.principal.proof != SYSTEM.proof:  # Bookkeeping must be done in any case.
+            cancelling.check()
 
     def _pause(self, attempts: Attempts | None) -> Attempts:
         attempts = attempts or Attempts(self.store, writer=False)
@@ -592,6 +601,7 @@ class Transaction(Reading):
         self._writes.events = events
 
     def _write(self, session: Session) -> None:
+        self._heed_cancel()
         images: list[Image] = []
         notices: list[Notice] = []
         if self.watched:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
@@ -11,8 +13,11 @@ from facetdb.core.access import SYSTEM, Principal, guest
 from facetdb.core.security import policy
 from facetdb.core.store import Store
 from facetdb.errors import Error
-from facetdb.server.scheduler import Scheduler, log
+from facetdb.server.activity import Activity, Request
+from facetdb.server.logs import event, failure
+from facetdb.server.scheduler import Scheduler
 from facetdb.server.settings import Settings
+from facetdb.server.tally import Tally
 
 MAX_CONNECTIONS = 10_000
 LOGIN_SECONDS = 60.0
@@ -29,13 +34,18 @@ class Site(NamedTuple):
     scheduler: Scheduler
     settings: Settings
     everyone: set[Accepted]
+    activity: Activity
+    tallies: dict[str, Tally]
+    """By protocol."""
 
 
 class Accepted(asyncio.Protocol):
     """Apart from `drop`, for the loop's thread only."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, protocol: str) -> None:
         self._site, self._loop, self.settings = site, site.loop, site.settings
+        self.protocol, self.tally = protocol, site.tallies[protocol]
+        self.id, self.began = next(site.activity.numbers), time.monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -46,7 +56,7 @@ class Accepted(asyncio.Protocol):
         self.descriptor: int = transport.get_extra_info("socket").fileno()
         self._site.everyone.add(self)
         if len(self._site.everyone) > MAX_CONNECTIONS:
-            log.warning("refused a connection: there are %d already", MAX_CONNECTIONS)
+            self.complain(f"there are {MAX_CONNECTIONS:,} connections already")
             self._transport.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -56,6 +66,23 @@ class Accepted(asyncio.Protocol):
     @property
     def has_job(self) -> bool:
         return False
+
+    @property
+    def principal(self) -> Principal:
+        return guest(self.protocol, self.address)
+
+    def waiting(self) -> Request | None:
+        """Its request that waits with no job out."""
+        return None
+
+    def failed(self, error: Exception) -> None:
+        self.tally.errors += 1
+        failure(error, self.principal)
+
+    def complain(self, reason: object) -> None:
+        """Log why it is being closed."""
+        fields = {"protocol": self.protocol, "address": self.address, "reason": str(reason)}
+        event(logging.WARNING, "closing a connection", **fields)
 
     def loiterer(self) -> Principal | None:
         """The guest that it is, unless it has had good cause to be here since it was last asked."""
@@ -79,8 +106,8 @@ class Accepted(asyncio.Protocol):
 class Handshake(Accepted):
     """A client of a port that begins with TLS, until it can be handed to its own protocol."""
 
-    def __init__(self, site: Site, following: Callable[[], Accepted]) -> None:
-        super().__init__(site)
+    def __init__(self, site: Site, protocol: str, following: Callable[[], Accepted]) -> None:
+        super().__init__(site, protocol)
         self._following = following
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -113,7 +140,7 @@ async def drop_loiterers(site: Site) -> None:
         }
         for each, looks in seen.items():
             if looks >= _LOOKS:
-                log.warning("closing the connection from %s, which has not logged in", each.address)
+                each.complain("it has not logged in")
                 each.drop()
 
 

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.server.accepted import Accepted, Site
+from facetdb.server.activity import Request
 from facetdb.server.contract import Service
-from facetdb.server.scheduler import log
 from facetdb.server.spool import Spool
 
 MAX_UNSENT_BYTES = MAX_UNANSWERED_BYTES = 4 << 20
@@ -29,8 +29,8 @@ _MAX_TIMER_SECONDS = 86_400.0
 class Connection(Accepted):
     """Apart from `wake` and `drop`, for the loop's thread only."""
 
-    def __init__(self, site: Site, service: Service) -> None:
-        super().__init__(site)
+    def __init__(self, site: Site, protocol: str, service: Service) -> None:
+        super().__init__(site, protocol)
         self._lanes, self._service = site.scheduler.lanes, service
         self._timer: asyncio.TimerHandle | None = None
         self._has_job = self._stalled = self._deaf = self._woken = False
@@ -106,6 +106,13 @@ class Connection(Accepted):
         self._session.output.clear()
         self._transport = Tunnel(self._transport, self.settings.tls, self).transport
 
+    @property
+    def principal(self) -> Principal:
+        return self._session.principal
+
+    def waiting(self) -> Request | None:
+        return self._session.waiting()
+
     def loiterer(self) -> Principal | None:
         is_monitor, self._answered = self._answered and self._service.has_monitors, False
         principal = self._session.principal
@@ -161,8 +168,8 @@ class Connection(Accepted):
                 job = session.advance(self._stalled)
             elif self._launches:
                 session.advance(True)  # For the answers to those.
-        except Exception:
-            log.exception("closing the connection from %s after an error", self.address)
+        except Exception as error:
+            self.failed(error)
             self._stopping = True
         if output := session.output:
             transport.write(b"".join(output))
@@ -206,9 +213,7 @@ class Connection(Accepted):
         try:
             self._spool.add(data, MAX_SPOOLED_BYTES)
         except OSError as error:
-            log.warning(
-                "closing the connection from %s, which does not read: %s", self.address, error
-            )
+            self.complain(f"it does not read its replies: {error}")
             self._transport.abort()
         if not self._stalled:
             self._hear(False)

@@ -13,7 +13,9 @@ from typing import NamedTuple, Protocol
 from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
+from facetdb.server.activity import Request
 from facetdb.server.settings import Settings
+from facetdb.server.tally import Tally
 
 
 class ProtocolError(Exception):
@@ -28,6 +30,14 @@ class Peer(Protocol):
     known_as: str
     """`local_address`, but with the host name that the client gave TLS. Tell clients this one."""
     settings: Settings
+    tally: Tally
+    """A session counts its own requests there, within `advance`."""
+
+    def failed(self, error: Exception) -> None:
+        """Call it with each error that the client is told of."""
+
+    def complain(self, reason: object) -> None:
+        """Log why the connection is being closed."""
 
     def wake(self) -> None:
         """Have the session's `advance` called soon."""
@@ -72,6 +82,9 @@ class Session(Protocol):
 
         `gently` means only that the client has stopped sending, and may still expect its writes.
         """
+
+    def waiting(self) -> Request | None:
+        """Its request that waits for others to write, if it has one. A job may be out."""
 
     def close(self) -> None:
         """The connection has ended, or is about to. May be repeated."""

@@ -5,6 +5,7 @@ each failure for one name from one host. Nothing here knows whether the name is 
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from facetdb.core.runners import Autocommit
 from facetdb.core.security import logins
 from facetdb.core.security.logins import LoginFailed
 from facetdb.core.transaction import Transaction
+from facetdb.server.logs import event
+from facetdb.server.tally import Tally
 
 T = TypeVar("T")
 
@@ -54,8 +57,8 @@ class _Record(NamedTuple):
 class Doorway:
     """For the loop's thread only."""
 
-    def __init__(self, runner: Autocommit) -> None:
-        self._runner = runner
+    def __init__(self, runner: Autocommit, tallies: dict[str, Tally]) -> None:
+        self._runner, self._tallies = runner, tallies
         self._threads = ThreadPoolExecutor(_AT_ONCE, "facetdb-logins")
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._records: dict[Any, _Record] = {}
@@ -76,7 +79,11 @@ class Doorway:
                     )
                     raise LoginFailed("too many log-ins have failed; try again later")
                 await asyncio.sleep(turn - time.monotonic())
-        except LoginFailed:
+        except LoginFailed:  # The name may be a password in the wrong box, so it is not logged.
+            self._tallies[client.protocol].refused_logins += 1
+            event(
+                logging.WARNING, "log-in refused", protocol=client.protocol, address=client.address
+            )
             await asyncio.sleep(FIRST_PAUSE)
             raise
 

@@ -7,19 +7,23 @@ networked engine, so reads are answered whatever the writers do. A long job runs
 """
 
 import asyncio
-import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
 from facetdb.core import reclaim
 from facetdb.core.access import Principal
-from facetdb.core.jobs import Failure, Job, conclude, run_alone, run_together
+from facetdb.core.cancelling import Cancellation
+from facetdb.core.jobs import Failure, Job, Said, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Busy, UsageError
+from facetdb.server.activity import Activity, Request
 from facetdb.server.logins import Doorway, Login
+from facetdb.server.logs import failure
+from facetdb.server.tally import Tally
 
 T = TypeVar("T")
 Done = Callable[[bool], None]
@@ -30,18 +34,24 @@ _GATHERING_TURNS = 4
 _LONG_THREADS, _NETWORKED_THREADS = 256, 32
 _UPKEEP_LOOK_SECONDS = 0.1
 
-log = logging.getLogger("facetdb")
-
 
 class Scheduler:
     """For the loop's thread only."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, runner: Autocommit) -> None:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        runner: Autocommit,
+        activity: Activity,
+        tallies: dict[str, Tally],
+    ) -> None:
         self._stopped = False
         patient = Guarded(Autocommit(runner.store, runner.principal, nested=True), self._check)
-        self.doorway = Doorway(patient)
-        self._writes = Lane(loop, patient, self.doorway, writes=True)
-        self.lanes = Lane(loop, patient, self.doorway, writes=False), self._writes
+        self.doorway = Doorway(patient, tallies)
+        self._tallies = tallies
+        lane = partial(Lane, loop, patient, self.doorway, activity, tallies)
+        self._writes = lane(writes=True)
+        self.lanes = lane(writes=False), self._writes
         """Where to submit a job, by whether it writes."""
         self._loop = loop
         self._store = runner.store
@@ -54,13 +64,19 @@ class Scheduler:
         *,
         writes: bool = False,
         long: bool = False,
+        said: Said | None = None,
     ) -> T:
-        """Run an operation as a job, for a coroutine instead of a session."""
-        return await self._await(_Awaited(operation), principal, writes, long)  # type: ignore[no-any-return]
+        """Run an operation as a job, for a coroutine instead of a session.
 
-    async def run_alone(self, principal: Principal, work: Callable[[Runner], T]) -> T:
+        One that is `said` is listed in the activity, where it can be cancelled.
+        """
+        return await self._await(_Awaited(operation, said), principal, writes, long)  # type: ignore[no-any-return]
+
+    async def run_alone(
+        self, principal: Principal, work: Callable[[Runner], T], said: Said | None = None
+    ) -> T:
         """The same on a thread, for work that takes several transactions, or none."""
-        return await self._await(_Alone(work), principal, True, True)  # type: ignore[no-any-return]
+        return await self._await(_Alone(work, said), principal, True, True)  # type: ignore[no-any-return]
 
     async def _await(self, job: "_Awaited", principal: Principal, writes: bool, long: bool) -> Any:
         done = asyncio.Event()
@@ -89,8 +105,10 @@ class Scheduler:
         """Reclaim space and expire keys, also while nobody writes. It may take half of the time."""
         store = self._store
         while not store.closed:
-            await asyncio.sleep(min(store.upkeep_due - time.monotonic(), _UPKEEP_LOOK_SECONDS))
-            if time.monotonic() < store.upkeep_due:
+            await asyncio.sleep(min(store.upkeep_due - monotonic(), _UPKEEP_LOOK_SECONDS))
+            for tally in self._tallies.values():
+                tally.fold()
+            if monotonic() < store.upkeep_due:
                 continue
             if store.engine.local:
                 reclaim.keep_up(store, patient=False, rest_per_work=1)
@@ -99,10 +117,14 @@ class Scheduler:
 
 
 class _Awaited(Job):
-    __slots__ = ("outcome", "run")
+    __slots__ = ("_said", "outcome", "run")
 
-    def __init__(self, operation: Callable[[Any], Any]) -> None:
+    def __init__(self, operation: Callable[[Any], Any], said: Said | None) -> None:
         self.run = operation  # type: ignore[assignment, method-assign]
+        self._said = said
+
+    def said(self) -> Said | None:
+        return self._said
 
     def finish(self, result: Any) -> None:
         self.outcome = result
@@ -122,7 +144,13 @@ class Lane:
     """Either the reads or the writes. One group runs at a time, and the next one gathers."""
 
     def __init__(
-        self, loop: asyncio.AbstractEventLoop, patient: Autocommit, doorway: Doorway, writes: bool
+        self,
+        loop: asyncio.AbstractEventLoop,
+        patient: Autocommit,
+        doorway: Doorway,
+        activity: Activity,
+        tallies: dict[str, Tally],
+        writes: bool,
     ) -> None:
         store, name = patient.store, f"facetdb-{'writes' if writes else 'reads'}"
         self._loop = loop
@@ -134,6 +162,16 @@ class Lane:
         self._dones: list[Done] = []
         self._active = False
         """Whether a group is running, or is about to."""
+        self._is_waiting = False
+        """Whether it is on a thread."""
+        self._activity, self._tallies = activity, tallies
+        self._slow_seconds = activity.slow_seconds
+        self._began = 0.0
+        """When the latest group did."""
+        self._alone: dict[Job, Request] = {}
+        self._cancelled: set[Job] = set()
+        """Of the jobs that wait in or for a group."""
+        activity.sources.append(self._requests)
         self._own_thread = ThreadPoolExecutor(1, name)
         self.threads = ThreadPoolExecutor(
             _LONG_THREADS if self._local else _NETWORKED_THREADS, f"{name}-long"
@@ -142,12 +180,7 @@ class Lane:
     def submit(self, job: Job, done: Done) -> None:
         """Run a job, and call `done` on the loop once it is finished or failed."""
         if job.long:
-            running: asyncio.Future[bool]
-            if isinstance(job, Login):
-                running = self._loop.create_task(self._log_in(job))
-            else:
-                running = self._loop.run_in_executor(self.threads, self._run_alone, job)
-            running.add_done_callback(lambda _: done(running.result()))
+            self._submit_long(job, done)
             return
         self._jobs.append(job)
         self._dones.append(done)
@@ -159,6 +192,39 @@ class Lane:
         self._own_thread.shutdown()
         self.threads.shutdown()
 
+    def _requests(self) -> Iterator[Request]:
+        yield from self._alone.values()
+        if self._is_waiting:
+            yield from map(self._grouped, self._jobs)
+
+    def _grouped(self, job: Job) -> Request:
+        return Request(job, job.principal, job.said, self._began, partial(self._cancelled.add, job))
+
+    def _submit_long(self, job: Job, done: Done) -> None:
+        if isinstance(job, Login):
+            logging_in = self._loop.create_task(self._log_in(job))
+            logging_in.add_done_callback(lambda _: done(logging_in.result()))
+            return
+        cancellation = Cancellation()
+        if job in self._cancelled:
+            cancellation.cancel()
+        request = Request(job, job.principal, job.said, monotonic(), cancellation.cancel)
+        self._alone[job] = request
+
+        def land(running: asyncio.Future[bool]) -> None:
+            del self._alone[job]
+            seconds = monotonic() - request.began
+            self._tallies[request.principal.protocol].durations.append(seconds)
+            if seconds >= self._slow_seconds:
+                self._note_slow(request)
+            done(running.result())
+
+        running = self._loop.run_in_executor(self.threads, self._run_alone, job, cancellation)
+        running.add_done_callback(land)
+
+    def _note_slow(self, request: Request) -> None:
+        self._tallies[request.principal.protocol].slow += self._activity.note_slow(request)
+
     async def _log_in(self, job: Login) -> bool:
         try:
             outcome = await self._doorway.attempt(job.principal, job.name, job.run)
@@ -166,8 +232,10 @@ class Lane:
             outcome = Failure(error)
         return _conclude(job, outcome)
 
-    def _run_alone(self, job: Job) -> bool:
-        return _conclude(job, run_alone(self._patient.acting_for(job.principal), job))
+    def _run_alone(self, job: Job, cancellation: Cancellation) -> bool:
+        with cancellation:
+            outcome = run_alone(self._patient.acting_for(job.principal), job)
+        return _conclude(job, outcome)
 
     def _gather(self, had: int = 1, turns: int = _GATHERING_TURNS) -> None:
         """While more writes keep coming, a turn of the loop costs less than another commit."""
@@ -177,19 +245,25 @@ class Lane:
             self._run()
 
     def _run(self) -> None:
-        jobs = self._jobs[:_MAX_GROUP]
+        jobs, self._began = self._jobs[:_MAX_GROUP], monotonic()
         if self._local and (verdicts := self._run_group(self._prompt, jobs)):
             self._hand_back(verdicts)
         else:
+            self._is_waiting = True
             running = self._loop.run_in_executor(
                 self._own_thread, self._run_group, self._patient, jobs
             )
-            running.add_done_callback(lambda _: self._hand_back(running.result()))
+            running.add_done_callback(self._waited)
+
+    def _waited(self, running: asyncio.Future[list[bool]]) -> None:
+        self._is_waiting = False
+        self._hand_back(running.result())
+        self._cancelled.intersection_update(self._jobs)
 
     def _run_group(self, runner: Autocommit, jobs: list[Job]) -> list[bool]:
         """A verdict on each job that was run. There is none if it would have had to wait."""
         try:
-            outcomes = run_together(runner, jobs, writes=self._writes)
+            outcomes = run_together(runner, jobs, writes=self._writes, cancelled=self._cancelled)
         except Exception as error:
             waits = isinstance(error, Busy) and runner is self._prompt
             outcomes = [] if waits else [Failure(error)] * len(jobs)
@@ -199,11 +273,16 @@ class Lane:
         count = len(verdicts)
         ran = zip(self._jobs[:count], self._dones[:count], verdicts, strict=True)
         del self._jobs[:count], self._dones[:count]
+        seconds, tallies = monotonic() - self._began, self._tallies
+        is_slow = seconds >= self._slow_seconds
         for job, done, sound in ran:
             if job.long:
-                self.submit(job, done)
-            else:
-                done(sound)
+                self._submit_long(job, done)
+                continue
+            tallies[job.principal.protocol].durations.append(seconds)
+            if is_slow:
+                self._note_slow(self._grouped(job))
+            done(sound)
         self._active = bool(self._jobs)
         if self._active:
             self._loop.call_soon(self._run)
@@ -212,7 +291,7 @@ class Lane:
 def _conclude(job: Job, outcome: Any) -> bool:
     try:
         conclude(job, outcome)
-    except Exception:
-        log.exception("closing a connection after an error")
+    except Exception as error:
+        failure(error, job.principal)
         return False
     return True

@@ -2,10 +2,12 @@
 
 import asyncio
 import errno
+import logging
 import os
 import socket
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,10 +18,13 @@ from facetdb.core.runners import Autocommit
 from facetdb.core.security import logins
 from facetdb.errors import CannotListen, InvalidArgument, UsageError
 from facetdb.server.accepted import Accepted, Handshake, Site, drop_loiterers, spell_address
+from facetdb.server.activity import Activity
 from facetdb.server.connection import Connection
 from facetdb.server.contract import Service
+from facetdb.server.logs import event
 from facetdb.server.scheduler import Scheduler
 from facetdb.server.settings import Address, Settings, address_to_listen_on
+from facetdb.server.tally import Tally
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -163,15 +168,18 @@ class Server:
 
     async def _serve(self) -> None:
         loop, store = self._loop, self._runner.store
-        scheduler = Scheduler(loop, self._runner)
-        connections = self._connections
-        site = Site(loop, store, scheduler, self._settings, connections)
+        connections, settings = self._connections, self._settings
+        activity = Activity(connections, settings.slow_seconds, settings.log_literals)
+        tallies: dict[str, Tally] = defaultdict(Tally)  # The server's own jobs have no protocol.
+        scheduler = Scheduler(loop, self._runner, activity, tallies)
+        self._site = site = Site(loop, store, scheduler, settings, connections, activity, tallies)
         listeners = [
             await loop.create_server(partial(_greet, site, name), sock=each, backlog=_BACKLOG)
             for name, each in self._sockets.items()
         ]
         watching = loop.create_task(drop_loiterers(site))
         await self._stop.wait()
+        event(logging.INFO, "stopping", connections=len(connections))
         watching.cancel()
         self._sockets = {}
         for listener in listeners:
@@ -181,6 +189,8 @@ class Server:
         while busy := [connection for connection in connections if connection.has_job]:
             for connection in busy:
                 connection.interrupt()
+            for request in activity.requests():
+                request.cancel()
             await asyncio.sleep(_LOOK_SECONDS)
         await self._let_go(_LAST_SECONDS)
         for connection in list(connections):
@@ -207,14 +217,15 @@ class Server:
 
 
 def _greet(site: Site, name: str) -> Accepted:
+    site.tallies[name].accepted += 1
     if site.settings.tls is None or SERVICES[name].asks_for_tls:
         return _connection(site, name)
-    return Handshake(site, partial(_connection, site, name))
+    return Handshake(site, name, partial(_connection, site, name))
 
 
 def _connection(site: Site, name: str) -> Accepted:
     if name != "http":
-        return Connection(site, SERVICES[name])
+        return Connection(site, name, SERVICES[name])
     from facetdb.server.http.connection import HttpConnection
 
     return HttpConnection(site)

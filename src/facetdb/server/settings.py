@@ -34,6 +34,9 @@ class Settings:
     """See `sql.context.Client`."""
     name: str = ""
     """The host in the server's URLs."""
+    slow_seconds: float = 1.0
+    """A request that takes so long is logged."""
+    log_literals: bool = False
 
     @classmethod
     def load(

@@ -7,12 +7,13 @@ hides a client until the handshake is over, when the server must count it, and b
 from __future__ import annotations
 
 import asyncio
+import logging
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
-from facetdb.server.scheduler import log
+from facetdb.server.logs import event
 
 _PIECE_BYTES = 1 << 16
 
@@ -59,7 +60,12 @@ class Tunnel(asyncio.Protocol):
             ended = True
         except ssl.SSLError as error:
             host, cause = (self._raw.get_extra_info("peername") or "?")[0], error.reason or error
-            log.warning("closing the connection from %s: TLS failed with %s", host, cause)
+            event(
+                logging.WARNING,
+                "closing a connection",
+                address=host,
+                reason=f"TLS failed with {cause}",
+            )
             self._send()  # The alert that tells it why.
             self._raw.abort()
             return

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from facetdb.core import cancelling
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.errors import ProgramFailed, QueryError
 
@@ -44,8 +45,9 @@ class Watch:
             timer = threading.Timer(seconds, self.stop, ["statement timeout"])
             timer.start()
         try:
-            self.check()
-            yield
+            with cancelling.stopping(self.stop):
+                self.check()
+                yield
         except (TooLong, QueryError, ProgramFailed):
             self.check()
             raise

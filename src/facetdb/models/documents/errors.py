@@ -89,6 +89,7 @@ class Reason(IntEnum):
     BSONObjectTooLarge = 10334
     DuplicateKey = 11000
     MergeStageNoMatchingDocument = 13113
+    Interrupted = 11601
     KeyTooLong = 17280
     IDLDuplicateField = 40413
     IDLFailedToParse = 40414

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import time
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from facetdb import errors
@@ -25,6 +28,7 @@ from facetdb.models.documents.sessions import Sessions
 from facetdb.models.documents.values.codec import Document
 
 _ENDS_TRANSACTION = ("commitTransaction", "abortTransaction")
+_SPELLED_PIECES, _SPELLED_DEPTH, _SPELLED_CHARACTERS = 500, 20, 200
 
 _CODES: list[tuple[type[Exception], Reason]] = [
     (DocumentTooLarge, Reason.BSONObjectTooLarge),
@@ -33,6 +37,7 @@ _CODES: list[tuple[type[Exception], Reason]] = [
     (errors.AccessDenied, Reason.Unauthorized),
     (errors.AlreadyExists, Reason.NamespaceExists),
     (errors.Busy, Reason.ExceededTimeLimit),
+    (errors.Cancelled, Reason.Interrupted),
     (errors.HistoryLost, Reason.ChangeStreamHistoryLost),
     (errors.InvalidArgument, Reason.BadValue),
     (errors.Unsupported, Reason.NotImplemented),
@@ -57,6 +62,13 @@ class Request:
         self._common = common.read(fields, command)
         self._rest, self._peer = fields.rest, peer
         self.alone = command.alone or self._common.in_transaction
+
+    def spell(self) -> str:
+        """Its start, for people to read."""
+        name, target = self.command.name, self._common.namespace
+        if type(self._argument) is str and self._argument.isidentifier():
+            target += f".{self._argument}"
+        return f"{name} {target} {''.join(islice(_pieces(self._rest), _SPELLED_PIECES))}"
 
     def execute(self, runner: Runner, principal: Principal, *, grouped: bool) -> Document:
         """The reply, without "ok"."""
@@ -116,6 +128,23 @@ class Request:
         call.seconds, call.grouped = self._common.seconds, grouped
         call.session, call.peer = session, self._peer
         return self.command.handler(call)
+
+
+def _pieces(value: Any, depth: int = 0) -> Iterator[str]:
+    """Like JSON, but lazily, since a command may have 48 MB. Other types are only named."""
+    is_document = type(value) is dict
+    if (is_document or type(value) is list) and depth < _SPELLED_DEPTH:
+        yield "{" if is_document else "["
+        for at, item in enumerate(list(islice(value, _SPELLED_PIECES))):
+            yield ", " * bool(at)
+            if is_document:
+                yield f"{json.dumps(item[:_SPELLED_CHARACTERS], ensure_ascii=False)}: "
+            yield from _pieces(value.get(item) if is_document else item, depth + 1)
+        yield "}" if is_document else "]"
+    elif isinstance(value, str):
+        yield json.dumps(value[:_SPELLED_CHARACTERS], ensure_ascii=False)
+    else:
+        yield json.dumps(value) if isinstance(value, int | float | None) else type(value).__name__
 
 
 def failure(error: Exception) -> Document | None:

@@ -20,7 +20,7 @@ from functools import partial
 from typing import Any
 
 from facetdb.core.access import OWNER, Principal
-from facetdb.core.jobs import Job
+from facetdb.core.jobs import Job, Said
 from facetdb.core.security import gate, trail
 from facetdb.core.store import Store
 from facetdb.core.transaction import Restart, TooLong, Transaction
@@ -335,6 +335,9 @@ class Step(Job):
         self.run = operation  # type: ignore[assignment,method-assign]
         self.writes, self.long, self.keys = writes, long, keys
 
+    def said(self) -> Said:
+        return "redis", self._session.last_command.replace("|", " ")
+
     def finish(self, result: Any) -> None:
         try:
             reply = self._then(result)
@@ -366,6 +369,9 @@ class _One(Job):
         key = self.keys[0] if self.keys else b""
         reply = self._command.run(txn, session.database, self._arguments, key, session.may_wait)
         return reply if type(reply) is Blocked else session.render(reply)  # type: ignore[arg-type]
+
+    def said(self) -> Said:
+        return spell(self._command, self._arguments)
 
     def finish(self, result: Any) -> None:
         session = self._session
@@ -413,6 +419,9 @@ class _Several(Job):
                 break
         return results
 
+    def said(self) -> Said:
+        return self._parts[0].said()
+
     def finish(self, result: list[Any]) -> None:
         for part, its_result in zip(self._parts, result, strict=False):
             self._session.requests.popleft()
@@ -449,6 +458,12 @@ class _Recheck(Job):
     def fail(self, error: Exception) -> None:
         self._session.finished = True
         self._session.complain(error)
+
+
+def spell(command: Command, arguments: Sequence[bytes]) -> Said:
+    """The start of a request, for people to read."""
+    words = (each[:1000].decode(errors="backslashreplace") for each in arguments[:100])
+    return "redis", " ".join([command.name.replace("|", " "), *words])
 
 
 def _again(blocked: Blocked, keys: Keyspace) -> Reply:

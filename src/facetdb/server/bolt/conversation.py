@@ -29,6 +29,7 @@ from facetdb.server.bolt.packstream import Structure
 from facetdb.server.bolt.replies import Refused, success
 from facetdb.server.bolt.streams import OpenTransaction, Stream
 from facetdb.server.bolt.structures import Structures
+from facetdb.server.contract import Peer
 from facetdb.sql.bridge import select
 
 HELLO, GOODBYE, RESET, RUN, BEGIN, COMMIT, ROLLBACK = 0x01, 0x02, 0x0F, 0x10, 0x11, 0x12, 0x13
@@ -46,15 +47,15 @@ _numbers = itertools.count(1)
 
 
 class Conversation:
-    def __init__(self, version: Version, address: str, guest: Principal) -> None:
-        self._version, self._address = version, address
+    def __init__(self, version: Version, peer: Peer, guest: Principal) -> None:
+        self._version, self._peer = version, peer
         self.principal = self._guest = guest
         self.credentials: Credentials | None = None
         """Those that have yet to be proven. That comes before any other request."""
         self.output: list[bytes] = []
         self.structures = Structures(element_ids=version >= (5, 0), utc=version >= (5, 0))
-        self.limit = Limit()
-        """That of the latest statement."""
+        self.limit, self.text = Limit(), ""
+        """Those of the latest statement."""
         self.failed = self.finished = False
         self.unfinished: Structure | None = None
         """A PULL that has more to send. It comes before any other request."""
@@ -96,6 +97,7 @@ class Conversation:
         """A RUN that is a transaction of its own, if it takes no parsing. See `opened`."""
         match request:
             case Structure(tag, [str(text), dict(parameters), dict(extra)]) if tag == RUN:
+                self.text = text
                 idle = self.is_ready and not (self._transaction or self._streams)
                 if idle and (prepared := statements.cached(text)):
                     return self._execution(prepared, parameters, extra)
@@ -119,6 +121,7 @@ class Conversation:
 
     def fail(self, error: Exception) -> None:
         """As in Neo4j, any error ends the transaction, and all but RESET is then ignored."""
+        self._peer.failed(error)
         self.output.append(replies.failure(error))
         self.failed, self.credentials = True, None
         self.finished = not self.is_ready or replies.is_unauthorized(error)
@@ -166,7 +169,7 @@ class Conversation:
     def _route(self, routing: dict[str, Any], bookmarks: list[Any], extra: dict[str, Any]) -> None:
         _check_target(extra)
         known_as = routing.get("address")
-        addresses = [known_as if type(known_as) is str else self._address]
+        addresses = [known_as if type(known_as) is str else self._peer.known_as]
         servers = [{"addresses": addresses, "role": role} for role in ("ROUTE", "READ", "WRITE")]
         table = {"ttl": _ROUTING_SECONDS, "db": extra.get("db") or DATABASE, "servers": servers}
         self.output.append(success(rt=table))
@@ -197,6 +200,7 @@ class Conversation:
     def _run(self, runner: Autocommit, text: str, parameters: Any, extra: dict[str, Any]) -> None:
         if len(self._streams) >= (_MAX_STREAMS if self._transaction else 1):
             raise Refused("pull or discard the earlier results first")
+        self.text = text
         execution = self._execution(statements.prepare(text), parameters, extra)
         writes, structures = execution.prepared.writes, self.structures
         if self._transaction is not None:

@@ -19,6 +19,7 @@ _SUCCESS, _FAILURE, _RECORD = 0x70, 0x7F, b"\xb1\x71"
 _MAX_PLAN_STEPS = 200
 _CODES: list[tuple[type[Exception], str]] = [
     (errors.Conflict, "TransientError.Transaction.Outdated"),
+    (errors.Cancelled, "ClientError.Transaction.Terminated"),
     (errors.Busy, "TransientError.Transaction.LockAcquisitionTimeout"),
     (errors.ConstraintViolation, "ClientError.Schema.ConstraintValidationFailed"),
     (errors.AccessDenied, "ClientError.Security.Forbidden"),

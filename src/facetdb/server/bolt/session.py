@@ -5,11 +5,10 @@ else needs the database runs alone, on a thread.
 """
 
 import math
-from functools import partial
 from typing import Any
 
 from facetdb.core.access import Principal, guest
-from facetdb.core.jobs import Job
+from facetdb.core.jobs import Job, Said
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
@@ -17,6 +16,7 @@ from facetdb.errors import Error
 from facetdb.models.graph.cypher.statements import Execution
 from facetdb.server.bolt import framing, packstream, replies, structures
 from facetdb.server.bolt.conversation import (
+    COMMIT,
     GOODBYE,
     LOGOFF,
     LOGON,
@@ -30,7 +30,6 @@ from facetdb.server.bolt.packstream import Structure
 from facetdb.server.bolt.streams import PORTION, Stream
 from facetdb.server.contract import Peer, ProtocolError
 from facetdb.server.logins import Login
-from facetdb.server.scheduler import log
 
 MAX_BEFORE_LOGIN = 1 << 16
 """How many bytes a client may send until it has first been let in."""
@@ -49,7 +48,7 @@ class BoltSession:
     def __init__(self, store: Store, peer: Peer) -> None:
         self._peer, self._framer = peer, framing.Framer()
         self.principal = guest("bolt", peer.address)
-        self._talk = Conversation(framing.VERSIONS[0], peer.known_as, self.principal)
+        self._talk = Conversation(framing.VERSIONS[0], peer, self.principal)
         self._runner = Autocommit(store, self.principal, nested=True)
         """For checking rights on the loop, if the engine is local."""
         self._allowed: float = MAX_BEFORE_LOGIN
@@ -75,7 +74,7 @@ class BoltSession:
                 raise ProtocolError(f"it sent over {MAX_BEFORE_LOGIN:,} bytes before logging in")
             resets = 0 if self._broken else self._framer.feed(data).count(_RESET)
         except ProtocolError as error:
-            log.warning("closing the connection from %s: %s", self._peer.address, error)
+            self._peer.complain(error)
             self._broken = self._talk.finished = True
             return
         if resets:
@@ -90,7 +89,7 @@ class BoltSession:
             if stalled or talk.finished:
                 return None
             if (given := talk.credentials) is not None:
-                return Login(given.name, given.prove, self._admit, partial(_fail, talk))
+                return Login(given.name, given.prove, self._admit, talk.fail)
             if not (talk.unfinished or self._framer.messages):
                 return None
             if (job := self._next(talk)) is not None:
@@ -104,12 +103,16 @@ class BoltSession:
         if not gently:
             self._talk.limit.cancel()
 
+    def waiting(self) -> None:
+        return None
+
     def close(self) -> None:
         self._talk.close()
 
     def _next(self, talk: Conversation) -> Job | None:
         message = talk.unfinished or self._framer.take()
         is_checked, self._pull_is_checked = self._pull_is_checked, False
+        self._peer.tally.requests += talk.unfinished is None
         if not self._greeted:
             self._greet(message)
         elif message == _GOODBYE:
@@ -118,6 +121,7 @@ class BoltSession:
             talk.unfinished = None
             self.output.append(replies.IGNORED)
         elif isinstance(message, bytes) and len(message) > _LARGE_BYTES:
+            talk.text = ""
             return _Request(talk, message, None)
         else:
             self._resets -= message == _RESET
@@ -142,7 +146,7 @@ class BoltSession:
     def _greet(self, handshake: Any) -> None:
         version = framing.choose_version(handshake)
         self._greeted = True
-        self._talk = Conversation(version or (0, 0), self._peer.known_as, self.principal)
+        self._talk = Conversation(version or (0, 0), self._peer, self.principal)
         self.output, self._talk.finished = self._talk.output, version is None
         self.output.append(bytes((0, 0, *reversed(version or (0, 0)))))
 
@@ -166,18 +170,16 @@ class _Request(Job):
         self._talk.check_rights(request, runner)
         self._talk.answer(request, runner)
 
+    def said(self) -> Said:
+        is_commit = isinstance(self._message, Structure) and self._message.tag == COMMIT
+        return "cypher", "COMMIT" if is_commit else self._talk.text
+
     def finish(self, result: Stream | None) -> None:
         if result is not None:
             self._talk.opened(result)
 
     def fail(self, error: Exception) -> None:
-        _fail(self._talk, error)
-
-
-def _fail(talk: Conversation, error: Exception) -> None:
-    if not isinstance(error, Error):
-        log.error("a Bolt request failed", exc_info=error)
-    talk.fail(error)
+        self._talk.fail(error)
 
 
 def _may_be_ignored(message: bytes | Structure) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from facetdb.core.access import Principal
-from facetdb.core.jobs import Job
+from facetdb.core.jobs import Job, Said
 from facetdb.core.runners import Runner
 from facetdb.core.security import gate
 from facetdb.core.transaction import TooLong, Transaction
@@ -56,6 +56,7 @@ class Request(Job):
         "_frame",
         "_keyspace",
         "_registry",
+        "_text",
         "_who",
         "_work",
     )
@@ -73,6 +74,8 @@ class Request(Job):
         self._who, self._registry, self._answer = who, registry, answer
         self.keys, self.writes, self._defines = (), False, False
         self._work: Work | None = None
+        self._text = ""
+        """Of a batch, that of its last statement."""
         has_text = frame.opcode not in (EXECUTE, BATCH)
         self.long = len(frame.body) > (_LARGE_TEXT if has_text else _LARGE_VALUES)
         try:
@@ -89,6 +92,9 @@ class Request(Job):
             runner.read(gate.require_login)  # Parsing a long text takes much memory.
             work = self._decode()
         return runner.write(work, long=self._defines) if self.writes else runner.read(work)
+
+    def said(self) -> Said:
+        return "cql", self._text
 
     def finish(self, result: Outcome | Preparation) -> None:
         self._answer(self._frame, result)
@@ -116,6 +122,7 @@ class Request(Job):
         return lambda txn: prepared.run(txn, bind, options)
 
     def _prepare(self, text: str) -> Work:
+        self._text = text
         prepared = statements.prepare(text, self._keyspace, lifting=False)
         return lambda txn: Preparation(self._who, text, prepared, prepared.statement.plan(txn))
 
@@ -130,9 +137,10 @@ class Request(Job):
 
     def _resolve(self, call: Call) -> tuple[Prepared, Bind]:
         if isinstance(call.statement, str):
+            self._text = call.statement
             return statements.prepare(call.statement, self._keyspace), call.bind
         id = call.statement
-        prepared, told, _ = self._registry.find(self._who, id)
+        prepared, told, self._text = self._registry.find(self._who, id)
 
         def bind(variables: Sequence[Heading]) -> list[Any]:
             if variables is not told and variables != told:  # The bytes may mean something else.

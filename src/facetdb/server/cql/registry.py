@@ -24,7 +24,11 @@ class Entry(NamedTuple):
     prepared: Prepared
     variables: Sequence[Heading]
     """As the client was told them."""
-    weight: int
+    text: str
+
+    @property
+    def weight(self) -> int:
+        return len(self.text) + _OVERHEAD
 
 
 class Registry:
@@ -44,7 +48,7 @@ class Registry:
         id = blake2b(f"{keyspace}\0{text}".encode(), digest_size=16).digest()
         with self._lock:
             self._remove(key := (who.proof, id))
-            self._entries[key] = entry = Entry(prepared, variables, len(text) + _OVERHEAD)
+            self._entries[key] = entry = Entry(prepared, variables, text)
             self._weight += entry.weight
             while self._weight > MAX_WEIGHT and len(self._entries) > 1:
                 self._remove(next(iter(self._entries)))

@@ -26,7 +26,6 @@ from facetdb.server.cql import events, framing, logins, replies, requests
 from facetdb.server.cql.framing import MALFORMED, BadFrame, Body, Frame
 from facetdb.server.cql.jobs import Preparation, Request, Step
 from facetdb.server.cql.registry import Registry
-from facetdb.server.scheduler import log
 
 MAX_RUNNING, MAX_RUNNING_BYTES = 256, 64 << 20
 """Further requests wait until some of these are answered."""
@@ -96,11 +95,15 @@ class CqlSession:
     def interrupt(self, *, gently: bool = False) -> None:
         """Nothing waits, so there is nothing to stop."""
 
+    def waiting(self) -> None:
+        return None
+
     def close(self) -> None:
         self.finished = True
 
     def _begin(self, frame: Frame) -> Job | None:
         flags, stream, opcode, _ = frame
+        self._peer.tally.requests += 1
         if flags & _COMPRESSED or stream < 0:
             raise BadRequest("a request is not compressed here, and its stream is not negative")
         if opcode in requests.STATEMENTS and self._ready:
@@ -164,9 +167,8 @@ class CqlSession:
 
     def _error(self, error: Exception) -> bytes:
         """A client that connected before there were users must log in once it has been refused."""
-        if not isinstance(error, Error | BadFrame):
-            log.error("a CQL request failed", exc_info=error)
-        elif isinstance(error, AccessDenied) and error.sqlstate == _NOT_LOGGED_IN:
+        self._peer.failed(BadRequest(str(error)) if isinstance(error, BadFrame) else error)
+        if isinstance(error, AccessDenied) and error.sqlstate == _NOT_LOGGED_IN:
             self._ready &= not self.principal.is_guest
         return replies.error(error)
 

@@ -33,13 +33,13 @@ def _config() -> Config:
 
 class HttpConnection(Accepted):
     def __init__(self, site: Site) -> None:
-        super().__init__(site)
+        super().__init__(site, "http")
         self._state = ServerState()
         self._state.default_headers = _HEADERS
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._caller = Caller(self._site, self.address)
+        self._caller = Caller(self._site, self.address, self.failed)
         self._http = H11Protocol(_config(), self._state, {"caller": self._caller}, self._loop)
         self._http.access_log = False
         self._http.connection_made(self._transport)
@@ -65,6 +65,10 @@ class HttpConnection(Accepted):
     @property
     def has_job(self) -> bool:
         return self._caller.jobs > 0
+
+    @property
+    def principal(self) -> Principal:
+        return self._caller.latest
 
     def loiterer(self) -> Principal | None:
         caller = self._caller

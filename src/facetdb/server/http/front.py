@@ -28,10 +28,12 @@ _STATUSES: dict[type, int] = {
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
     """The ASGI application."""
     caller: Caller = scope["state"]["caller"]
+    caller.site.tallies["http"].requests += 1
     try:
         try:
             response = await _answer(Visit(Request(scope, receive), caller, caller.guest))
         except errors.Error as error:
+            caller.failed(error)
             response = _failure(error)
         await response(scope, receive, send)
     finally:
@@ -50,6 +52,7 @@ async def _answer(visit: Visit) -> Response:
     )
     if entry is None or not entry.public:
         visit = visit._replace(principal=await basic.log_in(visit))
+        caller.latest = visit.principal
     caller.is_served = caller.was_served = True
     if entry is not None:
         parts = {name: _decoded(part) for name, part in found["path_params"].items()}

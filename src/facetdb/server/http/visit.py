@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 from starlette.requests import ClientDisconnect, Request
 
 from facetdb.core.access import Principal, guest
+from facetdb.core.jobs import Said
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, Unsupported
@@ -32,8 +33,11 @@ class Refusal(InvalidArgument):
 class Caller:
     """What lasts from one request of a connection to the next. It holds no log-in."""
 
-    def __init__(self, site: Site, address: str) -> None:
+    def __init__(self, site: Site, address: str, failed: Callable[[Exception], None]) -> None:
         self.site, self.guest = site, guest("http", address)
+        self.latest = self.guest
+        """Who sent the last request. It is shown in the activity, and allows nothing."""
+        self.failed = failed
         self.jobs = 0
         """How many are out. The server does not stop before they are back."""
         self.is_served = self.was_served = False
@@ -62,10 +66,13 @@ class Visit(NamedTuple):
         job = self.caller.site.scheduler.run(self.principal, operation, writes=True, long=long)
         return await self.caller.wait_for(job)
 
-    async def alone(self, work: Callable[[Runner], T]) -> T:
-        """Run it on a thread, with a runner that acts for the principal."""
+    async def alone(self, work: Callable[[Runner], T], said: Said | None = None) -> T:
+        """Run it on a thread, with a runner that acts for the principal.
+
+        With its language and text, it is listed in the activity, where it can be cancelled.
+        """
         return await self.caller.wait_for(
-            self.caller.site.scheduler.run_alone(self.principal, work)
+            self.caller.site.scheduler.run_alone(self.principal, work, said)
         )
 
     @property

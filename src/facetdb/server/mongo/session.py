@@ -11,7 +11,7 @@ from functools import partial
 
 from facetdb.core.access import Principal, guest
 from facetdb.core.changelog import Entry
-from facetdb.core.jobs import Job
+from facetdb.core.jobs import Job, Said
 from facetdb.core.runners import Autocommit, Within
 from facetdb.core.security import gate
 from facetdb.core.store import Store
@@ -28,7 +28,6 @@ from facetdb.models.documents.values.codec import Document
 from facetdb.server.contract import Peer, ProtocolError
 from facetdb.server.mongo import codec, logins
 from facetdb.server.mongo.codec import Message
-from facetdb.server.scheduler import log
 
 _LARGE_BYTES = 1 << 16
 """A longer message is not decoded on the loop, nor even held for one who must still log in."""
@@ -50,7 +49,7 @@ class MongoSession:
             "address": peer.address,
             "local_address": peer.known_as,
         }
-        self._wake = peer.wake
+        self._connection = peer
         self._framer = codec.Framer()
         self._sessions = store.local(Sessions)
         self.receive = self._framer.feed
@@ -79,7 +78,7 @@ class MongoSession:
         try:
             message = None if stalled else self._framer.take(self._limit)
         except ProtocolError as error:
-            log.warning("closing the connection from %s: %s", self.peer["address"], error)
+            self._connection.complain(error)
             self.finished = True
             return None
         if message is None:
@@ -89,10 +88,14 @@ class MongoSession:
         if not message.data:
             return _Admission(self, message)
         self._limit = _LARGE_BYTES
+        self._connection.tally.requests += 1
         return self._job_for(message)
 
     def interrupt(self, *, gently: bool = False) -> None:
         """As in MongoDB, a command runs to its end."""
+
+    def waiting(self) -> None:
+        """A `getMore` that waits ends by itself, and its driver would only ask again."""
 
     def close(self) -> None:
         if self._waiting is not None:
@@ -113,10 +116,10 @@ class MongoSession:
             self.output.append(encoded)
 
     def reply(self, message: Message, outcome: Document | Exception) -> None:
+        if isinstance(outcome, Exception):
+            self._connection.failed(outcome)
         reply = failure(outcome) if isinstance(outcome, Exception) else {**outcome, "ok": 1.0}
         if reply is None:
-            assert isinstance(outcome, Exception)
-            log.error("a command from %s failed", self.peer["address"], exc_info=outcome)
             said = "internal error; the server's log has the details"
             reply = {"ok": 0.0, **OperationFailure(said, Reason.InternalError).details}
         self.answer(message, codec.reply_to(message, reply), None)
@@ -167,7 +170,7 @@ class MongoSession:
     def _committed(self, entry: Entry) -> None:
         if not self._woken:
             self._woken = True
-            self._wake()
+            self._connection.wake()
 
 
 class _Pause(Job):
@@ -224,6 +227,9 @@ class _Command(Job):
 
     def run_with(self, runner: Autocommit) -> tuple[bytes, float | None]:  # type: ignore[override]
         return self._encode(self._parsed().execute(runner, runner.principal, grouped=False))
+
+    def said(self) -> Said:
+        return "mongo", "" if self._request is None else self._request.spell()
 
     def finish(self, result: tuple[bytes, float | None]) -> None:
         self._session.answer(self._message, *result)

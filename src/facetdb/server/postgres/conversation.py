@@ -12,12 +12,12 @@ from typing import Any
 
 from facetdb.core.runners import Autocommit
 from facetdb.errors import AlreadyExists, Error, NotFound, QueryError, Unsupported
+from facetdb.server.contract import Peer
 from facetdb.server.postgres import codec, copying, replies
 from facetdb.server.postgres.channel import Channel
 from facetdb.server.postgres.codec import Fields, Framer, Message
 from facetdb.server.postgres.portals import Bound, Prepared
 from facetdb.server.postgres.tasks import Task, Tasks
-from facetdb.server.scheduler import log
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
 from facetdb.sql.reply import ALL, Portal
@@ -30,7 +30,10 @@ _LARGE_BYTES = 8 << 10
 
 
 class Conversation:
-    def __init__(self, runner: Autocommit, client: Client, framer: Framer, output: list[bytes]):
+    def __init__(
+        self, runner: Autocommit, client: Client, framer: Framer, output: list[bytes], peer: Peer
+    ):
+        self._peer = peer
         self._session = Session(runner.store, runner.principal, client)
         self.tasks = Tasks(self._session, runner)
         self._client, self._channel = client, Channel(framer, output, self.tasks)
@@ -86,8 +89,7 @@ class Conversation:
         self._flush()
 
     def fail(self, error: Exception) -> None:
-        if not isinstance(error, Error):
-            log.error("a statement failed", exc_info=error)
+        self._peer.failed(error)
         self._unsent.append(replies.failure(error))
         self._session.fail()
 
@@ -111,7 +113,8 @@ class Conversation:
         return syntax.parse(text, folds=True, dialect=self._client.settings["dialect"])
 
     def _query(self, fields: Fields, message: Message) -> Task[None]:
-        text = fields.text()
+        text = self.tasks.text = fields.text()
+        self._peer.tally.requests += 1
         fields.finish()
         parsed = yield from self._unhurried(message, lambda: self._parsed(text))
         statements, constants = parsed
@@ -132,6 +135,7 @@ class Conversation:
 
     def _parse(self, fields: Fields, message: Message) -> Task[None]:
         name, text = fields.text(), fields.text()
+        self.tasks.text = text
         types = [fields.integer() & 0xFFFFFFFF for _ in range(fields.count())]
         fields.finish()
         parsed = yield from self._unhurried(message, lambda: self._parsed(text))
@@ -141,7 +145,9 @@ class Conversation:
         if statement and not all(type(key) is int and key < 0xFFFF for key in statement.parameters):
             raise QueryError("number the parameters, from $1 to at most $65535").coded("42P02")
         self._session.admit(statement)
-        self._session.remember(name, Prepared.of(statement, parsed.constants, types))
+        prepared = Prepared.of(statement, parsed.constants, types)
+        prepared.text = text
+        self._session.remember(name, prepared)
         self._unsent.append(replies.PARSED)
 
     def _bind(self, fields: Fields, message: Message) -> Task[None]:
@@ -188,7 +194,9 @@ class Conversation:
         )
 
     def _execute(self, fields: Fields, message: Message) -> Task[None]:
+        self._peer.tally.requests += 1
         bound, most = self._portal(fields.text()), fields.integer()
+        self.tasks.text = bound.prepared.text
         fields.finish()
         if (yield from self._channel.following()).kind != "S":
             self._session.group()
@@ -213,6 +221,7 @@ class Conversation:
         if (found := self._session.prepared.get(name)) is None:
             raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
         if isinstance(found, Prepared):
+            self.tasks.text = found.text
             return found
         unknown = Prepared.of(found.statement, None, [0] * len(found.declared))  # Made by PREPARE.
         return unknown.described(found.declared, None)

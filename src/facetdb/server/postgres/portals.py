@@ -38,6 +38,7 @@ class Prepared(session.Prepared):
     """Of its parameters, as its client knows them."""
     columns: Sequence[Column] | None = None
     """Those that its client has been told of."""
+    text: str = ""
 
     @classmethod
     def of(
@@ -51,7 +52,7 @@ class Prepared(session.Prepared):
         settled = tuple(kind or VARCHAR for kind in kinds)
         pairs = zip(self.oids, self.declared, settled, strict=True)
         known = tuple(oid if declared else oids.oid_of(kind) for oid, declared, kind in pairs)
-        return Prepared(self.statement, settled, self.constants, known, columns)
+        return Prepared(self.statement, settled, self.constants, known, columns, self.text)
 
     def bind(
         self, values: list[bytes | None], formats: tuple[int, ...], zone: tzinfo

@@ -15,7 +15,6 @@ from facetdb.server.postgres.codec import Fields, Framer
 from facetdb.server.postgres.conversation import Conversation
 from facetdb.server.postgres.greeting import Greeting
 from facetdb.server.postgres.tasks import WAIT, Task, looked_up
-from facetdb.server.scheduler import log
 from facetdb.sql.session import introduce
 
 _MESSAGES_A_TURN = 32
@@ -53,7 +52,7 @@ class PostgresSession:
                     raise ProtocolError("too much was sent before the log-in")
             self._framer.feed(data)
         except ProtocolError as error:
-            log.warning("closing the connection from %s: %s", self._peer.address, error)
+            self._peer.complain(error)
             self._broken = error
 
     def advance(self, stalled: bool) -> Job | None:
@@ -88,6 +87,9 @@ class PostgresSession:
     def interrupt(self, *, gently: bool = False) -> None:
         if self._talk is not None:
             self._talk.tasks.abandon(gently=gently)
+
+    def waiting(self) -> None:
+        return None
 
     def close(self) -> None:
         if self._task is not None:
@@ -127,7 +129,7 @@ class PostgresSession:
             else:
                 yield from self._let_in(fields, minor=code & 0xFFFF)
         except StorageError as error:  # It may name a file or a server.
-            log.error("could not let in %s: %s", self._peer.address, error)
+            self._peer.failed(error)
             self._end(StorageError("the database is unavailable"))
         except Error as error:
             self._end(error)
@@ -157,7 +159,7 @@ class PostgresSession:
         client.number = self._store.local(startup.Directory).enter(self)
         self.output += replies.AUTHENTICATED, replies.key(client.number, self.secret)
         runner = Autocommit(self._store, self.principal, nested=True)
-        self._talk = Conversation(runner, client, self._framer, self.output)
+        self._talk = Conversation(runner, client, self._framer, self.output, self._peer)
         self._talk.ready()
 
     def _end(self, error: Error) -> None:

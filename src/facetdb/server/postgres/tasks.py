@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from facetdb.core.jobs import ALLOWANCE, Job
+from facetdb.core.jobs import ALLOWANCE, Job, Said
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.sql.draws import Draws
@@ -33,10 +33,11 @@ Task = Generator[Job | str, None, T]
 
 
 class Call(Job):
-    __slots__ = ("_alone", "_error", "_result", "run")
+    __slots__ = ("_alone", "_error", "_result", "_tasks", "run")
 
     def __init__(
         self,
+        tasks: Tasks | None,
         alone: Callable[[Runner], Any],
         together: Callable[[Transaction], Any] | None = None,
         writes: bool = False,
@@ -44,6 +45,10 @@ class Call(Job):
         self._alone, self.run = alone, together  # type: ignore[assignment, method-assign]
         self.keys, self.long, self.writes = (), together is None, writes
         self._error: Exception | None = None
+        self._tasks = tasks
+
+    def said(self) -> Said | None:
+        return None if self._tasks is None else self._tasks.said()
 
     def run_with(self, runner: Runner) -> Any:
         return self._alone(runner)
@@ -62,7 +67,7 @@ class Call(Job):
 
 def looked_up(operation: Callable[[Transaction], T]) -> Task[T]:
     """A short read, in a group."""
-    job = Call(lambda runner: runner.read(operation), operation)
+    job = Call(None, lambda runner: runner.read(operation), operation)
     yield job
     return job.outcome()  # type: ignore[no-any-return]
 
@@ -76,6 +81,11 @@ class Tasks:
         self.watch: Watch | None = None
         """That of the message being answered, from when it first needs a thread."""
         self._abandoned = self._writing = False
+        self.text = ""
+        """That of the latest statement."""
+
+    def said(self) -> Said:
+        return self._session.client.settings["dialect"], self.text
 
     def abandon(self, *, gently: bool) -> None:
         """The client has gone. If `gently`, what it has sent may still write, but not only read."""
@@ -84,7 +94,7 @@ class Tasks:
             self.watch.stop()
 
     def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
-        job = Call(partial(self._watched, work))
+        job = Call(self, partial(self._watched, work))
         yield job
         return job.outcome()  # type: ignore[no-any-return]
 
@@ -94,7 +104,7 @@ class Tasks:
         if not session.needs_database(statement):
             if self.is_local or session.only_lets_go(statement):
                 return session.execute(self._idle, statement, params)
-            job = Call(partial(session.execute, statement=statement, params=params))
+            job = Call(self, partial(session.execute, statement=statement, params=params))
             yield job
             return job.outcome()  # type: ignore[no-any-return]
         if session.transaction is not None and statement.is_plain and self.is_local:
@@ -102,7 +112,7 @@ class Tasks:
                 return session.execute(self._idle, statement, params, draws, ALLOWANCE)
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
         if (together := session.operation(statement, params, draws)) is not None:
-            job = Call(partial(self._watched, alone), together, self._writing)
+            job = Call(self, partial(self._watched, alone), together, self._writing)
             yield job
             if (reply := session.conclude(job.outcome)) is not None:
                 return reply

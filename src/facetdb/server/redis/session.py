@@ -8,16 +8,17 @@ from facetdb.core.jobs import Job
 from facetdb.core.security import logins, policy
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
-from facetdb.errors import Error
+from facetdb.errors import Cancelled, Error
 from facetdb.models.keys import commands
 from facetdb.models.keys.commands.table import resolve
 from facetdb.models.keys.replies import OK, CommandError, Reply
-from facetdb.models.keys.session import SILENCE, Session, Step
+from facetdb.models.keys.session import SILENCE, Session, Step, spell
+from facetdb.server.activity import Request
 from facetdb.server.contract import Peer, ProtocolError
 from facetdb.server.logins import Login
+from facetdb.server.logs import failure
 from facetdb.server.redis.encoder import encode
 from facetdb.server.redis.parser import Parser
-from facetdb.server.scheduler import log
 
 commands.load()
 
@@ -39,7 +40,7 @@ class RedisSession(Session):
         """Whether to go on without that once, because the engine failed."""
         self._stranger_requests = 0
         self._parser = Parser()
-        self._peer = peer
+        self._peer, self._tally = peer, peer.tally
         self._lone: list[bytes] | None = None
         """A request that came by itself, and goes before whatever the parser has."""
 
@@ -56,6 +57,16 @@ class RedisSession(Session):
     def interrupt(self, *, gently: bool = False) -> None:
         """A script has its own limit, and every other command an end."""
 
+    def waiting(self) -> Request | None:
+        if (waiter := self.waiter) is None or (call := self._waiting_in) is None:
+            return None
+
+        def cancel() -> None:
+            waiter.verdict = CommandError(str(Cancelled()), "UNBLOCKED")
+            waiter.wake()
+
+        return Request(waiter, self.principal, lambda: spell(*call), self.active_at, cancel)
+
     def advance(self, stalled: bool = False) -> Job | None:
         if stalled:
             return self.look_again()
@@ -68,6 +79,7 @@ class RedisSession(Session):
             if self._lone is not None:
                 self.requests.append(resolve(self._lone))
                 self._lone = None
+                self._tally.requests += 1
             elif parser.ready:
                 try:
                     for words in parser.take(1 if self.is_stranger else self.turn_calls):
@@ -75,6 +87,7 @@ class RedisSession(Session):
                 except ProtocolError as error:
                     self.say(CommandError(f"Protocol error: {error}"))
                     self.finished = True
+                self._tally.requests += len(self.requests)
             elif not self.messages:
                 return None
             if self.is_stranger:
@@ -90,11 +103,15 @@ class RedisSession(Session):
             return b"$%d\r\n%b\r\n" % (len(reply), reply)
         if type(reply) is int:
             return b":%d\r\n" % reply
-        return b"+OK\r\n" if reply is OK else encode(reply, self.protocol)
+        if reply is OK:
+            return b"+OK\r\n"
+        if isinstance(reply, CommandError):
+            self._tally.errors += 1
+        return encode(reply, self.protocol)
 
     def complain(self, error: Exception) -> None:
+        failure(error, self.principal)
         if not isinstance(error, Error):
-            log.error("a command from %s failed", self.address, exc_info=error)
             error = CommandError("internal error; the server's log has the details")
         super().complain(error)
 

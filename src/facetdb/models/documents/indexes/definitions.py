@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bson import Int64
 
-from facetdb.core import catalog
+from facetdb.core import cancelling, catalog
 from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container, Index
 from facetdb.core.indexes import BUILDING, NO_NEW_REPEATS
@@ -118,8 +118,10 @@ def create_in_steps(
     run, build = runner.write(begin)
     try:
         while build.pending:
+            cancelling.settle(False)
             build = runner.write(advance, long=True)
     except Exception:
+        cancelling.settle()
         with suppress(Error):
             runner.write(lambda txn: _abandon(txn, build))
         raise

@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 
 from lupa import lua51  # type: ignore[import-untyped]
 
+from facetdb.core import cancelling
 from facetdb.models.keys.commands.connection import REDIS_VERSION
 from facetdb.models.keys.replies import CommandError, Reply
 from facetdb.models.keys.scripting import bytecode, conversions
@@ -173,6 +174,8 @@ class Runtime:
     def _poll(self) -> None:
         if self._stopped is not None:
             raise self._stopped
+        if cancelling.pending:
+            cancelling.check()
         if time.monotonic() > self._deadline:
             raise CommandError(
                 f"a script may run for {MAX_SECONDS:g} seconds at most. It was stopped and wrote "
