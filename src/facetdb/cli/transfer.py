@@ -15,6 +15,7 @@ from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import printable
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
+_NOUNS |= {"rdf": "triple"}
 _VERBS = {"created": "Created", "replaced": "Replaced", "appended": "Added to"}
 
 Database = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
@@ -31,10 +32,12 @@ def import_command(
     ],
     into: Annotated[
         str | None,
-        _option("--into", "NAME", "The collection or table (or NAMESPACE.NAME), label or type."),
+        _option(
+            "--into", "NAME", "The collection or table (or NAMESPACE.NAME), label, type or graph."
+        ),
     ] = None,
     kind: Annotated[
-        str | None, _option("--as", "KIND", "documents (the default), table, nodes or edges.")
+        str | None, _option("--as", "KIND", "documents (the default), table, nodes, edges or rdf.")
     ] = None,
     key: Annotated[
         str | None,
@@ -53,10 +56,12 @@ def import_command(
         str | None, _option("--to-label", "LABEL", "The label of the --to nodes.")
     ] = None,
     replace: Annotated[
-        bool, _option("--replace", None, "Replace the collection or table, not add to it.")
+        bool,
+        _option("--replace", None, "Replace the collection, table or RDF graph, not add to it."),
     ] = False,
     format: Annotated[
-        str | None, _option("--format", "FORMAT", "csv, tsv, json, jsonl, ejson, parquet or xlsx.")
+        str | None,
+        _option("--format", "FORMAT", "csv, tsv, json, jsonl, ejson, parquet, xlsx, turtle..."),
     ] = None,
     types: Annotated[
         list[str] | None, _option("--type", "FIELD=TYPE", "A field's SQL type. May be repeated.")
@@ -85,9 +90,16 @@ def import_command(
     keep_apostrophes: Annotated[
         bool, _option("--keep-apostrophes", None, 'Do not read "\'=A1" as the text =A1.')
     ] = False,
+    base: Annotated[
+        str | None, _option("--base", "IRI", "What relative IRIs in RDF are resolved against.")
+    ] = None,
+    contexts: Annotated[
+        list[str] | None,
+        _option("--context", "URL=FILE", "A copy of a remote JSON-LD context. May be repeated."),
+    ] = None,
     key_file: KeyFile = None,
 ) -> None:
-    """Import files as documents, a table, nodes or edges.
+    """Import files as documents, a table, nodes, edges or RDF.
 
     All of the files go in, or none. Text files may be gzipped. Graph bulk-load files (~id, :ID)
     need no --into.
@@ -97,7 +109,7 @@ def import_command(
 
     reading: dict[str, Any] = {
         "format": format,
-        "types": dict(map(_assignment, types or ())),
+        "types": _assignments(types, "--type is FIELD=TYPE, as in zip=VARCHAR"),
         "encoding": encoding,
         "delimiter": delimiter,
         "quote": quote,
@@ -108,6 +120,8 @@ def import_command(
         "decimal": decimal,
         "date_format": date_format or (),
         "keep_apostrophes": keep_apostrophes,
+        "base": base,
+        "contexts": _assignments(contexts, "--context is URL=FILE"),
     }
     # Opening would make the database, so what can be refused without it is refused first.
     Reading(**reading)
@@ -147,11 +161,12 @@ def export_command(
         str, typer.Argument(metavar="FILE", help="The file, or - for standard output.")
     ],
     format: Annotated[
-        str | None, _option("--format", "FORMAT", "csv, tsv, json, jsonl, ejson or parquet.")
+        str | None,
+        _option("--format", "FORMAT", "csv, tsv, json, jsonl, ejson, parquet, turtle..."),
     ] = None,
     key_file: KeyFile = None,
 ) -> None:
-    """Write a collection, a table, or the nodes or edges of one kind to a file.
+    """Write a collection, a table, the nodes or edges of one kind, or RDF to a file.
 
     Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format.
     """
@@ -186,11 +201,14 @@ def _opened_or_made(database: str, key_file: str | None) -> Iterator[facetdb.Dat
                 os.remove(database)
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, _, kind = text.rpartition("=")
-    if not name:
-        raise facetdb.InvalidArgument(f"--type is FIELD=TYPE, as in zip=VARCHAR, not {text!r}")
-    return name.strip(), kind
+def _assignments(texts: list[str] | None, usage: str) -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise facetdb.InvalidArgument(f"{usage}, not {text!r}")
+        found[name.strip()] = value
+    return found
 
 
 @contextmanager

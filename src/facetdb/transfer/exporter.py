@@ -38,7 +38,7 @@ _WRITERS: dict[str, Callable[[Contents, IO[bytes]], None]] = {
 class ExportReport(NamedTuple):
     source: str
     kind: str
-    """"documents", "table", "nodes" or "edges"."""
+    """"documents", "table", "nodes", "edges" or "rdf"."""
     format: str
     records: int
 
@@ -55,20 +55,38 @@ def export_file(
     piped = os.fspath(path) == STANDARD_STREAM
     chosen = files.format_of(path, format or ("jsonl" if piped else None))
     shown = "standard output" if piped else os.fspath(path)
-    if chosen.name not in _WRITERS:
+    is_rdf = chosen.name in files.RDF_FORMATS
+    if chosen.name not in _WRITERS and not is_rdf:
         raise Unsupported(f"FacetDB reads {chosen.name} but does not write it; export to CSV")
     if not piped and runner.store.is_own(path):
         raise InvalidArgument(f"{shown} is part of the database itself; name another file")
     streaming = piped or (os.path.exists(path) and not os.path.isfile(path))
     attempts = 0
 
-    def export(txn: Transaction) -> ExportReport:
+    @contextmanager
+    def output() -> Iterator[IO[bytes]]:
         nonlocal attempts
-        _refuse_view(txn, name)
-        source, written = named_source(txn, name), 0  # For the audit log, this begins again.
         attempts += 1
         if streaming and attempts > 1:
             raise StorageError(f"the export to {shown} lost its snapshot half way; run it again")
+        with _stream(path, piped) if streaming else _replacing(Path(path)) as stream:
+            if chosen.gzipped:
+                packer: Any = gzip.GzipFile("", "wb", 6, stream, mtime=0)
+                with packer:
+                    yield packer
+            else:
+                yield stream
+
+    def export_rdf(txn: Transaction) -> ExportReport:
+        from facetdb.transfer import rdf
+
+        write = rdf.writer(txn, name, chosen.name, progress)
+        with output() as stream:
+            return ExportReport(name, "rdf", chosen.name, write(stream))
+
+    def export(txn: Transaction) -> ExportReport:
+        _refuse_view(txn, name)
+        source, written = named_source(txn, name), 0  # For the audit log, this begins again.
 
         def read(stage: str) -> Iterator[list[Record]]:
             nonlocal written
@@ -80,17 +98,12 @@ def export_file(
                     progress(f"{stage} {source}", written, written / total if total else None)
 
         contents = Contents(source, _origin(source), read)
-        with _stream(path, piped) if streaming else _replacing(Path(path)) as stream:
-            if chosen.gzipped:
-                packer: Any = gzip.GzipFile("", "wb", 6, stream, mtime=0)
-                with packer:
-                    _WRITERS[chosen.name](contents, packer)
-            else:
-                _WRITERS[chosen.name](contents, stream)
+        with output() as stream:
+            _WRITERS[chosen.name](contents, stream)
         return ExportReport(str(source), contents.origin.kind, chosen.name, written)
 
     try:
-        return runner.read(export)
+        return runner.read(export_rdf if is_rdf else export)
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does. That is for the caller to judge.
     except OSError as error:

@@ -35,9 +35,16 @@ FORMATS = {
     "pq": "parquet",
     "xlsx": "xlsx",
     "xlsm": "xlsx",
+    **dict.fromkeys(("ttl", "turtle"), "turtle"),
+    **dict.fromkeys(("nt", "ntriples"), "ntriples"),
+    **dict.fromkeys(("nq", "nquads"), "nquads"),
+    "trig": "trig",
+    **dict.fromkeys(("rdf", "rdfs", "owl", "rdfxml"), "rdfxml"),
+    "jsonld": "jsonld",
 }
 """The format that each extension, or word after --format, stands for."""
 BINARY = {"parquet", "xlsx"}
+RDF_FORMATS = {"turtle", "ntriples", "nquads", "trig", "rdfxml", "jsonld"}
 
 _SHOWN = 60
 _READ_BYTES = 1 << 16
@@ -133,8 +140,10 @@ class InputFile:
 
     @property
     def share_read(self) -> float:
-        """How far the stream that `text` last opened has come."""
-        return 1.0 if self._raw is None or not self._size else self._raw.tell() / self._size
+        """How far the stream that `text` or `data` last opened has come."""
+        if self._raw is None or self._raw.closed or not self._size:
+            return 1.0
+        return self._raw.tell() / self._size
 
     def place(self, line: int | None) -> str:
         return f"{self.name}, {self.unit} {line}" if line else self.name
@@ -153,6 +162,13 @@ class InputFile:
             raise self.fault(None, f"it cannot be read ({error.strerror or error})") from None
 
     @contextmanager
+    def data(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed."""
+        with self.explaining(), self.open() as self._raw:
+            data: Any = gzip.GzipFile(fileobj=self._raw) if self.format.gzipped else self._raw
+            yield data
+
+    @contextmanager
     def text(self, encoding: str, newline: str | None) -> Iterator[IO[str]]:
         """The file's text, after any byte order mark."""
         with self.explaining():
@@ -166,10 +182,8 @@ class InputFile:
 
     @contextmanager
     def _decoded(self, encoding: str, newline: str | None, errors: str) -> Iterator[IO[str]]:
-        with self.open() as self._raw:
-            data: Any = gzip.GzipFile(fileobj=self._raw) if self.format.gzipped else self._raw
-            with io.TextIOWrapper(data, encoding, errors, newline) as stream:
-                yield stream
+        with self.data() as data, io.TextIOWrapper(data, encoding, errors, newline) as stream:
+            yield stream
 
     def _undecodable(self, encoding: str) -> Error:
         line, where = 1, "it"

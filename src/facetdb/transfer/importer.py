@@ -22,6 +22,7 @@ from facetdb.transfer.grid import Grid
 from facetdb.transfer.options import Reading, names
 from facetdb.transfer.plan import Plan
 
+_RDF = "rdf"
 _NOUNS = {DOCUMENTS: "a collection", TABLE: "a table"}
 
 
@@ -31,7 +32,7 @@ class ImportReport(NamedTuple):
     action: str
     """"created", "replaced" or "appended"."""
     counts: dict[str, int]
-    """The records added, under "documents", "table", "nodes" or "edges"."""
+    """The records added, under "documents", "table", "nodes", "edges" or "rdf"."""
     types: dict[str, ColumnType]
     """The types that fields were given. Values that come with their own need none."""
     notes: list[str]
@@ -68,17 +69,21 @@ def import_files(
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not paths:
         raise InvalidArgument("name at least one file to import")
-    if kind is not None and kind not in KINDS:
-        raise Unsupported(f"--as is one of {', '.join(KINDS)}, not {kind!r}")
+    if kind is not None and kind not in (kinds := (*KINDS, _RDF)):
+        raise Unsupported(f"--as is one of {', '.join(kinds)}, not {kind!r}")
     for path in paths:
         # Even reading one would do harm: closing it releases this process's locks on it.
         if runner.store.is_own(path):
             raise InvalidArgument(f"{os.fspath(path)} is part of the database itself")
     with ExitStack() as cleanup:
-        inputs = (InputFile(path, reading.format, runner.store, cleanup) for path in paths)
+        inputs = [InputFile(path, reading.format, runner.store, cleanup) for path in paths]
+        ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
+        if kind == _RDF or any(file.format.name in files.RDF_FORMATS for file in inputs):
+            _refuse({f"--as {kind}": kind not in (None, _RDF), "--key": key} | _given(ends), "RDF")
+            return _rdf(runner, inputs, into, replace, reading, progress or (lambda *_: None))
+        _refuse({"--base": reading.base, "--context": reading.contexts}, "anything but RDF")
         readers = [_reader(file, reading) for file in inputs]
         _refuse_idle_options(readers, reading)
-        ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
         job = _Import(runner, readers, reading, progress or (lambda *_: None), insert)
         report = runner.persist(lambda: job.run(into, kind, names(key), replace, ends))
     notes = [note for reader in readers for note in reader.notes.values()]
@@ -194,6 +199,27 @@ class _Import(NamedTuple):
         types = {name: kind for part in parts for name, kind in part.plan.shown.items()}
         notes = [note for part in parts for note in part.plan.notes]
         return ImportReport(target, "appended", dict(counts), types, notes)
+
+
+def _rdf(
+    runner: Autocommit,
+    inputs: list[InputFile],
+    into: str | None,
+    replace: bool,
+    reading: Reading,
+    progress: Progress,
+) -> ImportReport:
+    from facetdb.transfer import rdf
+
+    plain = Reading(format=reading.format, base=reading.base, contexts=reading.contexts)
+    for name in Reading.__dataclass_fields__:
+        option = "--type" if name == "types" else f"--{name.replace('_', '-')}"
+        value, usual = getattr(reading, name), getattr(plain, name)
+        _refuse({option: value != usual and value not in ([], ())}, "RDF")
+    target, count, notes = rdf.load(
+        runner, inputs, into, replace, reading.base, reading.contexts, progress
+    )
+    return ImportReport(target, "replaced" if replace else "appended", {_RDF: count}, {}, notes)
 
 
 def _reader(file: InputFile, reading: Reading) -> Reader:

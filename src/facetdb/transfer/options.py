@@ -1,5 +1,6 @@
 """What a user can say about a file, where the file itself cannot."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,6 +56,9 @@ class Reading:
     date_format: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     keep_apostrophes: bool = False
+    base: str | None = None
+    contexts: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
+    """The file that stands for each remote context of JSON-LD."""
 
     def __post_init__(self) -> None:
         self.header = names(self.header)

@@ -1,0 +1,1 @@
+"""The file formats of RDF. `parsing` reads them, and `writing` writes them."""
