@@ -193,6 +193,21 @@ class _Models:
         """Run one Cypher statement on the graph. It is stopped after `timeout` seconds."""
         return _cypher()(self._runner, text, params, timeout)
 
+    def sparql(
+        self,
+        text: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        infer: str | None = None,
+        terms: bool = False,
+        timeout: float | None = 60.0,
+    ) -> Result:
+        """Run a SPARQL query or update. `params` gives variables their values, by name.
+
+        `infer` is "rdfs" or "owl-rl". With `terms`, each value is its exact text in N-Triples.
+        """
+        return _sparql()(self._runner, text, params, infer=infer, terms=terms, timeout=timeout)
+
     def cql(
         self,
         text: str,
@@ -519,6 +534,13 @@ def _cypher() -> Callable[..., Result]:
     from facetdb.sql.bridge import cypher
 
     return cypher
+
+
+@cache
+def _sparql() -> Callable[..., Result]:
+    from facetdb.sql.sparql import execute
+
+    return execute
 
 
 @cache

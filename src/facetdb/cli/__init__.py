@@ -16,7 +16,13 @@ from typing import Annotated
 import typer
 
 from facetdb.cli import operations, users
-from facetdb.cli.commands import cql_command, cypher_command, demo_command, sql_command
+from facetdb.cli.commands import (
+    cql_command,
+    cypher_command,
+    demo_command,
+    sparql_command,
+    sql_command,
+)
 from facetdb.cli.consistency import consistency_command
 from facetdb.cli.mapreduce import mapreduce_command
 from facetdb.cli.output import printable
@@ -40,6 +46,7 @@ app.command("export")(export_command)
 app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
 app.command("cql")(cql_command)
+app.command("sparql")(sparql_command)
 app.command("mapreduce")(mapreduce_command)
 app.command("serve")(serve_command)
 app.add_typer(users.app, name="user")

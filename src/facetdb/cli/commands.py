@@ -33,6 +33,11 @@ class Engine(StrEnum):
     spark = "spark"
 
 
+class Inference(StrEnum):
+    rdfs = "rdfs"
+    owl_rl = "owl-rl"
+
+
 def sql_command(
     database: Target,
     text: Annotated[str, typer.Argument(help="The SQL, or - to read it from standard input.")],
@@ -119,6 +124,29 @@ def cql_command(
         _print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
         print("OK", file=sys.stderr)
+
+
+def sparql_command(
+    database: Target,
+    text: Annotated[str, typer.Argument(help="The SPARQL, or - to read it from standard input.")],
+    format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.table,
+    infer: Annotated[Inference | None, typer.Option(help="Also match what follows.")] = None,
+    terms: Annotated[bool, typer.Option("--terms", help="Print terms as in N-Triples.")] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="0 is no limit.")] = 60,
+    key_file: KeyFile = None,
+) -> None:
+    """Run a SPARQL query or update on the RDF quads."""
+    from facetdb.models.rdf.sparql.syntax.requests import Query, parse
+
+    text = sys.stdin.read() if text == "-" else text
+    request = parse(text, {})
+    writes = not isinstance(request, Query)
+    with open_database(database, key_file, create=writes and bool(request)) as db:
+        result = db.sparql(text, infer=infer and infer.value, terms=terms, timeout=timeout or None)
+    if writes:
+        print(*filter(None, ["OK", counted(result.counters)]), sep=", ", file=sys.stderr)
+    else:
+        _print_rows(result.columns, result, format)
 
 
 def _print_rows(

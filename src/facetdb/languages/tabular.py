@@ -29,7 +29,12 @@ def cql(request: Request) -> Answer:
 
 
 def sparql(request: Request) -> Answer:
-    raise Unsupported("SPARQL is not supported yet")
+    from facetdb.sql.sparql import execute
+
+    if request.explains:
+        raise Unsupported("SPARQL has no plan to show")
+    result = execute(request.runner, request.text, _by_name(request), timeout=None)
+    return _answer(result)
 
 
 def _by_name(request: Request) -> Mapping[str, Any] | None:

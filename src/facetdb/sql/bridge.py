@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from facetdb.core.columns import Column
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, QueryError
@@ -14,12 +13,8 @@ from facetdb.models.graph.cypher.running.results import Trail
 from facetdb.models.graph.cypher.running.run import Limit
 from facetdb.models.graph.cypher.statements import Execution
 from facetdb.models.graph.layout import Edge, Node
+from facetdb.sql.found import Found
 from facetdb.sql.result import Result, Row
-
-if TYPE_CHECKING:
-    import pyarrow
-
-    from facetdb.columnar.shapes import Shape
 
 _PLAN_COLUMNS = ("step", "detail", "rows")
 
@@ -31,7 +26,7 @@ def cypher(
         raise InvalidArgument("timeout is a positive number of seconds, or None for no limit")
     prepared = statements.prepare(text)
     execution = Execution(prepared, prepared.admit(parameters), Limit(timeout), select)
-    found = Found(prepared.columns, execution.through(runner))
+    found = Found(prepared.columns, execution.through(runner), plain)
     if execution.plan is not None:
         width = 2 if prepared.mode == "EXPLAIN" else 3
         found = Found(
@@ -46,7 +41,7 @@ def match(txn: Transaction, text: str, parameters: Mapping[str, Any] | None) -> 
     if prepared.writes or prepared.mode or not prepared.columns:
         raise QueryError("in SQL, cypher() takes a query that only reads, and ends with RETURN")
     execution = Execution(prepared, prepared.admit(parameters), Limit(), select)
-    return Found(prepared.columns, execution.rows(txn))
+    return Found(prepared.columns, execution.rows(txn), plain)
 
 
 def select(
@@ -65,46 +60,6 @@ def _keyed_by_text(value: Any) -> Any:
     if type(value) is dict:
         return {str(key): _keyed_by_text(item) for key, item in value.items()}
     return type(value)(map(_keyed_by_text, value)) if type(value) in (list, tuple) else value
-
-
-class Found:
-    """Cypher's rows, as a `result.Columnar`. As columns, their types are inferred."""
-
-    __slots__ = ("_names", "_rows")
-
-    def __init__(self, names: Sequence[str], rows: list[Row]) -> None:
-        self._names, self._rows = names, rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def names(self) -> list[str]:
-        return list(self._names)
-
-    def columns(self) -> list[Column]:
-        return [Column(name, part.type) for name, part in self.typed()[0].parts]
-
-    def rows(self) -> Iterator[Row]:
-        return iter(self._rows)
-
-    def batches(self) -> Iterator[list[Row]]:
-        yield self._rows
-
-    def arrow(self) -> pyarrow.Table:
-        return self.typed()[1]
-
-    def typed(self) -> tuple[Shape, pyarrow.Table]:
-        import pyarrow
-
-        from facetdb.columnar.arrow import to_array
-        from facetdb.columnar.shapes import of_columns
-
-        columns = {
-            name: [plain(row[at]) for row in self._rows] for at, name in enumerate(self._names)
-        }
-        shape = of_columns(columns)
-        arrays = [to_array(part, columns[name]) for name, part in shape.parts]
-        return shape, pyarrow.table(arrays, names=self.names())
 
 
 def plain(value: Any) -> Any:

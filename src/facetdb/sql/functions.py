@@ -1,8 +1,9 @@
-"""Rows that are stored nowhere: those of `cypher`, and which table functions a client may call."""
+"""Rows that are stored nowhere: those of other languages; and the table functions for clients."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -16,16 +17,21 @@ from facetdb.errors import AccessDenied, QueryError
 from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql.context import Context
 from facetdb.sql.dialect import idioms, json_scopes
-from facetdb.sql.dialect.respelling import CYPHER
+from facetdb.sql.dialect.respelling import CYPHER, SPARQL
 from facetdb.sql.duck.workspace import View
 from facetdb.sql.query import Query
 from facetdb.sql.reading.mirror import Image
 from facetdb.sql.reading.parts import KEY
 from facetdb.sql.syntax.common import Parameters
 
-_HARMLESS = {CYPHER, "range", "generate_series", "exploding_generate_series", "unnest", "explode"}
+_LANGUAGES = {
+    CYPHER: ("facetdb.sql.bridge", "a map of its parameters", "parameters"),
+    SPARQL: ("facetdb.sql.sparql", "a map of its parameters and infer", "parameters", "infer"),
+}
+"""The module with each one's `match`, and its optional arguments: in words, and by name."""
+_HARMLESS = {"range", "generate_series", "exploding_generate_series", "unnest", "explode"}
 _HARMLESS |= {"json_tree", "generate_subscripts", *idioms.ROWS}
-_HARMLESS |= {*json_scopes.ROWS, "pg_get_keywords"}
+_HARMLESS |= {*_LANGUAGES, *json_scopes.ROWS, "pg_get_keywords"}
 
 
 class Computed(Source):
@@ -47,20 +53,29 @@ def computed(
     return View(source, Image(shape, table), 0, keyed)
 
 
-def cypher_tables(context: Context, query: Query) -> Iterator[tuple[str, View]]:
-    """Each call's rows, under the name that respelling gave it."""
-    from facetdb.sql import bridge
-
+def other_languages(context: Context, query: Query) -> Iterator[tuple[str, View]]:
+    """The rows of each call of `cypher` or `sparql`, under the name that respelling gave it."""
     for call in query.tree.find_all(exp.Anonymous):
-        if call.name.lower() == CYPHER:
-            match [_constant(argument, context.params) for argument in call.expressions]:
-                case [str(name), str(text), *given] if len(given) < 2:
-                    shape, table = bridge.match(context.txn, text, *given or [None]).typed()
-                    numbered = [f"c{at}" for at in range(table.num_columns)]
-                    image = Image(shape, pa.table(table.columns, names=numbered))
-                    yield name, View(Computed(CYPHER), image, 0)
-                case _:
-                    raise QueryError("cypher() takes a query, and perhaps a map of its parameters")
+        if (language := call.name.lower()) in _LANGUAGES:
+            module, usage, *optional = _LANGUAGES[language]
+            keywords = iter(["name", "text", *optional])
+            given = {}
+            for argument in call.expressions:
+                if isinstance(argument, exp.PropertyEQ | exp.Kwarg):
+                    keyword, argument = argument.this.name.lower(), argument.expression
+                else:
+                    keyword = next(keywords, "")
+                given[keyword] = _constant(argument, context.params, language)
+            name, text = given.pop("name", None), given.pop("text", None)
+            if not (
+                isinstance(name, str) and isinstance(text, str) and given.keys() <= {*optional}
+            ):
+                raise QueryError(f"{language}() takes a query, and perhaps {usage}")
+            found = import_module(module).match(context.txn, text, *map(given.get, optional))
+            shape, table = found.typed()
+            numbered = [f"c{at}" for at in range(table.num_columns)]
+            image = Image(shape, pa.table(table.columns, names=numbered))
+            yield name, View(Computed(language), image, 0)
 
 
 def refuse_outside(query: Query) -> None:
@@ -75,7 +90,7 @@ def refuse_outside(query: Query) -> None:
             raise AccessDenied("files cannot be read here; import them first")
 
 
-def _constant(node: exp.Expr, params: Parameters) -> Any:
+def _constant(node: exp.Expr, params: Parameters, language: str) -> Any:
     match node:
         case exp.Placeholder():
             return params[parameter_key(node.name)]
@@ -84,9 +99,12 @@ def _constant(node: exp.Expr, params: Parameters) -> Any:
         ):
             return node.to_py()
         case exp.Array():
-            return [_constant(item, params) for item in node.expressions]
+            return [_constant(item, params, language) for item in node.expressions]
         case exp.Struct():
-            return {pair.this.name: _constant(pair.expression, params) for pair in node.expressions}
+            return {
+                pair.this.name: _constant(pair.expression, params, language)
+                for pair in node.expressions
+            }
     raise QueryError(
-        f"the arguments of cypher() are parameters or plain literals, unlike {node.sql()}"
+        f"the arguments of {language}() are parameters or plain literals, unlike {node.sql()}"
     )

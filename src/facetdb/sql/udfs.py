@@ -112,7 +112,7 @@ def _built_in() -> frozenset[str]:
     import duckdb
 
     from facetdb.sql import system
-    from facetdb.sql.dialect.respelling import CYPHER
+    from facetdb.sql.dialect.respelling import CYPHER, SPARQL
     from facetdb.sql.hive import queries
     from facetdb.sql.system.routines import HOSTED, MACROS
 
@@ -122,7 +122,7 @@ def _built_in() -> frozenset[str]:
             "SELECT function_name FROM duckdb_functions() UNION "
             "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
         ).fetchall()
-    names = [*(name for (name,) in listed), *HOSTED, *MACROS, *queries.functions(), CYPHER]
+    names = [*(name for (name,) in listed), *HOSTED, *MACROS, *queries.functions(), CYPHER, SPARQL]
     return frozenset(name.lower() for name in names)
 
 

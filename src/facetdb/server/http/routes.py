@@ -11,7 +11,7 @@ from starlette.routing import Route
 from facetdb.core.layout import CATALOG_VERSION
 from facetdb.core.security import gate
 from facetdb.errors import Error
-from facetdb.server.http import buckets
+from facetdb.server.http import buckets, sparql
 from facetdb.server.http.visit import Visit
 
 Answer = Callable[[Visit], Awaitable[Response]]
@@ -65,3 +65,5 @@ route("GET", _KEY)(buckets.get)
 route("PUT", _KEY)(buckets.put)
 route("DELETE", _KEY)(buckets.delete)
 route("POST", "/buckets/{bucket}/sync/{step}")(buckets.sync)
+route("GET", "/sparql")(sparql.answer)
+route("POST", "/sparql")(sparql.answer)

@@ -22,7 +22,7 @@ from facetdb.sql.dialect.values import duck_literal, duck_type
 from facetdb.sql.syntax.selects import LOCKS
 from facetdb.sql.system import INFORMATION
 
-CYPHER = "cypher"
+CYPHER, SPARQL = "cypher", "sparql"
 """The table function."""
 JSON_STEP = "facetdb_json_step"
 """Marks a `->` that is spelled `->>` for now, as only that binds as tightly as in PostgreSQL."""
@@ -50,7 +50,7 @@ _TEXTS = types.named("text[]")
 _BEFORE_VALUES = ("SELECT", "THEN", "ELSE")
 _BEFORE_COLUMNS = (*_BEFORE_VALUES, "BY", "WHERE", "HAVING", "DISTINCT", "WHEN", "AND", "OR", "NOT")
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
-_CYPHER_NAME = re.compile(r"cypher_[0-9a-f]{16}")
+_VIEW_NAME = re.compile(r"(?:cypher|sparql)_[0-9a-f]{16}")
 
 
 def respelled(text: str) -> str:
@@ -287,14 +287,14 @@ def _unnest(cursor: Cursor) -> Iterator[Edit]:
     cursor.at = first
 
 
-def _cypher(cursor: Cursor) -> Iterator[Edit]:
+def _other_language(cursor: Cursor) -> Iterator[Edit]:
     """Give the call a first argument: the name of the view that will have its rows."""
-    if cursor.peek().word == "(" and not _CYPHER_NAME.fullmatch(cursor.peek(2).value):
-        first, end = cursor.at, cursor.peek().end
+    if cursor.peek().word == "(" and not _VIEW_NAME.fullmatch(cursor.peek(2).value):
+        first, end, language = cursor.at, cursor.peek().end, cursor.peek(0).word.lower()
         cursor.at += 2
         digest = hashlib.blake2b(cursor.until().encode(), digest_size=8).hexdigest()
         cursor.at = first
-        yield end, end, f"'{CYPHER}_{digest}', "
+        yield end, end, f"'{language}_{digest}', "
 
 
 _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
@@ -312,5 +312,5 @@ _RULES: dict[str, Callable[[Cursor], Iterator[Edit]]] = {
     "SIMILAR": _similar,
     "UNNEST": _unnest,
     "PG_PARTITION_ANCESTORS": _ancestors,
-    CYPHER.upper(): _cypher,
+    **dict.fromkeys((CYPHER.upper(), SPARQL.upper()), _other_language),
 }

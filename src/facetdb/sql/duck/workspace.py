@@ -27,7 +27,7 @@ from facetdb.core.records import Source
 from facetdb.errors import AccessDenied
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.language.lexer import literal
-from facetdb.sql.dialect.respelling import CYPHER
+from facetdb.sql.dialect.respelling import CYPHER, SPARQL
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck import faults
 from facetdb.sql.duck.answers import Answer
@@ -164,10 +164,11 @@ class Workspace:
         """Whether names without quotes are read in lower case."""
         connection.execute(f"ATTACH ':memory:' AS {catalog}; USE {catalog}")
         connection.execute("SET enable_progress_bar = false")
-        connection.execute(
-            f"CREATE MACRO {CYPHER}(name, text, parameters := NULL) AS TABLE "
-            f"FROM query_table({literal(quote(INTERNAL) + '.')} || name)"
-        )
+        for language, more in (CYPHER, ""), (SPARQL, ", infer := NULL"):
+            connection.execute(
+                f"CREATE MACRO {language}(name, text, parameters := NULL{more}) AS TABLE "
+                f"FROM query_table({literal(quote(INTERNAL) + '.')} || name)"
+            )
         self.interrupt = connection.interrupt
 
     @property

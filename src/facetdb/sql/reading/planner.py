@@ -22,7 +22,7 @@ from facetdb.errors import AccessDenied, InvalidArgument
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import functions, names, system
 from facetdb.sql.context import Context
-from facetdb.sql.dialect.respelling import CYPHER
+from facetdb.sql.dialect.respelling import CYPHER, SPARQL
 from facetdb.sql.duck.instances import Instances
 from facetdb.sql.duck.workspace import View
 from facetdb.sql.names import INTERNAL
@@ -117,9 +117,9 @@ class Planner:
         plan |= self._accesses(context, query, sources, empty)
         if outside:
             plan |= _outside(context, outside, empty)
-        if CYPHER in query.text.lower():
-            for name, view in functions.cypher_tables(context, query):
-                plan[INTERNAL, name] = Access(view, CYPHER, _count(len(view.image.fresh)))
+        if CYPHER in (text := query.text.lower()) or SPARQL in text:
+            for name, view in functions.other_languages(context, query):
+                plan[INTERNAL, name] = Access(view, str(view.source), _count(len(view.image.fresh)))
         return plan
 
     def shape(self, txn: Transaction, source: Source) -> Shape:

@@ -1,0 +1,67 @@
+"""Running a query in a transaction."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from facetdb.core import catalog
+from facetdb.core.access import SELECT
+from facetdb.core.transaction import UNBOUNDED, Transaction
+from facetdb.errors import InvalidArgument, QueryError, Unsupported
+from facetdb.models.rdf import quads
+from facetdb.models.rdf.sparql.answers import Answer
+from facetdb.models.rdf.sparql.derived import Sights
+from facetdb.models.rdf.sparql.inference import REGIMES
+from facetdb.models.rdf.sparql.processes import Died
+from facetdb.models.rdf.sparql.syntax.requests import Dataset, Query
+from facetdb.models.rdf.sparql.syntax.texts import Facts
+
+
+@dataclass(frozen=True)
+class Options:
+    infer: str | None = None
+    timeout: float | None = 60.0
+    """For each query, and each WHERE of an update. Loading the derived store does not count."""
+    dataset: Dataset | None = None
+    """In place of the query's own."""
+
+    def __post_init__(self) -> None:
+        if self.infer not in (None, *REGIMES):
+            raise InvalidArgument(f'infer is "rdfs" or "owl-rl", not {self.infer!r:.60}')
+        if self.infer == "owl-rl" and find_spec("reasonable") is None:
+            raise Unsupported('infer="owl-rl" needs reasonable; install the extra facetdb[owl]')
+        seconds = self.timeout
+        if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+            raise InvalidArgument("timeout is a positive number of seconds, or None for no limit")
+
+
+def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
+    """It stops when the transaction's allowance is taken away."""
+    txn.spend(UNBOUNDED)
+    rdf = catalog.shared(txn, quads.NAMESPACE, SELECT)
+    default, named = options.dataset or query.dataset or Dataset()
+    view = options.infer, default, named if query.uses_graphs else ()
+    made = view if options.infer or len(default) > 1 else None
+    with txn.store.owned(Sights).of(txn.store, rdf).lend(txn, rdf, made) as process:
+        deadline = time.monotonic() + (options.timeout or math.inf)
+
+        def check() -> None:
+            txn.spend(0)
+            if time.monotonic() > deadline:
+                said = f"the query was stopped after {options.timeout:g} s; narrow it"
+                raise QueryError(f"{said}, or give it a longer timeout").coded("57014")
+
+        def graphs() -> list[str]:
+            return process.ask(check, "graphs") if named is None else list(named)
+
+        try:
+            text = query.written(Facts(process.state.wrapped, process.state.cased, graphs))
+            found = process.ask(check, "evaluate", text, view, query.cased)
+        except Died:
+            said = "the query ran out of memory, or is too complex; narrow it or divide it"
+            raise QueryError(said).coded("53200") from None
+        process.view = made or process.view
+    return Answer(query.form, query.columns, found)

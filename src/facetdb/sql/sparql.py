@@ -1,0 +1,48 @@
+"""SPARQL's answers as results: for Python, and for `sparql()` in SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from facetdb.core.runners import Runner
+from facetdb.core.transaction import Transaction
+from facetdb.errors import QueryError
+from facetdb.models.rdf.sparql import updates, values
+from facetdb.models.rdf.sparql.answers import Answer
+from facetdb.models.rdf.sparql.queries import Options, evaluate
+from facetdb.models.rdf.sparql.syntax.requests import Query, parse
+from facetdb.sql.found import Found
+from facetdb.sql.result import Result
+
+
+def execute(
+    runner: Runner,
+    text: str,
+    params: Mapping[str, Any] | None = None,
+    *,
+    infer: str | None = None,
+    terms: bool = False,
+    timeout: float | None = 60.0,
+) -> Result:
+    options, request = Options(infer, timeout), parse(text, values.parameters(params))
+    if not isinstance(request, Query):
+        return Result((), [], updates.run(runner, request, options))
+    answer = runner.read(lambda txn: evaluate(txn, request, options))
+    if terms and answer.form != "ASK":
+        return Result((), Found(answer.columns, list(answer.rows())))
+    return Result((), _plain(answer))
+
+
+def match(txn: Transaction, text: str, parameters: Any = None, infer: Any = None) -> Found:
+    """The table that `sparql(text, parameters, infer)` stands for in SQL."""
+    request = parse(text, values.parameters(parameters))
+    if not isinstance(request, Query) or (request.form == "SELECT" and not request.columns):
+        raise QueryError("in SQL, sparql() takes a query, which has at least one column")
+    return _plain(evaluate(txn, request, Options(infer)))
+
+
+def _plain(answer: Answer) -> Found:
+    count, columns = answer.cells()
+    rows = list(zip(*map(values.plain, columns), strict=True)) if columns else [()] * count
+    return Found(answer.columns, rows)
