@@ -102,6 +102,7 @@ def test_replace_clears_only_the_graphs_that_are_filled(bench, monkeypatch):
     assert found == ['"old"', '"old" <a:h>', '"one" <a:g>', '"two" <a:g>']
     assert objects(load(bench, "", "a.nq", "a:g", replace=True)) == ['"old"', '"old" <a:h>']
     assert objects(load(bench, "", replace=True)) == ['"old" <a:h>']
+    assert bench.report.notes[0].endswith("a.ttl has no triples")
 
 
 def test_a_format_without_graphs_takes_one_graph_only(bench):

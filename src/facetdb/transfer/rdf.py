@@ -55,13 +55,15 @@ def load(
             if replace and (graph is not None or set(formats) - set(writing.WITH_GRAPHS)):
                 _clear(txn, rdf, {graph or DEFAULT_GRAPH}, cleared)
             for file, format in zip(files, formats, strict=True):
-                document = Document(file.name, file.data, base, known)
+                document, before = Document(file.name, file.data, base, known), count
                 for batch in _batches(document, format, graph):
                     if replace:
                         _clear(txn, rdf, {quad[0] for quad in batch}, cleared)
                     quads.add(txn, rdf, batch)
                     count += len(batch)
                     progress(f"Reading {file.name}", count, file.share_read)
+                if count == before:
+                    document.notes["empty"] = f"{file.name} has no triples"
                 notes.extend(note for note in document.notes.values() if note not in notes)
         return count
 
