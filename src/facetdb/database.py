@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from facetdb.models.graph.graph import Graph
     from facetdb.models.keys.client.keys import Keys
     from facetdb.models.wide.table import WideTable
+    from facetdb.models.xml.collection import XmlCollection
     from facetdb.server.server import Server
     from facetdb.sql.mapreduce.jobs import Input, Mapper, Reducer
     from facetdb.sql.result import Result
@@ -50,6 +51,7 @@ _MODEL_MODULES = {
     "cql": "wide.cql.model",
     "hive": "warehouse.model",
     "table": "tables.model",
+    "xml": "xml.model",
     **dict.fromkeys(("schema", "sequence", "view"), "tables.schemas"),
 }
 
@@ -132,6 +134,12 @@ class _Models:
         from facetdb.models.buckets import lifecycle
 
         lifecycle.drop(self._runner, _namespace(namespace), name, keep_data)
+
+    def xml(self, name: str, namespace: str = "main") -> XmlCollection:
+        """A collection of XML documents, with XPath, XQuery and XSLT. A first write creates it."""
+        from facetdb.models.xml.collection import XmlCollection
+
+        return XmlCollection(self._runner, _namespace(namespace), name)
 
     @cached_property
     def graph(self) -> Graph:

@@ -38,7 +38,7 @@ a key of its own in the definition."""
 _RESERVED = {"kv", "graph", "rdf", "admin", "information_schema", "pg_catalog"}
 _RESERVED |= {"memory", "system", "temp"}  # In SQL these name DuckDB's own catalogs.
 _NOUNS = {"documents": "a collection", "wide": "a wide table", "cql": "a CQL table"}
-_NOUNS |= {"hive": "a Hive table"}
+_NOUNS |= {"hive": "a Hive table", "xml": "an XML collection"}
 _NOUNS |= {tables.MODEL: "a table of the security policy"}
 _NOUNS |= {model: f"a {model}" for model in ("table", "view", "sequence", "bucket")}
 

@@ -75,6 +75,7 @@ class Context:
         "client",
         "faults",
         "inferred",
+        "interrupted",
         "lent",
         "made",
         "params",
@@ -95,6 +96,8 @@ class Context:
         self._draws, self._taken = draws, 0
         self.inferred = False
         """Whether it has used types that come from a source's records."""
+        self.interrupted = False
+        """Whether DuckDB was told to stop it, which a function of ours that waits must heed."""
         self.lent: Collection[str] = ()
         """The sequences, as it spells them, of the column's default that is being computed."""
         self.made: dict[str, View] = {}

@@ -169,7 +169,11 @@ class Workspace:
                 f"CREATE MACRO {language}(name, text, parameters := NULL{more}) AS TABLE "
                 f"FROM query_table({literal(quote(INTERNAL) + '.')} || name)"
             )
-        self.interrupt = connection.interrupt
+
+    def interrupt(self) -> None:
+        if (context := self.host.context) is not None:
+            context.interrupted = True
+        self._connection.interrupt()
 
     @property
     def is_light(self) -> bool:

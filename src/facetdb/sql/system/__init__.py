@@ -56,6 +56,7 @@ def load_functions() -> None:
         privileges,
         session_functions,
         value_functions,
+        xml_functions,
     )
 
 

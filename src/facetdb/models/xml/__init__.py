@@ -1,0 +1,1 @@
+"""Collections of XML documents, with XPath, XQuery and XSLT."""

@@ -1,0 +1,77 @@
+"""An XPath with its namespaces and variables, put to texts or to a whole collection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from facetdb.core.transaction import UNBOUNDED, Transaction
+from facetdb.errors import InvalidArgument
+from facetdb.models.xml import libxml, paths
+from facetdb.models.xml.processes import Limit, Pool
+from facetdb.models.xml.store import Documents
+
+_POOL = Pool(libxml.__name__)
+
+
+class XPath:
+    def __init__(
+        self,
+        expression: str,
+        variables: Mapping[str, Any] | None,
+        namespaces: Mapping[str, str] | None,
+        wanted: str,
+    ) -> None:
+        """`wanted` is one of `libxml`'s."""
+        if not isinstance(expression, str):
+            raise InvalidArgument(f"an XPath is text, not {expression!r:.80}")
+        self._expression, self._wanted = str(expression), wanted
+        self._namespaces = checked_namespaces(namespaces)
+        self._variables = {str(name): _value(name, it) for name, it in (variables or {}).items()}
+
+    def of_texts(self, texts: list[str], limit: Limit) -> list[Any]:
+        """What is wanted of each."""
+        asked = self._expression, self._namespaces, self._variables, self._wanted
+        found: list[Any] = _POOL.ask(limit, *asked, texts)
+        return found
+
+    def over(self, txn: Transaction, source: Documents, limit: Limit) -> Iterator[tuple[str, Any]]:
+        """The name of each document that gives anything, in order, with what it gives."""
+        served = self.plan(txn, source, limit)
+        if served is None:
+            pages = source.scan(txn, *source.span)
+        else:
+            pages = source.fetch(txn, sorted(source.keys_meeting(txn, served[0])))
+        for _, records in pages:
+            results = self.of_texts([record["doc"] for record in records], limit)
+            yield from ((r["name"], each) for r, each in zip(records, results, strict=True) if each)
+
+    def plan(
+        self, txn: Transaction, source: Documents, limit: Limit
+    ) -> tuple[paths.Need, list[str]] | None:
+        """As `Documents.served`. Raises if the expression is unsound."""
+        txn.spend(UNBOUNDED)
+        self.of_texts([], limit)
+        filters = self._wanted == libxml.FILTER
+        return source.served(
+            paths.need(self._expression, self._namespaces, self._variables, filters=filters)
+        )
+
+
+def checked_namespaces(given: Mapping[str, str] | None) -> dict[str, str]:
+    for prefix, uri in (given or {}).items():
+        if not (prefix and uri and isinstance(prefix, str) and isinstance(uri, str)):
+            raise InvalidArgument(
+                "namespaces maps prefixes to URIs. XPath 1.0 has no default namespace, so give it "
+                f"a prefix and use that in the path; {prefix!r:.80}: {uri!r:.80} is no such pair"
+            )
+    return {str(prefix): str(uri) for prefix, uri in (given or {}).items()}
+
+
+def _value(name: str, value: Any) -> str | float | bool:
+    if isinstance(value, str | bool):
+        return value if isinstance(value, bool) else str(value)
+    if isinstance(value, int | float | Decimal):
+        return float(Decimal(value))
+    raise InvalidArgument(f"${name} is text, a number or a bool in XPath, not {value!r:.80}")

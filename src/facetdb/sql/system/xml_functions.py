@@ -1,0 +1,68 @@
+"""`xpath` and `xpath_exists`, on any text or blob that is an XML document."""
+
+from __future__ import annotations
+
+import base64
+import json
+from typing import Any
+
+from facetdb.errors import InvalidArgument, QueryError
+from facetdb.sql.context import Context
+from facetdb.sql.system.routines import MACROS, hosted
+
+_DOCUMENT = """typeof(d) = 'BLOB',
+    CASE WHEN typeof(d) = 'BLOB' THEN base64(CAST(d AS BLOB)) ELSE CAST(d AS VARCHAR) END"""
+_FORMS = {
+    "d, p": "p, 'null', 'null'",
+    "d, p, n": "p, coalesce(to_json(n), 'null'), 'null'",
+    "d, p, n, v": "p, coalesce(to_json(n), 'null'), coalesce(to_json(v), 'null')",
+}
+
+
+def _macro(wanted: str, returns: str) -> str:
+    call = f"facetdb_xpath('{wanted}', {_DOCUMENT}, {{}})"
+    return ", ".join(
+        f"({names}) AS CAST(CAST({call.format(rest)} AS JSON) AS {returns})"
+        for names, rest in _FORMS.items()
+    )
+
+
+MACROS.update(xpath=_macro("texts", "VARCHAR[]"), xpath_exists=_macro("filter", "BOOLEAN"))
+
+
+@hosted("facetdb_xpath", volatile=True)
+def _xpath(
+    context: Context,
+    wanted: str,
+    is_blob: str,
+    document: str,
+    expression: str,
+    namespaces: str,
+    variables: str,
+) -> str:
+    from facetdb.models.xml import parsing, processes, xpath
+
+    def check() -> None:
+        if context.interrupted:
+            raise QueryError("the statement was interrupted").coded("57014")
+
+    text = parsing.decode(base64.b64decode(document)) if is_blob == "true" else document
+    given = _mapping(variables, "variables"), _mapping(namespaces, "namespaces")
+    limit = processes.Limit(processes.TIMEOUT, check)
+    try:
+        return json.dumps(xpath.XPath(expression, *given, wanted).of_texts([text], limit)[0])
+    except QueryError:
+        context.interrupted = True  # DuckDB's other threads each have a row waiting.
+        raise
+
+
+def _mapping(text: str, what: str) -> dict[str, Any]:
+    """From a struct, a map, or as in PostgreSQL a list of pairs."""
+    match json.loads(text):
+        case None:
+            return {}
+        case dict(found):
+            return found
+        case list(pairs) if all(isinstance(each, list) and len(each) == 2 for each in pairs):
+            return {str(name): value for name, value in pairs}
+    raise InvalidArgument(f"the {what} of xpath() are a struct, as in {{'name': 'value'}}")
