@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 from starlette.responses import Response
 
 from facetdb.core.runners import Runner
-from facetdb.errors import InvalidArgument, Unsupported
+from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.server.http.visit import Refusal, Visit
 
 MAX_BODY = 16 << 20
@@ -21,7 +21,16 @@ _GRAPHS = {
     "update": ("using-graph-uri", "using-named-graph-uri"),
 }
 _HINTS = ("format", "output", "results")
-"""Clients send these beside an Accept header that says the same, for servers that need them."""
+"""Parameters with which clients name a format. They count if Accept does not choose one."""
+_HINTED = {
+    "json": "application/sparql-results+json, application/ld+json",
+    "xml": "application/sparql-results+xml, application/rdf+xml",
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+    "turtle": "text/turtle",
+}
+_EXHAUSTED = ("53", "54", "57")
+"""The classes of SQLSTATE for a query that is sound, but ran out of memory or time."""
 _QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
@@ -37,6 +46,8 @@ async def answer(visit: Visit) -> Response:
     if len(given.get("infer", ())) > 1:
         raise InvalidArgument("infer is given twice")
     [text], [infer] = given[kind], given.get("infer") or [None]
+    if accepted.strip() in ("", "*/*"):
+        accepted = ",".join(_HINTED.get(v, v) for name in _HINTS for v in given.get(name, ()))
 
     def work(runner: Runner) -> Response:
         from facetdb.models.rdf import terms
@@ -56,7 +67,12 @@ async def answer(visit: Visit) -> Response:
         headers = {"vary": "accept", "cache-control": "no-store"}
         return Response(writers[chosen](found), media_type=chosen, headers=headers)
 
-    return await visit.alone(work, ("sparql", text))
+    try:
+        return await visit.alone(work, ("sparql", text))
+    except QueryError as error:
+        if error.sqlstate.startswith(_EXHAUSTED):
+            raise Refusal(503, str(error)) from None
+        raise
 
 
 async def _parameters(visit: Visit) -> dict[str, list[str]]:

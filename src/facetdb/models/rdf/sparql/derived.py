@@ -63,11 +63,15 @@ class Derived:
         with self._lock:
             self._idle = [*self._idle[1 - _MAX_IDLE :], process]
 
+    def close(self) -> None:
+        for process in filter(None, [*self._idle, self._keeper]):
+            process.end()
+
     def _take(self, view: object) -> Process | None:
         """The latest, unless another has the view already."""
         with self._lock:
             self._idle = [each for each in self._idle if each.is_alive and not each.state.is_worn]
-            self._idle.sort(key=lambda each: view is not None and each.view == view)
+            self._idle.sort(key=lambda each: view in each.views)
             return self._idle.pop() if self._idle else None
 
     def _fork(self, txn: Transaction, rdf: Container) -> Process:
@@ -109,9 +113,10 @@ class _Move:
         changed.keys.update(key for key, _ in written.items() ^ state.written.items())
         changed.ranges += cleared ^ state.cleared
         if changed and self._send(changed):
-            self._process.view = None
+            self._process.views.clear()
             settled = self._process.ask(self._check, "settle")
             state.wrapped, state.cased, state.is_worn = settled
+            state.is_worn |= txn.position() != here  # A cursor's snapshot can move meanwhile.
         state.position, state.written, state.cleared = here, written, cleared
         return True
 
@@ -179,4 +184,5 @@ class Sights:
         return derived
 
     def close(self) -> None:
-        self._held = {}
+        while self._held:
+            self._held.popitem()[1].close()

@@ -50,8 +50,8 @@ class Process:
 
     def __init__(self, line: socket.socket, state: State, kill: Callable[[bool], None]) -> None:
         self.state = state
-        self.view: object = None
-        """What it last had to merge or infer for, and so still has."""
+        self.views: set[object] = set()
+        """What it has merged or inferred since it last moved."""
         self._connection = Connection(line.detach())
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)

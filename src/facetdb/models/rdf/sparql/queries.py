@@ -44,9 +44,8 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
     rdf = catalog.shared(txn, quads.NAMESPACE, SELECT)
     default, named = options.dataset or query.dataset or Dataset()
     view = options.infer, default, named if query.uses_graphs else ()
-    made = view if options.infer or len(default) > 1 else None
-    with txn.store.owned(Sights).of(txn.store, rdf).lend(txn, rdf, made) as process:
-        deadline = time.monotonic() + (options.timeout or math.inf)
+    with txn.store.owned(Sights).of(txn.store, rdf).lend(txn, rdf, view) as process:
+        deadline, listed = time.monotonic() + (options.timeout or math.inf), list(named or ())
 
         def check() -> None:
             txn.spend(0)
@@ -55,7 +54,9 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
                 raise QueryError(f"{said}, or give it a longer timeout").coded("57014")
 
         def graphs() -> list[str]:
-            return process.ask(check, "graphs") if named is None else list(named)
+            if named is None and not listed:
+                listed.extend(process.ask(check, "graphs"))
+            return listed
 
         try:
             text = query.written(Facts(process.state.wrapped, process.state.cased, graphs))
@@ -63,5 +64,6 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
         except Died:
             said = "the query ran out of memory, or is too complex; narrow it or divide it"
             raise QueryError(said).coded("53200") from None
-        process.view = made or process.view
+        if options.infer or len(default) > 1:
+            process.views.add(view)
     return Answer(query.form, query.columns, found)

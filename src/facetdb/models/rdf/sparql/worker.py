@@ -30,11 +30,11 @@ from facetdb.models.rdf import terms
 from facetdb.models.rdf.sparql import inference, spelling
 from facetdb.models.rdf.terms import DEFAULT_GRAPH, Quad
 
-MAX_MEMORY = 4 << 30
+MAX_MEMORY = 2 << 30
 """What one query may use, beyond twice what the store does."""
 MAX_ANSWER = 512 << 20
 
-_STACK = 64 << 20
+_STACK, _VIEWS = 64 << 20, 4
 _BYTES_A_QUAD, _SPARE_QUADS = 1000, 100_000
 _TAGGED = re.compile(r'"(?:[^"\\]++|\\.)*+"(@[a-z0-9-]+)?')
 _PARSED_ROW = "<n:> <n:> {} ."
@@ -73,7 +73,7 @@ class Holding:
         """The store has language tags in lower case. By that form, how each quad spells its own."""
         self._own_cased: dict[str, str] = {}
         """The same, for the literals of the running query."""
-        self._view: tuple[View, ox.Store] | None = None
+        self._views: dict[View, ox.Store] = {}
         self._added, self._count_at = 0, _SPARE_QUADS
         functions = {"typed": spelling.typed, "as-found": spelling.as_found, "lang": self._language}
         self._functions: Any = {ox.NamedNode(spelling.MARK + n): f for n, f in functions.items()}
@@ -109,7 +109,7 @@ class Holding:
 
     def settle(self) -> tuple[bool, bool, bool]:
         """`Facts.wrapped`, `Facts.cased`, and whether most is garbage, which is never freed."""
-        self._view, is_worn = None, False
+        self._views, is_worn = {}, False
         if self._added >= self._count_at:
             self._count_at = self._added * 3 // 2
             is_worn = self._added > 2 * len(self._store) + _SPARE_QUADS
@@ -160,19 +160,19 @@ class Holding:
         graphs = None if named is None else list(map(_node, named))
         if regime is None and len(default) < 2:
             return self._store, {"default_graph": list(map(_node, default)), "named_graphs": graphs}
-        if self._view is None or self._view[0] != view:
-            self._view, made = None, ox.Store()
-            sources = {ox.DefaultGraph(): list(map(_node, default))}
+        if (made := self._views.pop(view, None)) is None:
+            self._views, made = dict(list(self._views.items())[1 - _VIEWS :]), ox.Store()
+            sources: dict[Any, list[Any]] = {ox.DefaultGraph(): list(map(_node, default))}
             for graph in self._store.named_graphs() if graphs is None else graphs:
                 made.add_graph(graph)
-                sources[graph] = [graph]  # type: ignore[index]
+                sources[graph] = [graph]
             for graph, merged in sources.items():
                 found = (q for g in merged for q in self._store.quads_for_pattern(*[None] * 3, g))
                 made.extend(ox.Quad(q.subject, q.predicate, q.object, graph) for q in found)
                 if regime is not None:
                     inference.REGIMES[regime](made, graph)
-            self._view = view, made
-        return self._view[1], {}
+        self._views[view] = made
+        return made, {}
 
     def _spelled(self, literal: str) -> str:
         if not literal.isprintable():  # TSV escapes less than N-Triples does.

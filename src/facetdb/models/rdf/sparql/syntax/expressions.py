@@ -27,10 +27,10 @@ def _computed(text: Text) -> Expression:
 
 
 def _unwrapped(term: Text) -> Text:
-    """DATATYPE fails for what is no literal, which leaves the term."""
+    """The first is a short cut for numbers. DATATYPE fails for what is no literal."""
     datatype = call("STRAFTER", call("STR", call("DATATYPE", term)), f'"{MARK}"')
     value = call("STRDT", call("STR", term), call("IRI", datatype))
-    return call("COALESCE", call("IF", _is_wrapped(term), value, term), term)
+    return call("COALESCE", ("+", term), call("IF", _is_wrapped(term), value, term), term)
 
 
 def _is_wrapped(term: Text) -> Text:

@@ -45,7 +45,6 @@ class Patterns(Expressions):
         """How many clauses there have been that keep a group from being plain."""
 
     def exists(self) -> Text:
-        self._mixed += 1
         return self.group().text
 
     @contextmanager
@@ -63,7 +62,8 @@ class Patterns(Expressions):
                 self._mixed += 1
                 text, scope = self.select(self.projection(), nested=True)
                 return Group(("{", text, "}"), scope)
-            self._mixed += self.token.key in _CLAUSES - {"{"} or self.token.key == "}"
+            if (is_empty := self.token.key == "}") or self.token.key in _CLAUSES - {"{"}:
+                self._mixed += 1
             while (key := self.token.key) != "}":
                 if key not in ("BIND", "FILTER"):
                     rows.clear()
@@ -76,7 +76,7 @@ class Patterns(Expressions):
                 parts.append(self.matching(found, scope))
                 if not self.accept(".") and self.token.key not in (*_CLAUSES, "}"):
                     raise self.expected(". or }")
-        return Group(("{", parts, "}"), scope, mixed == self._mixed)
+        return Group(("{", parts, "}"), scope, is_empty or mixed == self._mixed)
 
     def _clause(self, scope: Scope, rows: list[str]) -> Text:
         if self.token.key == "{":
@@ -179,13 +179,13 @@ class Patterns(Expressions):
                 raise self.expected("a term or UNDEF")
             return "UNDEF" if self.accept("UNDEF") else self.constant(self.term("a term or UNDEF"))
 
-        names: list[str] = []
+        names: Scope = {}
         rows = []
         if is_table := self.accept("("):
             while not self.accept(")"):
-                names.append(self._assigned(names))
+                names[self._assigned(names)] = None
         else:
-            names.append(self.new_variable())
+            names[self.new_variable()] = None
         with self.inside("{", "}"):
             while self.token.key != "}":
                 if is_table:
@@ -193,8 +193,8 @@ class Patterns(Expressions):
                 rows.append(f"({' '.join([cell() for _ in names])})")
                 if is_table:
                     self.expect(")")
-        scope |= dict.fromkeys(names)
-        return "VALUES (", names, ") {", rows, "}"
+        scope |= names
+        return "VALUES (", list(names), ") {", rows, "}"
 
     # SELECT
 
@@ -217,6 +217,7 @@ class Patterns(Expressions):
                     columns.append((token, name, None, [token]))
                 else:
                     columns.append((token, f"?{token.text[1:]}", self.constant(name), []))
+        uses.variables = []
         return Projection(modifier, columns, uses)
 
     def select(self, projection: Projection, *, nested: bool = False) -> tuple[Text, Scope]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from facetdb.errors import QueryError
 
-MAX_WRITTEN = 64 << 20
+MAX_WRITTEN = 32 << 20
 
 
 class Facts(NamedTuple):
