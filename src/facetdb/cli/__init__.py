@@ -28,6 +28,7 @@ from facetdb.cli.mapreduce import mapreduce_command
 from facetdb.cli.output import printable
 from facetdb.cli.ring import ring_command
 from facetdb.cli.serve import serve_command
+from facetdb.cli.shell import shell_command
 from facetdb.cli.sync import sync_command
 from facetdb.cli.transfer import export_command, import_command
 from facetdb.core.store import masked
@@ -43,6 +44,7 @@ app = typer.Typer(
 app.command("demo")(demo_command)
 app.command("import")(import_command)
 app.command("export")(export_command)
+app.command("shell")(shell_command)
 app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
 app.command("cql")(cql_command)

@@ -10,7 +10,7 @@ import typer
 
 import facetdb
 from facetdb.cli.opening import KeyFile, open_database
-from facetdb.cli.output import table_lines
+from facetdb.cli.output import table_lines, write_rows
 from facetdb.core.columns import ColumnType
 from facetdb.sql.result import Result, counted
 
@@ -158,9 +158,7 @@ def _print_rows(
     if format is Format.table:
         print(*table_lines(columns, list(rows)), sep="\n")
     else:
-        from facetdb.transfer.writers import write_rows
-
-        write_rows(columns, rows, format.value, sys.stdout.buffer, types)
+        write_rows(columns, rows, format.value, types)
 
 
 def demo_command(

@@ -16,6 +16,13 @@ def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE | re.VERBOSE | re.DOTALL)
 
 
+FIRST_WORDS = frozenset(
+    """ALTER ASK BEGIN CALL COMMIT CONSTRUCT CREATE DELETE DESCRIBE DROP EXPLAIN GRANT INSERT LABEL
+    MATCH MERGE PREFIX PROFILE RETURN REVOKE ROLLBACK SAVEPOINT SELECT SHOW TRUNCATE UNWIND UPDATE
+    USE WITH""".split()  # noqa: SIM905
+)
+"""The usual ones, other than Redis's commands."""
+
 BATCH = _pattern(r"BEGIN \s+ (?: (?:UNLOGGED|COUNTER) \s+ )? BATCH \b")
 
 _STEERS = _pattern(

@@ -113,7 +113,7 @@ def _call(methods: Methods, target: Any, step: Step) -> Any:
 
 
 def _read(request: Request, database: DocumentDatabase, query: _Query, steps: list[Step]) -> Answer:
-    last = steps.pop() if steps and steps[-1].name in _ENDINGS else None
+    last = steps.pop() if steps and steps[-1].name in ENDINGS else None
     for step in steps:
         query = _call(OF_CURSOR if "find" in query.body else _OF_ANY_CURSOR, query, step)
     body = query.body
@@ -122,7 +122,7 @@ def _read(request: Request, database: DocumentDatabase, query: _Query, steps: li
     if request.explains:
         return Answer(value=_explain((database, body)))
     if last is not None:
-        return Answer(value=_call(_ENDINGS, (database, body), last))
+        return Answer(value=_call(ENDINGS, (database, body), last))
     results: Any = embedded.results(request.runner, database.name, arguments.document("it", body))
     with closing(results):
         found = list(islice(results, request.limit))
@@ -251,4 +251,4 @@ OF_CURSOR: Methods = {
     "maxTimeMS": lambda query, milliseconds: query.having(maxTimeMS=milliseconds),
     **_OF_ANY_CURSOR,
 }
-_ENDINGS: Methods = {"count": _count, "explain": _explain}
+ENDINGS: Methods = {"count": _count, "explain": _explain}

@@ -23,6 +23,11 @@ class Entry(NamedTuple):
     name: str
     model: str
 
+    def spelled(self, namespace: str) -> str:
+        """For someone who is in that namespace."""
+        is_here = self.namespace.casefold() == namespace.casefold()
+        return self.name if is_here else f"{self.namespace}.{self.name}"
+
 
 def containers(runner: Runner) -> list[Entry]:
     def listed(txn: Transaction) -> list[Entry]:

@@ -104,6 +104,11 @@ def run(request: Request) -> Answer:
     return Answer(value=None if reply is NULL_ARRAY else reply)
 
 
+def writes(text: str) -> bool:
+    words = text.encode(errors="replace").split()
+    return bool(words) and resolve(words)[0].writes
+
+
 def _parse(text: str) -> Call:
     """A last `;` is taken for SQL's habit only where it could not be data that is written."""
     try:

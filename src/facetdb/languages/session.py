@@ -81,6 +81,10 @@ class Session:
         """Whether Redis commands are being queued."""
         return "redis" in self._state and self._state["redis"].multi is not None
 
+    def new_watch(self) -> Watch:
+        """For the next statement, under the session's statement_timeout."""
+        return Watch(self._client.settings.timeout)
+
     def run(
         self,
         language: str,
@@ -154,7 +158,7 @@ class Session:
             return Answer(Result.written(0), status=status)
         module, _, name = function.partition(".")
         run = getattr(import_module(f"{__package__}.{module}"), name)
-        watch = client.watch = watch or Watch(client.settings.timeout)
+        watch = client.watch = watch or self.new_watch()
         runner = self._inside or Alone(self._alone, watch, self._check_writable)
         request = Request(
             runner, watch, client, self.namespace, self._state, text, params, limit, explains

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Guarded, Operation, T, Within
 from facetdb.core.transaction import TooLong, Transaction
+from facetdb.errors import QueryError
 from facetdb.sql.watch import Watch
 
 
@@ -33,7 +34,18 @@ class Alone(Guarded):
 
     def __init__(self, runner: Autocommit, watch: Watch, check: Callable[[], None]) -> None:
         super().__init__(Guarded(runner, check), watch.check)
-        self._watch = watch
+        self._watch, self._unwatched = watch, runner
+        self._is_tidying = False
+
+    def write(self, operation: Operation[T], *, long: bool = False) -> T:
+        """A statement of several steps may undo its earlier ones, once one has been stopped."""
+        if self._is_tidying:
+            return self._unwatched.write(operation, long=long)
+        try:
+            return super().write(operation, long=long)
+        except QueryError:
+            self._is_tidying = self._watch.stopped.is_set()
+            raise
 
     def glance(self, operation: Operation[T]) -> T:
         return self.read(operation)

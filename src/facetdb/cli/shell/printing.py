@@ -1,0 +1,142 @@
+"""Answers on standard output, and what is said of them on standard error.
+
+Whatever reaches a terminal or the pager has passed through `printable`.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, takewhile
+from threading import Event
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+
+from facetdb.cli import output
+from facetdb.cli.output import printable
+from facetdb.cli.shell import Format
+from facetdb.languages.contract import Answer, quantity
+from facetdb.models.keys.replies import Status
+from facetdb.sql.result import Result
+
+Rows = Iterable[Sequence[Any]]
+
+_ACKNOWLEDGEMENTS = b"OK", b"QUEUED"
+
+
+class Printer:
+    def __init__(self, format: Format, *, interactive: bool, private: bool) -> None:
+        """If it is `private`, the pager is asked to keep nothing on the disk."""
+        self.format, self.pages = format, interactive
+        self._interactive, self._private, self._has_printed = interactive, private, False
+        self._console = Console(stderr=True, highlight=False)
+
+    def answer(self, language: str, answer: Answer, seconds: float | None, stopped: Event) -> None:
+        """Once it is `stopped`, no more of the data is printed."""
+        result, value, said = answer
+        count = ""
+        if result is not None and result.columns:
+            self._rows(language, result, stopped)
+            count = quantity(result.rowcount, "row")
+        elif isinstance(value, Status) and value in _ACKNOWLEDGEMENTS:
+            said = value.decode()
+        elif result is None:
+            self._value(language, value, bool(said), stopped)
+            count, said = said, ""
+        said = ", ".join(filter(None, [count * self._interactive, said]))
+        if seconds is not None:
+            said += f" ({seconds:,.2f} s)" if seconds >= 1 else f" ({seconds * 1000:.1f} ms)"
+        if said:
+            self.say(said.lstrip(), "dim")
+
+    def warn(self, text: str) -> None:
+        self.say(text, "yellow")
+
+    def complain(self, before: str, message: str = "", *advice: str) -> None:
+        for line in (printable(before) + message).split("\n"):
+            self.say(line, "red")
+        for line in filter(None, advice):
+            self.warn(line)
+
+    def lines(self, lines: Iterable[str], stopped: Event | None = None) -> None:
+        """They must be printable already."""
+        unread = _until(stopped or Event(), lines)
+        if self.pages and sys.stdout.isatty():
+            width, height = shutil.get_terminal_size()
+            first = list(islice(unread, height))
+            unread = chain(first, unread)
+            fits = len(first) < height - 2 and all(cell_len(line) <= width for line in first)
+            if not fits and self._page(unread):
+                return
+        sys.stdout.writelines(f"{line}\n" for line in unread)
+        sys.stdout.flush()
+
+    def say(self, text: str, style: str) -> None:
+        if self._console.is_terminal:
+            self._console.out(printable(text), style=style)
+        else:
+            print(printable(text), file=sys.stderr)
+
+    def _rows(self, language: str, result: Result, stopped: Event) -> None:
+        rows: Rows = _until(stopped, result.exact_rows())
+        is_data = self.format in (Format.csv, Format.jsonl)
+        if language == "cypher":
+            from facetdb.cli.shell.spelling import drawn
+            from facetdb.sql.bridge import plain
+
+            rows = ((plain if is_data else drawn)(list(row)) for row in rows)
+        if is_data:
+            types = () if language == "cypher" else result.types
+            return output.write_rows(result.columns, rows, self.format, types)
+        listed = list(rows)
+        lines = output.table_lines(result.columns, listed)
+        if self._interactive and len(listed) == 1:
+            lines = iter(table := list(lines))
+            if max(map(cell_len, table)) > shutil.get_terminal_size().columns:
+                lines = output.expanded_lines(result.columns, listed)
+        if self.format is Format.expanded:
+            lines = output.expanded_lines(result.columns, listed)
+        apart, self._has_printed = self._has_printed and not self._interactive, True
+        return self.lines(chain([""] * apart, lines), stopped)
+
+    def _value(self, language: str, value: Any, is_many: bool, stopped: Event) -> None:
+        from facetdb.cli.shell import spelling
+
+        values = _until(stopped, value if is_many else [value])
+        if self.format in (Format.table, Format.expanded):
+            spell = spelling.reply_lines if language == "redis" else spelling.document_lines
+            return self.lines(chain.from_iterable(map(spell, values)), stopped)
+        plain = list(map(spelling.plain_reply, values) if language == "redis" else values)
+        if self.format is Format.jsonl:
+            from facetdb.transfer.text import plain_json
+
+            return output.write_data("".join(f"{plain_json(v)}\n" for v in plain).encode())
+        documents = [each if isinstance(each, dict) else {"value": each} for each in plain]
+        fields = list(dict.fromkeys(chain.from_iterable(documents)))
+        rows = ([each.get(name) for name in fields] for each in documents)
+        return output.write_rows(list(map(str, fields)), rows, self.format) if fields else None
+
+    def _page(self, lines: Iterable[str]) -> bool:
+        """False, with no line taken, if there is no pager."""
+        settings = {"LESS": "FSX", **os.environ} | ({"LESSHISTFILE": "-"} if self._private else {})
+        try:
+            command = shlex.split(os.environ.get("PAGER", "less"))
+            pager = subprocess.Popen(command, stdin=subprocess.PIPE, env=settings)
+        except (IndexError, OSError, ValueError):
+            return False
+        with suppress(BrokenPipeError), pager:
+            assert pager.stdin is not None
+            pager.stdin.writelines(f"{line}\n".encode() for line in lines)
+        pager.wait()
+        return True
+
+
+def _until(stopped: Event, items: Iterable[Any]) -> Iterator[Any]:
+    return takewhile(lambda _: not stopped.is_set(), items)
