@@ -64,7 +64,9 @@ def checkout(tx: facetdb.Transaction, customer: str) -> Decimal:
 
 
 def build(tx: facetdb.Transaction) -> None:
-    if any(model != "keys" for *_, model in tx.sql("SHOW TABLES")) or tx.keys.dbsize():
+    if any(model not in ("keys", "rdf") for *_, model in tx.sql("SHOW TABLES")) or (
+        tx.keys.dbsize() or tx.sql("SELECT 1 FROM rdf.quads LIMIT 1").rowcount
+    ):
         raise facetdb.AlreadyExists("the demo needs an empty database; name a new one")
     draw = random.Random(7)
     customers = [f"C{number:03}" for number in range(1, CUSTOMERS + 1)]

@@ -74,7 +74,7 @@ _CQL = _pattern(
       (?: USING \s+ (?:TTL|TIMESTAMP) \s+ \d | IF \s+ (?: NOT \s+ )? EXISTS \s* \Z
         | IF \s+ \w+ \s* [=<>!] )
     | INSERT \s+ INTO \s+ \S+ \s+ JSON \s* '
-    | (?:CREATE|ALTER) \s+ (?:TABLE|TYPE) \b .*
+    | (?:CREATE|ALTER) \s+ (?:TABLE|TYPE) \b (?! .* \b AS \b ) .*
       (?: \w \s+ (?: (?:FROZEN|LIST|SET|MAP|TUPLE) \s* < \s* \w+ \s* [<>,]
                   | (?:COUNTER|TIMEUUID|STATIC) \s* [,)] )
         | PRIMARY \s+ KEY \s* \( \s* \( | \) \s* WITH \s+ (?: CLUSTERING \b | \w+ \s* = ) ) )"""

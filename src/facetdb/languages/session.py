@@ -7,22 +7,21 @@ been lost to a conflict refuses every statement until it is ended, so none commi
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any, Self
 
 from facetdb.core import catalog
 from facetdb.core.access import OWNER
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.columns import quote
 from facetdb.core.modes import Mode
-from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.runners import Autocommit, Guarded, Operation, Runner, T, Within
 from facetdb.core.security import gate
 from facetdb.core.transaction import TooLong, Transaction
-from facetdb.errors import Error, QueryError, StorageError, Unsupported, UsageError
+from facetdb.errors import CommitUnknown, Error, QueryError, Unsupported, UsageError
 from facetdb.languages import guessing, table
 from facetdb.languages.contract import Answer, Parameters, Request
-from facetdb.languages.watching import Alone, Inside, watched
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
 from facetdb.sql.result import Result
@@ -31,6 +30,18 @@ from facetdb.sql.unit import Unit
 from facetdb.sql.watch import Watch
 
 _USE = re.compile(r"""USE\s+(?:([\w-]+)|"([^"]+)"|`([^`]+)`)[\s;]*""", re.IGNORECASE)
+
+
+class _Inside(Within):
+    """`check` may refuse its writes."""
+
+    def __init__(self, txn: Transaction, check: Callable[[], None]) -> None:
+        super().__init__(txn)
+        self._check = check
+
+    def write(self, operation: Operation[T], *, long: bool = False) -> T:
+        self._check()
+        return super().write(operation)
 
 
 class Session:
@@ -46,7 +57,7 @@ class Session:
     ) -> None:
         """One that is `confined` reaches nothing outside the database, but for its `permits`."""
         self._alone = runner
-        self._inside: Inside | None = None
+        self._inside: _Inside | None = None
         self._client = Client(confined=confined, permits=permits)
         self._state: dict[Any, Any] = {}
         self._use(namespace)
@@ -109,7 +120,7 @@ class Session:
         txn = Transaction(self._alone.store, self._alone.principal, Mode.OPTIMISTIC)
         try:
             gate.require_login(txn)
-            self._inside = Inside(txn, self._check_writable)
+            self._inside = _Inside(txn, self._check_writable)
         except BaseException:
             txn.rollback()
             raise
@@ -159,20 +170,19 @@ class Session:
         module, _, name = function.partition(".")
         run = getattr(import_module(f"{__package__}.{module}"), name)
         watch = client.watch = watch or self.new_watch()
-        runner = self._inside or Alone(self._alone, watch, self._check_writable)
+        runner = self._inside or Guarded(self._alone, self._check_writable)
         request = Request(
             runner, watch, client, self.namespace, self._state, text, params, limit, explains
         )
+        cancellation = Cancellation()
         try:
-            with watch.timing(), ExitStack() as stack:
-                if self._inside is not None:
-                    stack.enter_context(watched(self._inside.txn, watch))
+            with watch.timing(), watch.stopping(cancellation.cancel), cancellation:
                 if runner.principal is not OWNER:
                     runner.read(gate.require_login)
                 answer: Answer = run(request)
                 return answer
         except (Error, TooLong) as error:
-            if not isinstance(error, StorageError):  # Which may leave a commit in doubt.
+            if not (cancellation.is_settled or isinstance(error, CommitUnknown)):
                 watch.check()
             raise
         finally:

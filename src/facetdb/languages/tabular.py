@@ -11,6 +11,10 @@ from facetdb.languages.contract import Answer, Request
 from facetdb.sql.result import Result, counted
 
 _CYPHER_MODE = re.compile(r"\A(?:EXPLAIN|PROFILE)\b", re.IGNORECASE)
+_DECLARATION = re.compile(
+    r"(?:\s++|#[^\n]*+)*+(?P<whole>(?:BASE|PREFIX\s*+(?P<prefix>[^\s:]*+:))\s*+<[^<>\s]*+>)",
+    re.IGNORECASE,
+)
 
 
 def cypher(request: Request) -> Answer:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 from facetdb.core.catalog import Container
@@ -106,8 +105,7 @@ def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
     if others or not isinstance(first, Select) or first.writes:
         raise QueryError("only one query can be run here, and it cannot write")
     client = Client(confined=True, watch=(watch := Watch(max(seconds, 0.01))))
-    outer: Watch | None = txn.private.get(Watch)
-    with watch.timing(), outer.stopping(watch.stop) if outer else nullcontext():
+    with watch.timing():
         return running.run(Context(txn, client, Unit(), params), first).result()
 
 

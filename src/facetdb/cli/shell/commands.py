@@ -83,8 +83,7 @@ def _describe(shell: Shell, name: str) -> None:
     }
     written, own = known[name][:2] if name in known else from_text(name)
     place = written or shell.session.namespace, own
-    text = f"DESCRIBE {spelled(place)}"
-    shell.show("sql", lambda watch: shell.session.run("sql", text, watch=watch))
+    shell.show("sql", partial(_fields, shell, spelled(place)))
     source = shell.session.runner.read(lambda txn: records.find_source(txn, *place))
     if source is not None and source.container.name and source.container.indexes:
         rows = [
@@ -105,6 +104,15 @@ def _containers(shell: Shell, watch: Watch) -> Answer:
     )
     rows = [(each.spelled(shell.session.namespace), each.model) for each in found]
     return _listing(("name", "model"), rows)
+
+
+def _fields(shell: Shell, name: str, watch: Watch) -> Answer:
+    rows = []
+    described = shell.session.run("sql", f"DESCRIBE {name}", watch=watch).result
+    for field, kind, nullable, key, default in described or ():
+        rule = " KEY" if key else " NOT NULL" * (nullable == "NO")
+        rows.append((field, kind + rule + f" DEFAULT {default}" * (default is not None)))
+    return _listing(("field", "type"), rows)
 
 
 def _listing(headings: Sequence[str], rows: list[Any]) -> Answer:

@@ -29,6 +29,7 @@ from facetdb.sql.result import Result
 Rows = Iterable[Sequence[Any]]
 
 _ACKNOWLEDGEMENTS = b"OK", b"QUEUED"
+_PAGER_PROMPT = "arrows scroll, / searches, q returns?e (END)."
 
 
 class Printer:
@@ -65,15 +66,18 @@ class Printer:
         for line in filter(None, advice):
             self.warn(line)
 
-    def lines(self, lines: Iterable[str], stopped: Event | None = None) -> None:
-        """They must be printable already."""
+    def lines(
+        self, lines: Iterable[str], stopped: Event | None = None, *, wraps: bool = True
+    ) -> None:
+        """They must be printable already. Unless they may wrap, wide ones are paged."""
         unread = _until(stopped or Event(), lines)
         if self.pages and sys.stdout.isatty():
             width, height = shutil.get_terminal_size()
             first = list(islice(unread, height))
             unread = chain(first, unread)
-            fits = len(first) < height - 2 and all(cell_len(line) <= width for line in first)
-            if not fits and self._page(unread):
+            needed = sum(max(cell_len(line) - 1, 0) // width + 1 for line in first)
+            fits = needed < height - 1 and (wraps or needed == len(first))
+            if not fits and self._page(unread, wraps):
                 return
         sys.stdout.writelines(f"{line}\n" for line in unread)
         sys.stdout.flush()
@@ -96,15 +100,18 @@ class Printer:
             types = () if language == "cypher" else result.types
             return output.write_rows(result.columns, rows, self.format, types)
         listed = list(rows)
-        lines = output.table_lines(result.columns, listed)
-        if self._interactive and len(listed) == 1:
-            lines = iter(table := list(lines))
-            if max(map(cell_len, table)) > shutil.get_terminal_size().columns:
-                lines = output.expanded_lines(result.columns, listed)
-        if self.format is Format.expanded:
-            lines = output.expanded_lines(result.columns, listed)
+        is_table = self.format is Format.table and not self._is_better_expanded(result, listed)
+        lines = (output.table_lines if is_table else output.expanded_lines)(result.columns, listed)
         apart, self._has_printed = self._has_printed and not self._interactive, True
-        return self.lines(chain([""] * apart, lines), stopped)
+        return self.lines(chain([""] * apart, lines), stopped, wraps=not is_table)
+
+    def _is_better_expanded(self, result: Result, rows: list[Sequence[Any]]) -> bool:
+        """For a few rows that are wider than the window."""
+        width, height = shutil.get_terminal_size()
+        is_few = 0 < len(rows) <= max(1, height // (len(result.columns) + 1) // 2)
+        if not (is_few and self._interactive and sys.stdout.isatty()):
+            return False
+        return max(map(cell_len, output.table_lines(result.columns, rows))) > width
 
     def _value(self, language: str, value: Any, is_many: bool, stopped: Event) -> None:
         from facetdb.cli.shell import spelling
@@ -123,9 +130,10 @@ class Printer:
         rows = ([each.get(name) for name in fields] for each in documents)
         return output.write_rows(list(map(str, fields)), rows, self.format) if fields else None
 
-    def _page(self, lines: Iterable[str]) -> bool:
+    def _page(self, lines: Iterable[str], wraps: bool) -> bool:
         """False, with no line taken, if there is no pager."""
-        settings = {"LESS": "FSX", **os.environ} | ({"LESSHISTFILE": "-"} if self._private else {})
+        settings = {"LESS": f"-FX{'' if wraps else 'S'} -Ps{_PAGER_PROMPT}", **os.environ}
+        settings |= {"LESSHISTFILE": "-"} if self._private else {}
         try:
             command = shlex.split(os.environ.get("PAGER", "less"))
             pager = subprocess.Popen(command, stdin=subprocess.PIPE, env=settings)

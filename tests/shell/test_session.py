@@ -1,0 +1,169 @@
+"""One transaction, one cancel and one set of rights, whatever the language."""
+
+import pytest
+
+import facetdb
+from facetdb.languages import names
+from facetdb.languages.session import Session
+from facetdb.sql.watch import Watch
+
+SCHEMA = r"CREATE TABLE t (a int PRIMARY KEY); \cql CREATE TABLE c (a int PRIMARY KEY);"
+WRITES = [
+    "INSERT INTO t VALUES (1);",
+    r"\cql INSERT INTO c (a) VALUES (1);",
+    "CREATE (:N);",
+    "db.d.insertOne({})",
+    "SET k v",
+    "INSERT DATA { <urn:a> <urn:b> 1 };",
+]
+COUNTS = [
+    "SELECT a FROM t WHERE a = 1;",
+    r"\cql SELECT a FROM c;",
+    "MATCH (n) RETURN n;",
+    "db.d.find()",
+    "KEYS *",
+    "SELECT * { ?s ?p ?o };",
+]
+ENDLESS = [
+    "SELECT count(*) FROM range(1000000000000000) r(a) WHERE hash(a) = 1;",
+    "UNWIND range(1, 99999) AS a UNWIND range(1, 99999) AS b WITH a WHERE a = -b CREATE (:N);",
+    "CALL facetdb.sql('SELECT max(hash(a)) FROM range(1000000000000000) r(a)');",
+    "db.aggregate([{$documents: [{}]}"
+    + ", {$set: {a: {$range: [0, 9999]}}}, {$unwind: '$a'}" * 3
+    + ", {$count: 'n'}])",
+    "SELECT (COUNT(*) AS ?n) {"
+    + "".join(f"VALUES ?{name} {{ {' '.join(map(str, range(99)))} }}" for name in "abcdef")
+    + "};",
+    "db.d.find({$where: 'while (true) {}'})",
+    """EVAL "redis.call('set', 'other', 1) while true do end" 0""",
+]
+
+
+def counts(run, **options):
+    return [len(run(text, **options)) for text in COUNTS]
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("COMMIT", 1), ("ROLLBACK", 0)])
+def test_every_language_is_in_the_one_transaction(db, run, ending, kept):
+    run("\n".join([SCHEMA, "BEGIN", *WRITES]))
+    assert counts(run) == [1] * len(WRITES)
+    assert counts(run, on=Session(db._runner)) == [0] * len(WRITES)
+    run(ending)
+    assert counts(run, on=Session(db._runner)) == [kept] * len(WRITES)
+
+
+def test_a_savepoint_covers_every_language(run):
+    run("\n".join([SCHEMA, "BEGIN; SAVEPOINT s;", *WRITES, "ROLLBACK TO s; COMMIT"]))
+    assert not any(counts(run))
+
+
+@pytest.mark.parametrize("first", ["BEGIN READ ONLY;", "SET default_transaction_read_only = on;"])
+def test_read_only_holds_in_every_language(run, first):
+    run(SCHEMA + first)
+    for text in WRITES:
+        with pytest.raises(facetdb.Error, match="read-only"):
+            run(text)
+    assert not any(counts(run))
+
+
+def test_a_deferred_constraint_is_checked_at_the_commit(run, session):
+    run(SCHEMA + "CREATE TABLE u (a int REFERENCES t DEFERRABLE INITIALLY DEFERRED);")
+    run("BEGIN; INSERT INTO u VALUES (1); INSERT INTO t VALUES (1); COMMIT")
+    run("BEGIN; INSERT INTO u VALUES (2);")
+    with pytest.raises(facetdb.ConstraintViolation):
+        run("COMMIT")
+    assert not session.in_transaction
+
+
+def test_a_lost_transaction_lets_no_statement_commit_by_itself(db, run, session):
+    run("BEGIN\nINCR n")
+    db.keys.set("n", 7)
+    session.runner.txn.suspend()
+    for text in ["GET other", "SET k v", "db.d.insertOne({})"]:
+        with pytest.raises(facetdb.Conflict):
+            run(text)
+    assert session.is_lost
+    assert run("ROLLBACK\nMGET n k") == [b"7", None]
+
+
+@pytest.mark.parametrize("text", ENDLESS, ids=lambda text: text[:16])
+def test_a_cancel_stops_the_statement_and_keeps_the_transaction(run, session, text):
+    run("BEGIN\nSET k v\ndb.d.insertOne({})")
+    with pytest.raises(facetdb.QueryError, match="statement timeout"):
+        run(text, watch=Watch(0.2))
+    assert run("COMMIT\nKEYS *") == [b"k"]
+
+
+def test_a_cancelled_wait_takes_nothing_later(db, run):
+    with pytest.raises(facetdb.QueryError, match="statement timeout"):
+        run("BLPOP q 0", watch=Watch(0.05))
+    db.keys.rpush("q", "x")
+    assert run("LLEN q") == 1
+    assert run("BLPOP empty 0.01") is None
+
+
+def test_a_statement_that_is_already_cancelled_writes_nothing(run):
+    run(SCHEMA)
+    (watch := Watch()).stop()
+    for text in WRITES:
+        with pytest.raises(facetdb.QueryError, match="canceling"):
+            run(text, watch=watch)
+    assert not any(counts(run))
+
+
+def test_use_moves_every_language(db, run):
+    run(f"CREATE SCHEMA other; USE other\n{SCHEMA} db.d.insertOne({{}})")
+    found = [each for each in names.containers(db._runner) if each.name in ("t", "c", "d")]
+    assert [each.namespace for each in found] == ["other"] * 3
+
+
+def test_redis_keeps_its_state_and_its_semicolons_out_of_data(db, run):
+    assert run("\\redis SELECT 1\nMULTI\nSET k 'a;'\nGET k;\nEXEC") == [b"OK", b"a;"]
+    assert db.keys.dbsize() == 0
+    for text in ["SET k v;", "SET k v ;", "RPUSH l a; RPUSH l b", "DEL k;"]:
+        with pytest.raises(facetdb.QueryError, match="ends with its line"):
+            run(text)
+    with pytest.raises(facetdb.UsageError, match="only Redis"):
+        run("MULTI\ndb.d.insertOne({})")
+    with pytest.raises(facetdb.Error, match="command 1 of MULTI"):
+        run("INCR k\nEXEC")
+
+
+def test_sparql_keeps_its_prefixes_and_may_infer(run):
+    run("""PREFIX : <urn:a:> # Ours.
+        PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#>
+        INSERT DATA { :Cat rdfs:subClassOf :Pet } ;
+        INSERT DATA { :tom a :Cat }""")
+    assert run("SELECT ?x { ?x a :Pet };") == []
+    assert run("SET sparql.infer = 'rdfs'; SELECT ?x { ?x a :Pet };") == [("urn:a:tom",)]
+
+
+def test_an_explanation_writes_nothing(run, session):
+    run(SCHEMA)
+    assert session.explain("sql", "INSERT INTO t VALUES (1)").result.rowcount
+    assert session.explain("cypher", "PROFILE CREATE (:N)").result.rowcount
+    assert "command" in session.explain("mongo", "db.t.aggregate([{$out: 'd'}])").value
+    for language, text in [("mongo", "db.d.insertOne({})"), ("redis", "SET k v")]:
+        with pytest.raises(facetdb.Unsupported):
+            session.explain(language, text)
+    assert not any(counts(run))
+
+
+def test_a_confined_session_reads_no_file(db, run, tmp_path):
+    (file := tmp_path / "own.csv").write_text("a\n1\n")
+    text = f"SELECT * FROM read_csv('{file}');"
+    assert run(text) == [(1,)]
+    for before in ["", "BEGIN;"]:
+        with Session(db._runner, confined=True) as confined, pytest.raises(facetdb.AccessDenied):
+            run(before + text, on=confined)
+
+
+def test_names_are_those_that_the_user_may_see(db, run):
+    run("""db.open.insertOne({a: {b: 1}, pay: 2})
+        db.closed.insertOne({})
+        CREATE USER ana; GRANT SELECT ON open TO ana; LABEL open.pay AS 'hr';""")
+    ana = db.as_user("ana")._runner
+    assert "closed" not in [each.name for each in names.containers(ana)]
+    assert names.fields(ana, "main", "open") == ["_id", "a", "a.b"]
+    with pytest.raises(facetdb.AccessDenied):
+        run("db.closed.find()", on=Session(ana))
