@@ -33,12 +33,21 @@ def cql(request: Request) -> Answer:
 
 
 def sparql(request: Request) -> Answer:
+    """PREFIX and BASE last for the session, as they do from one part of an update to the next."""
     from facetdb.sql.sparql import execute
 
     if request.explains:
         raise Unsupported("SPARQL has no plan to show")
-    result = execute(request.runner, request.text, _by_name(request), timeout=None)
-    return _answer(result)
+    text, own, at = request.text, dict[str, str](), 0
+    while declared := _DECLARATION.match(text, at):
+        own[declared["prefix"] or ""], at = " ".join(declared["whole"].split()), declared.end()
+    earlier: dict[str, str] = request.state.setdefault("sparql", {})
+    needed = [each for name, each in earlier.items() if name not in own and name in text]
+    infer = request.client.settings.values.get("sparql.infer") or None
+    whole = " ".join([*needed, text])
+    result = execute(request.runner, whole, _by_name(request), infer=infer, timeout=None)
+    earlier |= own
+    return _answer(result, "nothing changed" if text[at:].strip() else "OK")
 
 
 def _by_name(request: Request) -> Mapping[str, Any] | None:

@@ -27,7 +27,7 @@ from facetdb.languages.session import Session
 from facetdb.languages.table import LANGUAGES
 from facetdb.sql.watch import Watch
 
-_PLACE = re.compile(r"\A(syntax error at line |.*\(line )(\d+)(, column )(\d+)")
+_PLACE = re.compile(r"\A((?:syntax error at )?line |.*\(line )(\d+)(, column )(\d+)")
 _MAX_NESTING = 20
 
 
