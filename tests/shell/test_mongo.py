@@ -41,8 +41,13 @@ def test_literals(db, run):
     run(r"""db.a.insertOne({_id: 9007199254740993, 'b c': -.5e1, d: [0x1f,], /* none */
         e: ISODate("2024-01-01T01:00+01:00"), f: new Date(0), g: /a\/[/]/i, h: '\u{1F600}\x41'})""")
     assert db.collection("a").find_one() == {
-        **{"_id": 9007199254740993, "b c": -5.0, "d": [31], "e": datetime(2024, 1, 1)},
-        **{"f": datetime(1970, 1, 1), "g": Regex(r"a\/[/]", "i"), "h": "\U0001f600A"},
+        "_id": 9007199254740993,
+        "b c": -5.0,
+        "d": [31],
+        "e": datetime(2024, 1, 1),
+        "f": datetime(1970, 1, 1),
+        "g": Regex(r"a\/[/]", "i"),
+        "h": "\U0001f600A",
     }
 
 
@@ -53,7 +58,9 @@ def test_methods(run):
         "db.getCollection('a.b').renameCollection('c')": {"ok": 1},
         "db.c.updateMany({}, {$inc: {n: 1}})": {"matchedCount": 2, "modifiedCount": 2},
         "db.c.updateOne({_id: 3}, {$set: {n: 3}}, {upsert: true})": {
-            **{"matchedCount": 0, "modifiedCount": 0, "upsertedId": 3}
+            "matchedCount": 0,
+            "modifiedCount": 0,
+            "upsertedId": 3,
         },
         "db.c.replaceOne({_id: 1}, {n: 0})": {"matchedCount": 1, "modifiedCount": 1},
         "db.c.findOneAndUpdate({}, {$inc: {n: 1}}, {returnDocument: 'after'})": {"_id": 1, "n": 1},
