@@ -326,6 +326,8 @@ class Database(_Models):
         sql_memory: int | None = None,
         allow_locations: bool = False,
         allow_scripts: bool = False,
+        slow_query: float | None = None,
+        log_literals: bool = False,
     ) -> Server:
         """Serve other programs' clients from a thread, until the server or the database is closed.
 
@@ -335,11 +337,13 @@ class Database(_Models):
         tickets. `allowed_hosts` are further names by which HTTP clients may know the server.
         `sql_memory` is the megabytes past which clients' SQL queries spill to disk, or stop.
         `allow_locations` and `allow_scripts` let superusers name files and run programs in HiveQL.
+        A request of `slow_query` seconds or more is logged, with its values only if `log_literals`.
         """
         from facetdb.server.server import Server
         from facetdb.server.settings import Settings
 
         settings = Settings.load(tls_cert, tls_key, keytab, allowed_hosts)
+        settings = settings.logging(slow_query, log_literals)
         allowed = {"locations": allow_locations, "scripts": allow_scripts}
         settings = replace(settings, permits=frozenset(filter(allowed.get, allowed)))
         ports = {"redis": redis_port, "mongo": mongo_port, "bolt": bolt_port}

@@ -304,6 +304,8 @@ def test_the_command(facetdb_command, target, other, url, tmp_path, monkeypatch)
     monkeypatch.setenv("FACETDB_PASSWORD", "secret")
     assert (facetdb_command("sync", laptop, url, *bucket).status, laptop.exists()) == (1, False)
     keyed = *bucket, "--key-file", tmp_path / "key"
+    refused = facetdb_command("sync", laptop, url.replace("root", "eve"), *keyed, "--create")
+    assert (refused.status, list(tmp_path.glob("laptop*"))) == (1, [])
     done = facetdb_command("sync", laptop, url, *keyed, "--create")
     assert (done.status, done.out) == (0, "")
     assert done.err.startswith("Synced b: 0 keys sent, 2 keys received, ")

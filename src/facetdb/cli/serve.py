@@ -1,104 +1,141 @@
-"""The command that serves a database until it is told to stop."""
+"""The command that serves a database until it is told to stop, and the table of its options."""
 
 import gc
 import logging
+import os
 import signal
 import sys
 import threading
 from contextlib import suppress
-from typing import Annotated, Any
+from inspect import Signature
+from typing import Any
 
-import typer
-
-from facetdb.cli.commands import Target
-from facetdb.cli.opening import KeyFile, open_database
-from facetdb.cli.output import printable, table_lines
+import facetdb
+from facetdb.cli import configuration
+from facetdb.cli.configuration import (
+    FILE,
+    MEGABYTES,
+    NAMES,
+    PORT,
+    SECONDS,
+    SWITCH,
+    TARGET,
+    TEXT,
+    Option,
+    choice,
+)
+from facetdb.cli.opening import read_key
+from facetdb.cli.output import table_lines
 
 _SWITCH_SECONDS = 0.0005
 """How long a busy thread may keep the interpreter from the loop. Python's default is 5 ms."""
 _OPEN_FILES = 10_240
-_USUAL_PORTS = {"redis_port": 6379, "mongo_port": 27017, "bolt_port": 7687}
-_USUAL_PORTS |= {"cql_port": 9042, "postgres_port": 5432, "http_port": 8420}
+
+OPENING = [
+    Option("create", SWITCH, "Make the database if there is none. [default: yes]", True),
+    Option("timeout", SECONDS, "How long a write waits for other writers.", 30),
+    Option("idle_timeout", SECONDS, "How long an unused transaction keeps its snapshot.", 60),
+    Option("log_retention", SECONDS, "How long a change feed's token stays valid.", 86_400),
+]
+"""Those of `facetdb.open`."""
+PORTS = [
+    Option("redis_port", PORT, "For Redis clients.", 6379),
+    Option("mongo_port", PORT, "For MongoDB clients.", 27017),
+    Option("bolt_port", PORT, "For Neo4j clients.", 7687),
+    Option("cql_port", PORT, "For Cassandra clients.", 9042),
+    Option("postgres_port", PORT, "For PostgreSQL clients.", 5432),
+    Option("http_port", PORT, "For HTTP clients.", 8420),
+]
+SERVING = [
+    Option("host", TEXT, "The address. Beyond loopback, it needs users and TLS.", "127.0.0.1"),
+    *PORTS,
+    Option("tls_cert", FILE, "A certificate chain in PEM, for every port."),
+    Option("tls_key", FILE, "Its private key, unless that file has it."),
+    Option("private_network", SWITCH, "Listen beyond loopback without TLS.", False),
+    Option("keytab", FILE, "For Kerberos, on the PostgreSQL and MongoDB ports."),
+    Option("allow_host", NAMES, "A further name that HTTP clients use. May be repeated.", ()),
+    Option("sql_memory", MEGABYTES, "For clients' SQL queries. [default: 40% of the memory]"),
+    Option("allow_locations", SWITCH, "Let superusers name folders in HiveQL.", False),
+    Option("allow_scripts", SWITCH, "Let superusers run programs from HiveQL.", False),
+    Option("slow_query", SECONDS, "Log the requests that take so long; inf for none.", 1),
+    Option("log_literals", SWITCH, "Log the values in them, which may be labelled data.", False),
+]
+"""Those of `Database.serve`."""
+CONFIG = Option("config", FILE, "A TOML file with any of the other options.")
+OPTIONS = [
+    Option("database", TARGET, "The database."),
+    *SERVING,
+    Option("log_level", choice("debug", "info", "warning", "error"), "The least to log.", "info"),
+    Option("log_format", choice("json", "text"), "[default: text on a terminal, or else json]"),
+    Option("key_file", FILE, "Holds the database's key. [default: $FACETDB_KEY]"),
+    *OPENING,
+]
 
 
-def _port(title: str, name: str) -> Any:
-    return typer.Option(metavar="N", help=f"For {title} clients. [default: {_USUAL_PORTS[name]}]")
-
-
-def _file(said: str) -> Any:
-    return typer.Option(metavar="FILE", help=said)
-
-
-def serve_command(
-    database: Target,
-    host: Annotated[
-        str, typer.Option(help="The address to listen on. Beyond loopback, it needs users and TLS.")
-    ] = "127.0.0.1",
-    redis_port: Annotated[int | None, _port("Redis", "redis_port")] = None,
-    mongo_port: Annotated[int | None, _port("MongoDB", "mongo_port")] = None,
-    bolt_port: Annotated[int | None, _port("Neo4j", "bolt_port")] = None,
-    cql_port: Annotated[int | None, _port("Cassandra", "cql_port")] = None,
-    postgres_port: Annotated[int | None, _port("PostgreSQL", "postgres_port")] = None,
-    http_port: Annotated[int | None, _port("HTTP", "http_port")] = None,
-    tls_cert: Annotated[str | None, _file("A certificate chain in PEM, for every port.")] = None,
-    tls_key: Annotated[str | None, _file("Its private key, unless that file has it.")] = None,
-    private_network: Annotated[
-        bool, typer.Option("--private-network", help="Listen beyond loopback without TLS.")
-    ] = False,
-    keytab: Annotated[
-        str | None, _file("For Kerberos, on the PostgreSQL and MongoDB ports.")
-    ] = None,
-    allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A further name that HTTP clients use. May be repeated."),
-    ] = None,
-    sql_memory: Annotated[
-        int | None,
-        typer.Option(metavar="MB", help="For clients' SQL queries. [default: 40% of the memory]"),
-    ] = None,
-    allow_locations: Annotated[
-        bool, typer.Option("--allow-locations", help="Let superusers name folders in HiveQL.")
-    ] = False,
-    allow_scripts: Annotated[
-        bool, typer.Option("--allow-scripts", help="Let superusers run programs from HiveQL.")
-    ] = False,
-    key_file: KeyFile = None,
-) -> None:
+def serve_command(**flags: Any) -> None:
     """Serve the database to other programs' clients, until SIGTERM or Ctrl-C.
 
     When any port is named, only the named protocols start. Port 0 takes a free one.
+
+    An option such as --tls-key may also be the variable FACETDB_TLS_KEY, or tls_key in the file
+    of --config, and DB may be FACETDB_DATABASE or database. A flag comes first, and the file last.
     """
     from facetdb.server.server import SERVICES
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    chosen = settle(flags)
+    _start_logging(chosen)
     _tune_process()
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    named = {"redis_port": redis_port, "mongo_port": mongo_port, "bolt_port": bolt_port}
-    named |= {"cql_port": cql_port, "postgres_port": postgres_port, "http_port": http_port}
-    ports = named if any(port is not None for port in named.values()) else _USUAL_PORTS
-    with (
-        open_database(database, key_file) as db,
-        db.serve(
-            host=host,
-            tls_cert=tls_cert,
-            tls_key=tls_key,
-            keytab=keytab,
-            private_network=private_network,
-            allowed_hosts=allow_host or (),
-            sql_memory=sql_memory,
-            allow_locations=allow_locations,
-            allow_scripts=allow_scripts,
-            **ports,
-        ) as server,
-    ):
-        print(printable(f"Serving {db.name}"), file=sys.stderr)
+    opening, serving = ({o.name: chosen[o.name] for o in part} for part in (OPENING, SERVING))
+    serving["allowed_hosts"] = serving.pop("allow_host")
+    key = read_key(chosen["key_file"], "--key-file", "FACETDB_KEY")
+    with facetdb.open(chosen["database"], key=key, **opening) as db, db.serve(**serving) as server:
         rows = [(SERVICES[name].title, url) for name, url in server.urls.items()]
         print(*table_lines(["protocol", "connect to"], rows), sep="\n", flush=True)
         while not stop.wait(0.5):  # A signal that another thread receives does not end a wait.
             pass
-    print("Stopped", file=sys.stderr)
+
+
+_PARAMETERS = [option.parameter() for option in (CONFIG, *OPTIONS)]
+serve_command.__signature__ = Signature(_PARAMETERS)  # type: ignore[attr-defined]
+serve_command.__annotations__ = {each.name: each.annotation for each in _PARAMETERS}
+
+
+def settle(flags: dict[str, Any]) -> dict[str, Any]:
+    """The value of every option."""
+    every = [CONFIG, *OPTIONS]
+    given = configuration.from_flags(every, flags)
+    given = configuration.from_variables(each for each in every if each.name not in given) | given
+    if (path := given.pop("config", None)) is not None:
+        filed = configuration.from_file(OPTIONS, path)
+        if "FACETDB_KEY" in os.environ:
+            filed.pop("key_file", None)
+        given = filed | given
+    if "database" not in given:
+        raise facetdb.InvalidArgument(
+            "name the database: as DB, in FACETDB_DATABASE, or as database in the file of --config"
+        )
+    usual = {each.name: each.default for each in OPTIONS}
+    if any(port.name in given for port in PORTS):
+        usual |= {port.name: None for port in PORTS}
+    return usual | given
+
+
+def _start_logging(chosen: dict[str, Any]) -> None:
+    """Other libraries log only warnings, since what they tell a debugger may hold passwords."""
+    from facetdb.server import logs
+
+    form = chosen["log_format"] or ("text" if sys.stderr.isatty() else "json")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logs.Formatter(as_json=form == "json", literals=chosen["log_literals"]))
+    handler.setLevel(chosen["log_level"].upper())
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    logs.log.setLevel(handler.level)
+    for name in configuration.stray_variables([CONFIG, *OPTIONS]):
+        logs.event(logging.WARNING, "unknown variable", name=name)
 
 
 def _tune_process() -> None:

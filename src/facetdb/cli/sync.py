@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -62,6 +63,8 @@ def sync_command(
         if is_served(target):
             return target
         key = None if is_url(target) else key
+        if create and not (is_url(target) or os.path.lexists(target)):
+            return stack.enter_context(_on_trial(target, key))
         return stack.enter_context(facetdb.open(target, key=key, create=create))
 
     with ExitStack() as stack:
@@ -78,6 +81,19 @@ def sync_command(
         )
     moved = f"{_keys(report.sent)} sent, {_keys(report.received)} received, {decimal(report.size)}"
     print(printable(f"Synced {bucket}: {moved}"), file=sys.stderr)
+
+
+@contextmanager
+def _on_trial(path: str, key: str | bytes | None) -> Iterator[facetdb.Database]:
+    """A new database, which a failure removes again unless anything has been put in it."""
+    with facetdb.open(path, key=key) as db:
+        try:
+            yield db
+        except BaseException:
+            if not any(each.size or each.model == "bucket" for each in db.info().containers):
+                db.close()
+                Path(path).unlink(missing_ok=True)
+            raise
 
 
 def _keys(count: int) -> str:

@@ -77,6 +77,8 @@ class Store:
         """When it should next see to the files of Hive tables."""
         self.commits = 0
         """How many writing transactions this process has committed. Only its changes matter."""
+        self.conflicts = 0
+        """How many of its commits have lost, whether or not they were then run again."""
         self.closed = False
         self._clock = clock
         self._idle_timeout = idle_timeout

@@ -426,6 +426,7 @@ class Transaction(Reading):
                 (self._session or self._start()).commit()
         except (Busy, Conflict, SnapshotLost) as error:
             self.after_failure = undoing
+            self.store.conflicts += not isinstance(error, Busy)
             if isinstance(error, SnapshotLost):
                 raise _interrupted() from None
             raise

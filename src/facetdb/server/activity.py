@@ -41,7 +41,7 @@ class Running(NamedTuple):
     user: str
     language: str
     text: str
-    """Its first 2,000 characters, less any password. Parameters are not shown."""
+    """Its first 2,000 characters, unless it may hold a password. Parameters are not shown."""
     since: float
 
 

@@ -8,15 +8,9 @@ text may be wrong: a quote that is not closed hides all that follows it.
 import re
 
 from facetdb.core.jobs import Said
+from facetdb.languages.secrets import has_secret
 
 MAX_CHARACTERS = 2000
-
-_SECRET = re.compile(
-    r"(?i)pass(?:word|wd|phrase)|pwd|secret|credential|identified|payload|sasl\w*"
-    r"|://(?=[^\s/]*:\S*@)"
-)
-"""What follows one of these is dropped, however it is quoted."""
-_REDIS_SECRET = re.compile(r"(?i)\b(?:auth2?|acl|config|requirepass)\b")
 
 _COMMENT = r"/\*.*"  # Some languages nest them and some do not, so nothing after one is trusted.
 _DOUBLED, _DOLLARS = r"'[^']*(?:''[^']*)*'?", r"\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?(?:\$(?P=tag)\$|\Z)"
@@ -41,13 +35,11 @@ _LEXICONS = {
 
 
 def shown(said: Said) -> str:
-    """For its own user, and for superusers."""
-    language, text = said
-    end = MAX_CHARACTERS
-    for pattern in (_SECRET, _REDIS_SECRET) if language == "redis" else (_SECRET,):
-        if found := pattern.search(text, 0, 2 * MAX_CHARACTERS):
-            end = min(end, found.end())
-    return text if end >= len(text) else f"{text[:end]} ..."
+    """For its own user, and for superusers. Of one that may hold a password, only the verb."""
+    text = said[1]
+    if has_secret(text[: 2 * MAX_CHARACTERS]):
+        return "".join(re.findall(r"\A\s*([a-zA-Z]+ )", text[:40])) + "..."
+    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]} ..."
 
 
 def outline(said: Said) -> str:

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from facetdb.core import reclaim
-from facetdb.core.access import Principal
+from facetdb.core.access import SYSTEM, Principal
 from facetdb.core.cancelling import Cancellation
 from facetdb.core.jobs import Failure, Job, Said, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded, Runner
@@ -48,7 +48,7 @@ class Scheduler:
         self._stopped = False
         patient = Guarded(Autocommit(runner.store, runner.principal, nested=True), self._check)
         self.doorway = Doorway(patient, tallies)
-        self._tallies = tallies
+        self._tallies = tallies = {**tallies, SYSTEM.protocol: Tally()}  # Its own are not reported.
         lane = partial(Lane, loop, patient, self.doorway, activity, tallies)
         self._writes = lane(writes=True)
         self.lanes = lane(writes=False), self._writes

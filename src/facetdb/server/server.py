@@ -7,7 +7,6 @@ import os
 import socket
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -108,6 +107,7 @@ class Server:
         self._connections: set[Accepted] = set()
         _running.add(self)
         self._thread = threading.Thread(target=self._run, name="facetdb-server", daemon=True)
+        event(logging.INFO, "started", database=runner.store.name, host=str(address), **self.ports)
         self._thread.start()
 
     def __repr__(self) -> str:
@@ -165,12 +165,13 @@ class Server:
         finally:
             _running.discard(self)
             self._loop.close()
+            event(logging.INFO, "stopped")
 
     async def _serve(self) -> None:
         loop, store = self._loop, self._runner.store
         connections, settings = self._connections, self._settings
         activity = Activity(connections, settings.slow_seconds, settings.log_literals)
-        tallies: dict[str, Tally] = defaultdict(Tally)  # The server's own jobs have no protocol.
+        tallies = {name: Tally() for name in self.ports}
         scheduler = Scheduler(loop, self._runner, activity, tallies)
         self._site = site = Site(loop, store, scheduler, settings, connections, activity, tallies)
         listeners = [

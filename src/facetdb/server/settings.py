@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
+import math
 import os
 import socket
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from facetdb.errors import InvalidArgument
@@ -34,7 +35,7 @@ class Settings:
     """See `sql.context.Client`."""
     name: str = ""
     """The host in the server's URLs."""
-    slow_seconds: float = 1.0
+    slow_seconds: float = math.inf
     """A request that takes so long is logged."""
     log_literals: bool = False
 
@@ -51,6 +52,12 @@ class Settings:
         from facetdb.server import certificates
 
         return cls(*certificates.load(tls_cert, tls_key), opened, hosts)
+
+    def logging(self, slow_query: float | None, literals: bool) -> Settings:
+        seconds = math.inf if slow_query is None else slow_query
+        if not (isinstance(seconds, int | float) and seconds >= 0):
+            raise InvalidArgument("slow_query is a number of seconds, or None to log no request")
+        return replace(self, slow_seconds=seconds, log_literals=literals is True)
 
     def name_for(self, address: Address) -> str:
         """How clients are to name a server that listens there, so that its certificate fits."""

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from facetdb.core.layout import CATALOG_VERSION
 from facetdb.core.security import gate
 from facetdb.errors import Error
-from facetdb.server.http import buckets, sparql
+from facetdb.server.http import buckets, metrics, sparql
 from facetdb.server.http.visit import Visit
 
 Answer = Callable[[Visit], Awaitable[Response]]
@@ -59,6 +59,8 @@ async def whoami(visit: Visit) -> Response:
         }
     )
 
+
+route("GET", "/metrics")(metrics.answer)
 
 _KEY = "/buckets/{bucket}/keys/{key:path}"
 route("GET", _KEY)(buckets.get)

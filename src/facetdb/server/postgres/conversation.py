@@ -110,10 +110,12 @@ class Conversation:
         return (yield from self.tasks.threaded(lambda _: work()))
 
     def _parsed(self, text: str) -> syntax.Parsed:
-        return syntax.parse(text, folds=True, dialect=self._client.settings["dialect"])
+        dialect = self._client.settings["dialect"]
+        self.tasks.said = dialect, text
+        return syntax.parse(text, folds=True, dialect=dialect)
 
     def _query(self, fields: Fields, message: Message) -> Task[None]:
-        text = self.tasks.text = fields.text()
+        text = fields.text()
         self._peer.tally.requests += 1
         fields.finish()
         parsed = yield from self._unhurried(message, lambda: self._parsed(text))
@@ -135,7 +137,6 @@ class Conversation:
 
     def _parse(self, fields: Fields, message: Message) -> Task[None]:
         name, text = fields.text(), fields.text()
-        self.tasks.text = text
         types = [fields.integer() & 0xFFFFFFFF for _ in range(fields.count())]
         fields.finish()
         parsed = yield from self._unhurried(message, lambda: self._parsed(text))
@@ -146,7 +147,7 @@ class Conversation:
             raise QueryError("number the parameters, from $1 to at most $65535").coded("42P02")
         self._session.admit(statement)
         prepared = Prepared.of(statement, parsed.constants, types)
-        prepared.text = text
+        prepared.said = self.tasks.said
         self._session.remember(name, prepared)
         self._unsent.append(replies.PARSED)
 
@@ -196,7 +197,7 @@ class Conversation:
     def _execute(self, fields: Fields, message: Message) -> Task[None]:
         self._peer.tally.requests += 1
         bound, most = self._portal(fields.text()), fields.integer()
-        self.tasks.text = bound.prepared.text
+        self.tasks.said = bound.prepared.said
         fields.finish()
         if (yield from self._channel.following()).kind != "S":
             self._session.group()
@@ -221,7 +222,7 @@ class Conversation:
         if (found := self._session.prepared.get(name)) is None:
             raise NotFound(f'the prepared statement "{name}" does not exist').coded("26000")
         if isinstance(found, Prepared):
-            self.tasks.text = found.text
+            self.tasks.said = found.said
             return found
         unknown = Prepared.of(found.statement, None, [0] * len(found.declared))  # Made by PREPARE.
         return unknown.described(found.declared, None)

@@ -18,6 +18,7 @@ from facetdb.core.columns import (
     Column,
     ColumnType,
 )
+from facetdb.core.jobs import Said
 from facetdb.core.jsoncells import JsonText
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables import spelling
@@ -38,7 +39,7 @@ class Prepared(session.Prepared):
     """Of its parameters, as its client knows them."""
     columns: Sequence[Column] | None = None
     """Those that its client has been told of."""
-    text: str = ""
+    said: Said | None = None
 
     @classmethod
     def of(
@@ -52,7 +53,7 @@ class Prepared(session.Prepared):
         settled = tuple(kind or VARCHAR for kind in kinds)
         pairs = zip(self.oids, self.declared, settled, strict=True)
         known = tuple(oid if declared else oids.oid_of(kind) for oid, declared, kind in pairs)
-        return Prepared(self.statement, settled, self.constants, known, columns, self.text)
+        return Prepared(self.statement, settled, self.constants, known, columns, self.said)
 
     def bind(
         self, values: list[bytes | None], formats: tuple[int, ...], zone: tzinfo

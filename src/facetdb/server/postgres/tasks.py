@@ -48,7 +48,7 @@ class Call(Job):
         self._tasks = tasks
 
     def said(self) -> Said | None:
-        return None if self._tasks is None else self._tasks.said()
+        return None if self._tasks is None else self._tasks.said
 
     def run_with(self, runner: Runner) -> Any:
         return self._alone(runner)
@@ -81,11 +81,8 @@ class Tasks:
         self.watch: Watch | None = None
         """That of the message being answered, from when it first needs a thread."""
         self._abandoned = self._writing = False
-        self.text = ""
-        """That of the latest statement."""
-
-    def said(self) -> Said:
-        return self._session.client.settings["dialect"], self.text
+        self.said: Said | None = None
+        """The latest statement."""
 
     def abandon(self, *, gently: bool) -> None:
         """The client has gone. If `gently`, what it has sent may still write, but not only read."""

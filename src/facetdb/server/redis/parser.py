@@ -11,6 +11,7 @@ import re
 from collections import deque
 from functools import lru_cache
 
+from facetdb.models.keys import inline
 from facetdb.server.contract import ProtocolError
 
 MAX_WORD_BYTES = 1 << 29
@@ -27,11 +28,6 @@ _STAR, _DOLLAR = b"*$"
 
 _FOREIGN = re.compile(rb"[^\t\n\r -~]|\S+ \S+ HTTP/\d|(?i:post|host:)\s")
 """The start of TLS or HTTP. A web page can make a browser send those here, with commands after."""
-_WORD = re.compile(
-    rb"""\s*+([^\s"']*+)(?:"((?:\\.|[^"\\])*+)"|'((?:\\'|[^'])*+)')?(?=\s|\Z)""", re.DOTALL
-)
-_ESCAPE = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|(.))", re.DOTALL)
-_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"a": b"\a"}
 
 
 class Parser:
@@ -168,17 +164,8 @@ def _inline(data: bytes, at: int, requests: list[list[bytes]]) -> int:
         if len(data) - at >= MAX_INLINE_BYTES:
             raise ProtocolError("too big inline request")
         return len(data) + 1
-    line, place, words = data[at:end].strip(), 0, []
-    while place < len(line):
-        if (match := _WORD.match(line, place)) is None:
-            raise ProtocolError("unbalanced quotes in request")
-        bare, double, single = match.groups(b"")
-        words.append(bare + _ESCAPE.sub(_unescape, double) + single.replace(b"\\'", b"'"))
-        place = match.end()
+    if (words := inline.split(data[at:end])) is None:
+        raise ProtocolError("unbalanced quotes in request")
     if words:
-        requests.append(words)
+        requests.append([word for word, _ in words])
     return end + 1
-
-
-def _unescape(escape: re.Match[bytes]) -> bytes:
-    return bytes([int(escape[1], 16)]) if escape[1] else _ESCAPED.get(escape[2], escape[2])

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
+from facetdb.core import cancelling
 from facetdb.core.transaction import UNBOUNDED
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show
 from facetdb.models.documents.javascript import wire
@@ -62,14 +63,16 @@ class Engine:
         worker, reply = POOL.take(self, run), None
         try:
             variables = "null" if worker.borrower() is self else wire.write(self.variables)
-            reply = worker.ask(self, f"[{variables},{call}]", run.seconds_left(MAX_SECONDS))
+            with cancelling.stopping(worker.kill):
+                reply = worker.ask(self, f"[{variables},{call}]", run.seconds_left(MAX_SECONDS))
         except Overran:
             run.spend(1)
             raise OperationFailure(
                 f"a script was stopped after {MAX_SECONDS:g} seconds", Reason.ExceededTimeLimit
             ) from None
         finally:
-            POOL.give_back(worker, sound=reply is not None)
+            POOL.give_back(worker, sound=reply is not None and not worker.was_killed)
+            cancelling.check()
         return reply
 
 

@@ -41,7 +41,7 @@ class Worker:
         except OSError as error:
             raise _failure(f"could not be started: {error}") from None
         self._borrower: weakref.ref[object] | None = None
-        self._used = time.monotonic()
+        self._used, self.was_killed = time.monotonic(), False
 
     def borrower(self) -> object:
         """Whose context it has, if they still exist."""
@@ -67,6 +67,11 @@ class Worker:
         if (status := self._process.wait()) == worker.OVERRAN:
             raise Overran
         raise _failure(f"ended with status {status}")
+
+    def kill(self) -> None:
+        """From any thread. It must still be ended."""
+        self.was_killed = True
+        self._process.kill()
 
     def end(self) -> None:
         with suppress(OSError), self._process:
