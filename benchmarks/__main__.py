@@ -9,7 +9,7 @@ from benchmarks.harness import print_table
 
 SUITES = ["records", "analytics", "scale", "startup", "postgres"]
 SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
-SUITES += ["warehouse", "mapreduce", "sync", "ring", "rdf"]
+SUITES += ["warehouse", "mapreduce", "sync", "ring", "xml", "rdf"]
 
 
 def main():

@@ -15,7 +15,7 @@ from typing import Annotated
 
 import typer
 
-from facetdb.cli import operations, users
+from facetdb.cli import operations, users, xml
 from facetdb.cli.commands import (
     cql_command,
     cypher_command,
@@ -49,6 +49,7 @@ app.command("sql")(sql_command)
 app.command("cypher")(cypher_command)
 app.command("cql")(cql_command)
 app.command("sparql")(sparql_command)
+app.add_typer(xml.app, name="xml")
 app.command("mapreduce")(mapreduce_command)
 app.command("serve")(serve_command)
 app.add_typer(users.app, name="user")

@@ -63,7 +63,7 @@ def sql_command(
     with open_database(database, key_file, create=creates, spark=spark) as db:
         result = db.sql(text, dialect=dialect.value, engine=engine.value)
     if result.columns:
-        _print_rows(result.columns, result.exact_rows(), format, result.types)
+        print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
         print(f"OK, {result.rowcount:,} row{'s' * (result.rowcount != 1)}", file=sys.stderr)
     if said := counted(result.counters):
@@ -96,7 +96,7 @@ def cypher_command(
     with open_database(database, key_file, create=any(writes)) as db:
         results = run(db) if len(script) == 1 else db.run(run)
     if results[-1].columns:
-        _print_rows(results[-1].columns, (plain(list(row)) for row in results[-1]), format)
+        print_rows(results[-1].columns, (plain(list(row)) for row in results[-1]), format)
     if any(writes):
         counts = sum((Counter(result.counters) for result in results), Counter[str]())
         said = [f"{what.replace('_', ' ')}: {count:,}" for what, count in counts.items()]
@@ -121,7 +121,7 @@ def cql_command(
     with open_database(database, key_file, create=creates) as db:
         result = db.cql(text, keyspace=keyspace)
     if result.columns:
-        _print_rows(result.columns, result.exact_rows(), format, result.types)
+        print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
         print("OK", file=sys.stderr)
 
@@ -146,10 +146,10 @@ def sparql_command(
     if writes:
         print(*filter(None, ["OK", counted(result.counters)]), sep=", ", file=sys.stderr)
     else:
-        _print_rows(result.columns, result, format)
+        print_rows(result.columns, result, format)
 
 
-def _print_rows(
+def print_rows(
     columns: Sequence[str],
     rows: Iterable[Sequence[Any]],
     format: Format,

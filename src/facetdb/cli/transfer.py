@@ -15,7 +15,7 @@ from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import printable
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
-_NOUNS |= {"rdf": "triple"}
+_NOUNS |= {"xml": "document", "rdf": "triple"}
 _VERBS = {"created": "Created", "replaced": "Replaced", "appended": "Added to"}
 
 Database = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
@@ -37,7 +37,8 @@ def import_command(
         ),
     ] = None,
     kind: Annotated[
-        str | None, _option("--as", "KIND", "documents (the default), table, nodes, edges or rdf.")
+        str | None,
+        _option("--as", "KIND", "documents (the default), table, nodes, edges, rdf, xml."),
     ] = None,
     key: Annotated[
         str | None,
@@ -99,12 +100,12 @@ def import_command(
     ] = None,
     key_file: KeyFile = None,
 ) -> None:
-    """Import files as documents, a table, nodes, edges or RDF.
+    """Import files as documents, a table, nodes, edges, RDF or XML.
 
     All of the files go in, or none. Text files may be gzipped. Graph bulk-load files (~id, :ID)
     need no --into.
     """
-    from facetdb.transfer.files import check_input, count
+    from facetdb.transfer.files import check_input, count, is_xml
     from facetdb.transfer.options import Reading
 
     reading: dict[str, Any] = {
@@ -125,7 +126,7 @@ def import_command(
     }
     # Opening would make the database, so what can be refused without it is refused first.
     Reading(**reading)
-    for path in paths:
+    for path in () if is_xml(paths, kind, format) else paths:
         check_input(path, format)
     gc.set_threshold(200_000)  # Batches hold no cycles, and searching them costs a fifth of a load.
     with _opened_or_made(database, key_file) as db, progress_bar() as progress:
@@ -168,7 +169,8 @@ def export_command(
 ) -> None:
     """Write a collection, a table, the nodes or edges of one kind, or RDF to a file.
 
-    Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format.
+    Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format. An XML
+    collection goes to a folder.
     """
     from facetdb.transfer.files import STANDARD_STREAM, count
 

@@ -23,7 +23,7 @@ from facetdb.errors import InvalidArgument, StorageError, Unsupported
 from facetdb.models.tables import views
 from facetdb.transfer import files, parquet, writers
 from facetdb.transfer.batches import DOCUMENTS, EDGES, NODES, TABLE, Contents, Origin
-from facetdb.transfer.files import STANDARD_STREAM, PathLike, Progress
+from facetdb.transfer.files import STANDARD_STREAM, XML, PathLike, Progress
 
 _WRITERS: dict[str, Callable[[Contents, IO[bytes]], None]] = {
     "csv": writers.write_csv,
@@ -38,7 +38,7 @@ _WRITERS: dict[str, Callable[[Contents, IO[bytes]], None]] = {
 class ExportReport(NamedTuple):
     source: str
     kind: str
-    """"documents", "table", "nodes", "edges" or "rdf"."""
+    """"documents", "table", "nodes", "edges", "rdf" or "xml"."""
     format: str
     records: int
 
@@ -53,7 +53,15 @@ def export_file(
 ) -> ExportReport:
     """Write what SQL calls `name` to `path`. "-" is standard output, in JSON Lines unless told."""
     piped = os.fspath(path) == STANDARD_STREAM
+    is_folder = not format and not piped and (os.path.isdir(path) or not Path(path).suffix)
+    if is_folder or (format == XML and not piped):
+        from facetdb.transfer import xmlfiles
+
+        collection, count = xmlfiles.export(runner, name, path, progress)
+        return ExportReport(collection, XML, XML, count)
     chosen = files.format_of(path, format or ("jsonl" if piped else None))
+    if chosen.name == XML:
+        raise Unsupported("XML is exported from an XML collection to a folder, a file a document")
     shown = "standard output" if piped else os.fspath(path)
     is_rdf = chosen.name in files.RDF_FORMATS
     if chosen.name not in _WRITERS and not is_rdf:

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -41,8 +41,10 @@ FORMATS = {
     "trig": "trig",
     **dict.fromkeys(("rdf", "rdfs", "owl", "rdfxml"), "rdfxml"),
     "jsonld": "jsonld",
+    "xml": "xml",
 }
 """The format that each extension, or word after --format, stands for."""
+XML = "xml"
 BINARY = {"parquet", "xlsx"}
 RDF_FORMATS = {"turtle", "ntriples", "nquads", "trig", "rdfxml", "jsonld"}
 
@@ -71,6 +73,17 @@ def format_of(path: PathLike, given: str | None) -> Format:
     if found.gzipped and found.name in BINARY:
         raise InvalidArgument(f"{found.name} files compress themselves; gzip is for text formats")
     return found
+
+
+def is_xml(paths: Sequence[PathLike], kind: str | None, given_format: str | None) -> bool:
+    """Whether an import is of XML documents, as that of a folder is unless it says otherwise."""
+    if kind == XML or given_format is not None:
+        return kind == XML or format_of("", given_format).name == XML
+    return any(has_xml_name(path) or (kind is None and os.path.isdir(path)) for path in paths)
+
+
+def has_xml_name(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith((".xml", ".xml.gz"))
 
 
 def check_input(path: PathLike, given: str | None) -> Format:

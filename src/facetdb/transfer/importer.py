@@ -16,7 +16,7 @@ from facetdb.models.tables import table as tables
 from facetdb.transfer import bulk, containers, dependents, files, graphs
 from facetdb.transfer.batches import DOCUMENTS, EDGES, KINDS, NODES, TABLE, Reader, Records
 from facetdb.transfer.containers import Insert, Target
-from facetdb.transfer.files import InputFile, PathLike, Progress, refusal
+from facetdb.transfer.files import XML, InputFile, PathLike, Progress, refusal
 from facetdb.transfer.graphs import End
 from facetdb.transfer.grid import Grid
 from facetdb.transfer.options import Reading, names
@@ -32,7 +32,7 @@ class ImportReport(NamedTuple):
     action: str
     """"created", "replaced" or "appended"."""
     counts: dict[str, int]
-    """The records added, under "documents", "table", "nodes", "edges" or "rdf"."""
+    """The records added, under "documents", "table", "nodes", "edges", "rdf" or "xml"."""
     types: dict[str, ColumnType]
     """The types that fields were given. Values that come with their own need none."""
     notes: list[str]
@@ -69,15 +69,18 @@ def import_files(
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not paths:
         raise InvalidArgument("name at least one file to import")
-    if kind is not None and kind not in (kinds := (*KINDS, _RDF)):
+    if kind is not None and kind not in (kinds := (*KINDS, _RDF, XML)):
         raise Unsupported(f"--as is one of {', '.join(kinds)}, not {kind!r}")
     for path in paths:
         # Even reading one would do harm: closing it releases this process's locks on it.
         if runner.store.is_own(path):
             raise InvalidArgument(f"{os.fspath(path)} is part of the database itself")
+    ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
+    if kind != _RDF and files.is_xml(paths, kind, reading.format):
+        _refuse({f"--as {kind}": kind not in (None, XML), "--key": key} | _given(ends), "XML")
+        return _xml(runner, paths, into, kind, replace, reading, progress or (lambda *_: None))
     with ExitStack() as cleanup:
         inputs = [InputFile(path, reading.format, runner.store, cleanup) for path in paths]
-        ends = [End("--from", from_field, from_label), End("--to", to_field, to_label)]
         if kind == _RDF or any(file.format.name in files.RDF_FORMATS for file in inputs):
             _refuse({f"--as {kind}": kind not in (None, _RDF), "--key": key} | _given(ends), "RDF")
             return _rdf(runner, inputs, into, replace, reading, progress or (lambda *_: None))
@@ -211,15 +214,43 @@ def _rdf(
 ) -> ImportReport:
     from facetdb.transfer import rdf
 
-    plain = Reading(format=reading.format, base=reading.base, contexts=reading.contexts)
-    for name in Reading.__dataclass_fields__:
-        option = "--type" if name == "types" else f"--{name.replace('_', '-')}"
-        value, usual = getattr(reading, name), getattr(plain, name)
-        _refuse({option: value != usual and value not in ([], ())}, "RDF")
+    _refuse_all_but(("format", "base", "contexts"), reading, "RDF")
     target, count, notes = rdf.load(
         runner, inputs, into, replace, reading.base, reading.contexts, progress
     )
     return ImportReport(target, "replaced" if replace else "appended", {_RDF: count}, {}, notes)
+
+
+def _xml(
+    runner: Autocommit,
+    paths: Sequence[PathLike],
+    into: str | None,
+    kind: str | None,
+    replace: bool,
+    reading: Reading,
+    progress: Progress,
+) -> ImportReport:
+    from facetdb.transfer import xmlfiles
+
+    _refuse_all_but(("format",), reading, "XML")
+    if reading.format is not None and reading.format.lower() != XML:
+        raise _misuse(f"--format {reading.format} does not apply to XML")
+    for path in paths if kind is None and reading.format is None else ():
+        if not (files.has_xml_name(path) or os.path.isdir(path)):
+            raise _misuse(f"{os.fspath(path)} is no .xml file; import it apart, or pass --as xml")
+    if into is None:
+        raise _misuse("say what to call the XML collection with --into NAME")
+    found, notes = xmlfiles.listed(paths, reading.format, runner.store)
+    target, action = runner.persist(lambda: xmlfiles.load(runner, found, into, replace, progress))
+    return ImportReport(target, action, {XML: len(found)}, {}, notes)
+
+
+def _refuse_all_but(allowed: Sequence[str], reading: Reading, where: str) -> None:
+    plain = Reading(**{name: getattr(reading, name) for name in allowed})
+    for name in Reading.__dataclass_fields__:
+        option = {"types": "--type", "contexts": "--context"}.get(name, f"--{name}")
+        value, usual = getattr(reading, name), getattr(plain, name)
+        _refuse({option.replace("_", "-"): value != usual and value not in ([], ())}, where)
 
 
 def _reader(file: InputFile, reading: Reading) -> Reader:

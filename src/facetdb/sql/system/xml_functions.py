@@ -30,9 +30,22 @@ def _macro(wanted: str, returns: str) -> str:
 MACROS.update(xpath=_macro("texts", "VARCHAR[]"), xpath_exists=_macro("filter", "BOOLEAN"))
 
 
-@hosted("facetdb_xpath", volatile=True)
+class _Statement:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.fault: QueryError | None = None
+        """The first. DuckDB's other threads each have a row waiting, which must not run on."""
+
+    def check(self) -> None:
+        if self.fault is not None:
+            raise self.fault
+        if self._context.interrupted:
+            raise QueryError("the statement was interrupted").coded("57014")
+
+
+@hosted("facetdb_xpath", volatile=True, subject=_Statement)
 def _xpath(
-    context: Context,
+    statement: _Statement,
     wanted: str,
     is_blob: str,
     document: str,
@@ -42,17 +55,13 @@ def _xpath(
 ) -> str:
     from facetdb.models.xml import parsing, processes, xpath
 
-    def check() -> None:
-        if context.interrupted:
-            raise QueryError("the statement was interrupted").coded("57014")
-
     text = parsing.decode(base64.b64decode(document)) if is_blob == "true" else document
     given = _mapping(variables, "variables"), _mapping(namespaces, "namespaces")
-    limit = processes.Limit(processes.TIMEOUT, check)
+    limit = processes.Limit(processes.TIMEOUT, statement.check)
     try:
         return json.dumps(xpath.XPath(expression, *given, wanted).of_texts([text], limit)[0])
-    except QueryError:
-        context.interrupted = True  # DuckDB's other threads each have a row waiting.
+    except QueryError as error:
+        statement.fault = error
         raise
 
 
