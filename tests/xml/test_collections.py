@@ -32,7 +32,7 @@ BAD = {
     b"<a>\n caf\xe9</a>": "line 2, column 5: the bytes here are not utf-8",
     b'<?xml version="1.0" encoding="rot13"?><a/>': "column 31: the encoding rot13 is unknown",
     b"<p:a/>": "prefix p on a is not defined",
-    b'<!DOCTYPE a SYSTEM "a.dtd"><a>&nbsp;</a>': "external DTDs and entities are never read",
+    b'<!DOCTYPE a SYSTEM "a.dtd"><a>&nbsp;</a>': "are never read",
     b"<a>" * 300 + b"</a>" * 300: "nested 256 deep at most",
     f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><a>&e12;</a>'.encode(): "expand it too far",
     b'<!DOCTYPE a [<!ATTLIST b c CDATA "%b">]><a>%b</a>'

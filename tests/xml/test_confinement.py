@@ -111,7 +111,7 @@ def test_a_program_opens_nothing(docs, place):
 def test_a_program_has_no_environment(docs):
     assert not any(docs.xquery("available-environment-variables(), environment-variable('PATH')"))
     select = quoteattr("system-property('user.dir'), environment-variable('PATH')")
-    assert docs.xslt(stylesheet(f"<xsl:value-of select={select}/>"), document="a") == ""
+    assert docs.xslt(stylesheet(f"<xsl:value-of select={select}/>"), document="a").strip() == ""
 
 
 def test_a_runaway_stops_and_the_next_query_runs(docs):

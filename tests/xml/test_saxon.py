@@ -83,6 +83,28 @@ def test_a_stylesheet_needs_no_document(db):
     assert db.xml("docs").xslt(stylesheet("", f"{top}</xsl:template>").encode("utf-16")) == "1"
 
 
+def test_a_document_past_the_limits_of_javas_parser(db):
+    attributes = " ".join(f'a{n}=""' for n in range(300))
+    inside = f"<{'b' * 2000} {attributes}>{'&amp;' * 150_000}</{'b' * 2000}>"
+    db.xml("large").put("a", "<a>" * 250 + inside + "</a>" * 250)
+    found = db.xml("large").xquery("count(//*), count(//@*), string-length()", document="a")
+    assert found == [251, 300, 150_000]
+    db.xml("large").drop()
+
+
+def test_what_cannot_be_carried_over_is_refused(db):
+    laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+    for query, value, said in [
+        ("map {1: $v, true(): $v}", 1, "equal in Python"),
+        ("true#0", 1, "a function cannot"),
+        ("$v", "\x00", "XML cannot hold"),
+        ("parse-xml($v)", f'<!DOCTYPE a [<!ENTITY e0 "ha">{laughs}]><a>&e12;</a>', "expansions"),
+        ("(" * 20_000 + "1" + ")" * 20_000, 1, "too deep"),
+    ]:
+        with pytest.raises(facetdb.Error, match=said):
+            db.xml("docs").xquery(f"declare variable $v external; {query}", {"v": value})
+
+
 def test_an_error_has_its_line(db):
     with pytest.raises(facetdb.QueryError, match=r"line 3 .*FOAR0001"):
         db.xml("docs").xquery("doc('a'),\n\n1 idiv (count(collection()) - 2)")

@@ -94,7 +94,7 @@ def parse(text: str) -> Tree:
         line, column = error.position  # type: ignore[attr-defined, unused-ignore]
         said = re.sub(r"\s*, line \d+, column \d+$", "", error.msg).strip()
         if _UNDEFINED.match(said):
-            said += " (external DTDs and entities are never read); define it in the document"
+            said += " (external DTDs, and external or parameter entities, are never read)"
         cause = next((cause for sign, cause in _CAUSES.items() if sign in said), said)
         raise Malformed(max(line, 1), max(column, 1), cause) from None
 

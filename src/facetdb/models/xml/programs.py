@@ -28,6 +28,7 @@ XQUERY, XSLT = "XQuery", "XSLT"
 _POOL = Pool(f"{__package__}.saxon")
 _PLAIN = "!$&'()*+,;=:@~"
 """What `iri-to-uri` leaves as it is, and has no meaning of its own in a path."""
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WANTED = re.compile(rf"{rewriting.WANTED} (\d{{1,9}})")
 _TYPES: dict[type, str] = {bool: "boolean", int: "integer", float: "double", Decimal: "decimal"}
 _TYPES |= {str: "string", datetime: "dateTime", date: "date", time: "time"}
@@ -45,7 +46,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "string": str,
     "array": lambda pairs: list(map(_read, pairs)),
     "sequence": lambda pairs: list(map(_read, pairs)) or None,
-    "map": lambda entries: {_read(key): _read(value) for key, value in entries},
+    "map": lambda entries: _read_map(entries),
 }
 
 
@@ -62,8 +63,8 @@ def run(
     txn.spend(UNBOUNDED)
     if find_spec("saxonche") is None:
         raise Unsupported(f"{language} needs Saxon; install the extra facetdb[xml]")
-    if not isinstance(text, str) or re.search("[\x00\ud800-\udfff]", text):
-        raise InvalidArgument(f"{language} is text without NUL characters, not {text!r:.80}")
+    if not isinstance(text, str) or _NOT_XML.search(text):
+        raise InvalidArgument(f"{language} is text of the characters of XML, not {text!r:.80}")
     program = (rewriting.xquery if language == XQUERY else rewriting.xslt)(text)
     values = {str(name): _written(name, value) for name, value in variables.items()}
     base, context = _uri(source.container), None
@@ -112,6 +113,8 @@ def _document(base: str, name: str, text: str) -> tuple[str, str]:
 def _written(name: str, value: Any) -> list[Any]:
     if value is None or isinstance(value, list | tuple):
         return ["sequence", [_written(name, each) for each in value or ()]]
+    if isinstance(value, str) and _NOT_XML.search(value):
+        raise InvalidArgument(f"${name} has a character that XML cannot hold: {value!r:.80}")
     if isinstance(value, Mapping):
         return ["map", [[_written(name, each) for each in pair] for pair in value.items()]]
     for kind, spelled in _TYPES.items():
@@ -122,3 +125,10 @@ def _written(name: str, value: Any) -> list[Any]:
 
 def _read(pair: list[Any]) -> Any:
     return _READERS[pair[0]](pair[1])
+
+
+def _read_map(entries: list[Any]) -> dict[Any, Any]:
+    found = {_read(key): _read(value) for key, value in entries}
+    if len(found) < len(entries):
+        raise QueryError("a map has keys that are equal in Python, as 1 and true() are")
+    return found

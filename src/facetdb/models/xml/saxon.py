@@ -16,6 +16,10 @@ from facetdb.models.xml.rewriting import OURS, PARAMETER
 
 _FEATURES = {"allowedProtocols": "", "allow-external-functions": "false"}
 """No URI is followed, and no environment variable or system property is read."""
+_PARSER_LIMITS = ["maxElementDepth", "elementAttributeLimit", "maxXMLNameLimit"]
+_PARSER_LIMITS += ["maxGeneralEntitySizeLimit", "totalEntitySizeLimit"]
+"""Java's own would refuse documents that are stored. Its limit on expansions stays."""
+_FEATURES |= {f"parserProperty?uri=jdk.xml.{name}": str(2**31 - 1) for name in _PARSER_LIMITS}
 _STORED = """
     declare variable $base external; declare variable $documents external;
     declare variable $loaded external; declare variable $absent external;
