@@ -1,7 +1,8 @@
 """HTTP Basic. Every request proves itself, but a key is derived only for the first of many.
 
 A remembered password waits its turn at the `Doorway` too. Otherwise a guesser could tell the right
-one by its quick answer, and would never be slowed.
+one by its quick answer, and would never be slowed. A token of `api.sessions` cannot be guessed,
+so it waits for nothing.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from facetdb.core.security import gate, logins, tables
 from facetdb.core.security.tables import Account
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
+from facetdb.server.http.api import sessions
 from facetdb.server.http.visit import Visit
 
 REMEMBERED_SECONDS = 300
@@ -57,6 +59,8 @@ async def log_in(visit: Visit) -> Principal:
     if header is None:
         await visit.read(gate.require_login)
         return visit.principal
+    if (token := sessions.token_of(visit)) is not None:
+        return await visit.read(partial(sessions.resume, token))
     name, password = _credentials(header)
     prove = partial(site.store.local(_Remembered).prove, name, password)
     return await visit.caller.wait_for(site.scheduler.doorway.attempt(visit.principal, name, prove))

@@ -57,6 +57,7 @@ class HttpConnection(Accepted):
         self.descriptor = -1
         self._http.connection_lost(error)
         if self._state.tasks:  # It stays counted for as long as a request of its own runs.
+            self.interrupt()
             ended = asyncio.gather(*self._state.tasks, return_exceptions=True)
             ended.add_done_callback(lambda _: self._site.everyone.discard(self))
         else:
@@ -74,6 +75,12 @@ class HttpConnection(Accepted):
         caller = self._caller
         welcome, caller.was_served = caller.was_served or caller.is_served, False
         return None if welcome else super().loiterer()
+
+    def interrupt(self) -> None:
+        self._caller.is_gone = True
+        for request in self._site.activity.requests() if self.has_job else ():
+            if (request.principal.protocol, request.principal.address) == ("http", self.address):
+                request.cancel()
 
     def stop(self) -> None:
         if not self._transport.is_closing():

@@ -11,18 +11,9 @@ from starlette.types import Receive, Scope, Send
 
 from facetdb import errors
 from facetdb.core.security import trail
-from facetdb.server.http import basic, origins
+from facetdb.server.http import basic, failures, origins
 from facetdb.server.http.routes import ROUTES
-from facetdb.server.http.visit import Caller, Refusal, Visit
-
-_CHALLENGE = {"www-authenticate": 'Basic realm="FacetDB", charset="UTF-8"'}
-_STATUSES: dict[type, int] = {
-    **dict.fromkeys((errors.InvalidArgument, errors.QueryError, errors.Unsupported), 400),
-    errors.AccessDenied: 403,
-    errors.NotFound: 404,
-    **dict.fromkeys((errors.AlreadyExists, errors.Conflict, errors.ConstraintViolation), 409),
-    **dict.fromkeys((errors.Busy, errors.StorageError), 503),
-}
+from facetdb.server.http.visit import Caller, Visit
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,7 +25,7 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
             response = await _answer(Visit(Request(scope, receive), caller, caller.guest))
         except errors.Error as error:
             caller.failed(error)
-            response = _failure(error)
+            response = failures.response(error)
         await response(scope, receive, send)
     finally:
         caller.is_served = False
@@ -70,25 +61,3 @@ def _decoded(part: str) -> str:
         return unquote(part, errors="strict")
     except UnicodeError:
         raise errors.InvalidArgument("the path is not UTF-8, once it is decoded") from None
-
-
-def _failure(error: errors.Error) -> Response:
-    kinds = type(error).__mro__
-    named = {"facetdb-error": next(k.__name__ for k in kinds if k.__module__ == errors.__name__)}
-    if error.sqlstate.startswith("28"):
-        return JSONResponse({"error": str(error)}, 401, _CHALLENGE | named)
-    status = next((_STATUSES[kind] for kind in kinds if kind in _STATUSES), 500)
-    status = error.status if isinstance(error, Refusal) else status
-    return JSONResponse({"error": _told(error)}, status, named)
-
-
-def _told(error: errors.Error) -> str:
-    """A fault of storage may name a file or a server, to someone who has not logged in."""
-    if isinstance(error, errors.QuorumNotMet):
-        return (
-            f"{error.answered} of the {error.required} replicas that were needed answered. "
-            "A write may still appear."
-        )
-    if isinstance(error, errors.CommitUnknown):
-        return "the database became unavailable, and the write may or may not have been made"
-    return "the database is unavailable" if isinstance(error, errors.StorageError) else str(error)

@@ -11,7 +11,8 @@ from starlette.routing import Route
 from facetdb.core.layout import CATALOG_VERSION
 from facetdb.core.security import gate
 from facetdb.errors import Error
-from facetdb.server.http import buckets, metrics, sparql
+from facetdb.server.http import buckets, metrics, pages, sparql
+from facetdb.server.http.api import containers, oversight, queries, sessions
 from facetdb.server.http.visit import Visit
 
 Answer = Callable[[Visit], Awaitable[Response]]
@@ -69,3 +70,23 @@ route("DELETE", _KEY)(buckets.delete)
 route("POST", "/buckets/{bucket}/sync/{step}")(buckets.sync)
 route("GET", "/sparql")(sparql.answer)
 route("POST", "/sparql")(sparql.answer)
+
+route("GET", "/", public=True)(pages.page)
+route("GET", "/console/{file}", public=True)(pages.page)
+route("GET", "/api/session", public=True)(sessions.status)
+route("POST", "/api/session", public=True)(sessions.begin)
+route("DELETE", "/api/session")(sessions.end)
+route("GET", "/api/languages")(queries.languages)
+route("POST", "/api/query")(queries.run)
+route("DELETE", "/api/query")(queries.cancel)
+route("GET", "/api/containers")(containers.listing)
+route("GET", "/api/examples")(containers.suggestions)
+route("GET", "/api/container")(containers.describe)
+route("GET", "/api/schema")(containers.schema)
+route("GET", "/api/records")(containers.page)
+route("POST", "/api/changes")(containers.changes)
+route("DELETE", "/api/changes")(containers.unwatch)
+route("GET", "/api/activity")(oversight.activity)
+route("DELETE", "/api/activity/{id}")(oversight.cancel)
+route("GET", "/api/users")(oversight.users)
+route("GET", "/api/audit")(oversight.audit)

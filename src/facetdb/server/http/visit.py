@@ -40,6 +40,8 @@ class Caller:
         self.failed = failed
         self.jobs = 0
         """How many are out. The server does not stop before they are back."""
+        self.is_gone = False
+        """Whether nobody waits for its answer any more."""
         self.is_served = self.was_served = False
         """Whether a request that was admitted is being answered, or has been lately."""
 

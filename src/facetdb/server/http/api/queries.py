@@ -1,0 +1,158 @@
+"""Running a script in any language. Each statement is a request of its own in the activity.
+
+A script has one session, which is as confined as a client of the language's own protocol. It ends
+with the request, so a transaction must begin and end in one script.
+"""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+from starlette.responses import Response
+
+from facetdb import errors
+from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.store import Store
+from facetdb.languages.contract import Answer
+from facetdb.languages.scripts import COMMAND, Statement, statements
+from facetdb.languages.session import Session
+from facetdb.languages.table import AUTO, LANGUAGES, named
+from facetdb.models.keys.replies import NULL_ARRAY, CommandError
+from facetdb.server.http import failures
+from facetdb.server.http.api.messages import Json, fields, number, reply, required
+from facetdb.server.http.api.values import Spelling
+from facetdb.server.http.visit import Visit
+from facetdb.sql.watch import Watch
+
+MAX_BODY, MAX_STATEMENTS, MAX_ROWS = 1 << 20, 1000, 10_000
+
+_MEMBERS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("text", "language", "handle"), (str,)),
+    "params": (list, dict),
+    "explain": (bool,),
+    "limit": (int,),
+}
+
+
+class _Handles(dict[Watch, tuple[bytes, str | None]]):
+    """For each script that runs, whose it is and what they call it."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+
+
+async def languages(visit: Visit) -> Response:
+    visit.parameters()
+    return reply({"languages": [{"name": n, "title": each.title} for n, each in LANGUAGES.items()]})
+
+
+async def run(visit: Visit) -> Response:
+    visit.parameters()
+    given = await fields(visit, MAX_BODY, **_MEMBERS)
+    script, handles = _Script(visit, given), visit.caller.site.store.local(_Handles)
+    handles[script.watch] = visit.principal.proof, given.get("handle")
+    try:
+        return await script.run()
+    finally:
+        del handles[script.watch]
+
+
+async def cancel(visit: Visit) -> Response:
+    wanted = visit.principal.proof, required(visit.parameters("handle"), "handle")
+    for watch, handle in list(visit.caller.site.store.local(_Handles).items()):
+        if handle == wanted:
+            watch.stop()
+    return Response(None, 204)
+
+
+class _Script:
+    def __init__(self, visit: Visit, given: Json) -> None:
+        self._visit, self._given, self._text = visit, given, required(given, "text")
+        self._limit = number(given, "limit", 1000, range(1, MAX_ROWS + 1))
+        self._spelling, self.watch = Spelling(), Watch()
+
+    async def run(self) -> Response:
+        """A failure is told beside the results before it, whose writes stand."""
+        visit, results = self._visit, list[Json]()
+        listed, session = await visit.alone(self._open)
+        try:
+            for each in listed:
+                step = partial(self._step, session, each)
+                results.append(await visit.alone(step, (each.language, each.text)))
+            if session.in_transaction or session.in_multi:
+                raise errors.UsageError(
+                    "a transaction must end in the script that begins it; add COMMIT, or EXEC"
+                )
+        except errors.Error as error:
+            visit.caller.failed(error)
+            line = {"line": listed[len(results)].line} if len(results) < len(listed) else {}
+            return failures.response(
+                error, 400, results=results, **line, rolled_back=session.in_transaction
+            )
+        finally:
+            await visit.alone(lambda _: session.close())
+        return await visit.alone(lambda _: reply({"results": results}))
+
+    def _open(self, runner: Runner) -> tuple[list[Statement], Session]:
+        language = self._given.get("language", AUTO)
+        found = statements(self._text, language if language == AUTO else named(language).name)
+        listed = list(islice(filter(_is_statement, found), MAX_STATEMENTS + 1))
+        if not 0 < len(listed) <= MAX_STATEMENTS:
+            raise errors.InvalidArgument(f"a script has 1 to {MAX_STATEMENTS:,} statements")
+        if len(listed) > 1 and "params" in self._given:
+            raise errors.InvalidArgument("params are for a script of one statement")
+        permits = self._visit.caller.site.settings.permits
+        return listed, Session(cast(Autocommit, runner), confined=True, permits=permits)
+
+    def _step(self, session: Session, statement: Statement, _: Runner) -> Json:
+        began, asked = (
+            time.monotonic(),
+            (statement.language, statement.text, self._given.get("params")),
+        )
+        if self._visit.caller.is_gone:
+            raise errors.Cancelled
+        if self._given.get("explain"):
+            answer = session.explain(*asked, watch=self.watch)
+        else:
+            answer = session.run(*asked, watch=self.watch, limit=self._limit + 1)
+        told = {"language": statement.language, "line": statement.line, "status": answer.status}
+        told |= {"seconds": round(time.monotonic() - began, 6)}
+        return told | self._content(answer, statement.language)
+
+    def _content(self, answer: Answer, language: str) -> Json:
+        if (result := answer.result) is not None:
+            rows, more = self._spelling.some(result.exact_rows(), self._limit)
+            return {"columns": result.columns, "rows": rows, "count": result.rowcount, "more": more}
+        value = _readable(answer.value) if language == "redis" else answer.value
+        if not isinstance(value, list):
+            return {"value": self._spelling.value(value), "more": False}
+        items, more = self._spelling.some(value, self._limit)
+        return {"value": items, "more": more} | ({"status": ""} if more else {})
+
+
+def _is_statement(statement: Statement) -> bool:
+    """A line that only names the language of the rest is none."""
+    if statement.language == COMMAND and statement.text[1:].strip("; ") not in (*LANGUAGES, AUTO):
+        raise errors.Unsupported(
+            f"line {statement.line} is a command of the shell. Nothing was run."
+        )
+    return statement.language != COMMAND
+
+
+def _readable(reply: Any) -> Any:
+    """A reply of Redis, with text for whatever is UTF-8."""
+    if isinstance(reply, bytes):
+        try:
+            return reply.decode()
+        except UnicodeError:
+            return reply
+    if isinstance(reply, dict):
+        return {_readable(name): _readable(value) for name, value in reply.items()}
+    if isinstance(reply, list | tuple):
+        return list(map(_readable, reply))
+    if isinstance(reply, CommandError):
+        return {"error": str(reply)}
+    return None if reply is NULL_ARRAY else reply
