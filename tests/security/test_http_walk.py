@@ -14,10 +14,17 @@ from facetdb.core.security import accounts, passwords
 from facetdb.models.buckets import exchange
 from facetdb.server import logins
 from facetdb.server.http import basic, routes
+from facetdb.server.http.api import sessions
+from tests.apis import Api, Failed
 from tests.security.users import audit
-from tests.servers import Wire
+from tests.servers import Wire, until
 
-PUBLIC = {("GET", "/healthz"), ("HEAD", "/healthz")}
+PUBLIC = {
+    (method, path): status
+    for path, status in {"/healthz": 200, "/": 200, "/console/1": 404, "/api/session": 200}.items()
+    for method in ("GET", "HEAD")
+} | {("POST", "/api/session"): 415}
+ENDLESS = "SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 7 = 9"
 PRIVILEGES = "SELECT", "INSERT", "UPDATE", "DELETE"
 EVERY = [
     (method, re.sub(r"{.*?}", "1", entry.pattern.path))
@@ -70,7 +77,7 @@ def test_no_route_works_without_a_login(ask, ana):
     for method, path in [*EVERY, ("GET", "/nothing"), ("POST", "/healthz"), ("GET", "/healthz/")]:
         for login in (None, "ana:guess"):
             status, _ = ask(path, login, method)
-            assert status == (200 if (method, path) in PUBLIC else 401), (method, path)
+            assert status == PUBLIC.get((method, path), 401), (method, path)
     assert ask.headers["WWW-Authenticate"].startswith("Basic ")
     assert ask("/nothing", ana)[0] == 404
     assert (ask("/whoami", ana, "POST")[0], ask.headers["Allow"]) == (405, "GET, HEAD")
@@ -81,7 +88,7 @@ def test_a_login_lasts_for_one_request_and_failures_look_alike(db, ask, ana):
     assert ask(login=ana, X_Forwarded_For="192.0.2.1") == (200, her)
     assert ask() == (401, {"error": "permission denied: log in first"})
     wrong = [ask(login=each) for each in ("ana:guess", "eve:guess", "se;cret")]
-    wrong += [ask(Authorization=each) for each in ("Basic \xff", "Bearer YW5hOnNlOmNyZXQ=", "")]
+    wrong += [ask(Authorization=each) for each in ("Basic \xff", "Digest YW5hOnNlOmNyZXQ=", "")]
     assert wrong == [(401, {"error": "the name or the password is wrong"})] * 6
     events = audit(db, "event", "who", where="protocol = 'http' AND address LIKE '127.0.0.1:%'")
     assert list(dict.fromkeys(events)) == [
@@ -215,6 +222,106 @@ def test_a_hidden_bucket_is_empty_and_takes_nothing(db, ask, ana):
     assert db.bucket("carts").get("k") == before
     db.sql("GRANT LABEL 'pii' TO ana")
     assert ask("/buckets/carts/keys/k", ana) == (200, '"s3cr3t"')
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda db, api, clock: api.call("DELETE", "session"),
+        lambda db, api, clock: clock.advance(sessions.SESSION_SECONDS),
+        lambda db, api, clock: db.sql("ALTER USER ana PASSWORD 'newer'"),
+        lambda db, api, clock: db.sql("DROP USER ana; CREATE USER ana PASSWORD 'se:cret'"),
+    ],
+    ids=["log-out", "time", "password", "account"],
+)
+def test_a_session_ends(db, server, ask, ana, clock, end):
+    api = Api(server, "ana", "se:cret")
+    assert ask(**api.headers)[1]["roles"] == ["staff"]
+    end(db, api, clock)
+    closed = [each for each in EVERY if each not in PUBLIC]
+    assert {ask(path, None, method, **api.headers)[0] for method, path in closed} == {401}
+
+
+def test_a_session_takes_a_password_and_sets_no_cookie(db, server, ask, ana, monkeypatch):
+    for name in "ana", "eve":
+        with pytest.raises(Failed, match="401 the name or the password is wrong"):
+            Api(server, name, "guess")
+    assert audit(db, "who", where="event = 'failed login'") == [("ana",), ("eve",)]
+    monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
+    oldest, newer = Api(server, "ana", "se:cret"), Api(server, "ana", "se:cret")
+    sent = json.dumps({"user": "ana", "password": "se:cret"})
+    assert ask("/api/session", None, "POST", sent, Content_Type="text/plain")[0] == 415
+    assert ask("/api/session", None, "POST", sent, Content_Type="application/json")[0] == 200
+    assert "Set-Cookie" not in ask.headers
+    assert [ask(**each.headers)[0] for each in (oldest, newer)] == [401, 200]
+
+
+def test_the_api_gives_nothing_without_a_grant(db, server, ana):
+    db.collection("orders").insert_one({"n": 1})
+    db.sql("CREATE VIEW recent AS FROM orders")
+    api = Api(server, "ana", "se:cret")
+    assert api.get("containers") == {"containers": []}
+    assert "orders.find" not in str(api.get("examples"))
+    asked = [("GET", path, None) for path in ("container", "schema", "records")]
+    for method, path, body in [*asked, ("POST", "changes", {}), ("DELETE", "changes", None)]:
+        for name in "orders", "recent", "missing":
+            with pytest.raises(Failed, match="403"):
+                api.call(method, path, body, name=name)
+    for text in "FROM orders", "db.orders.find()", "GET a", "MATCH (n) RETURN n":
+        with pytest.raises(Failed, match="403"):
+            api.run(text)
+    for path, tables in ("audit", ["audit"]), ("users", ["users", "grants"]):
+        for table in tables:
+            with pytest.raises(Failed, match="403"):
+                api.get(path)
+            db.sql(f"GRANT SELECT ON admin.{table} TO ana")
+        assert "ana" in str(api.get(path))
+
+
+def test_a_reader_may_watch_but_not_stop_the_logging_and_is_audited(db, server, ana):
+    db.collection("orders").insert_one({"n": 1})
+    db.sql("GRANT SELECT ON orders TO ana; AUDIT SELECT ON orders")
+    api = Api(server, "ana", "se:cret")
+
+    def reads():
+        return sum(times for [times] in audit(db, "times", where="event = 'read' AND who = 'ana'"))
+
+    for path in "examples", "container", "schema", "records":
+        before = reads()
+        api.get(path, **{} if path == "examples" else {"name": "orders"})
+        assert reads() > before, path
+    token, before = api.call("POST", "changes", {}, name="orders")["token"], reads()
+    api.call("POST", "changes", {"since": token}, name="orders")
+    assert reads() == before
+    with pytest.raises(Failed, match="403"):
+        api.call("DELETE", "changes", name="orders")
+
+
+def test_a_user_neither_sees_nor_cancels_the_query_of_another(db, server, ana):
+    db.sql("CREATE USER bo PASSWORD 'x'")
+    hers, his = Api(server, "ana", "se:cret"), Api(server, "bo", "x")
+    with closing(his.send("POST", "query", {"text": ENDLESS, "handle": "h"})):
+        [running] = until(lambda: his.get("activity")["running"])
+        seen = hers.get("activity")
+        assert (seen["running"], {each["user"] for each in seen["connections"]}) == ([], {"ana"})
+        hers.call("DELETE", "query", handle="h")
+        with pytest.raises(Failed, match="404"):
+            hers.call("DELETE", f"activity/{running['id']}")
+        assert [each["id"] for each in his.get("activity")["running"]] == [running["id"]]
+
+
+def test_a_query_opens_no_file_even_for_the_owner(server, tmp_path):
+    (path := tmp_path / "a.csv").write_text("s3cr3t\n1\n")
+    for text, language in [
+        (f"FROM '{path}'", "sql"),
+        (f"COPY (SELECT 1) TO '{path}'", "sql"),
+        (f"CALL facetdb.sql(\"FROM '{path}'\")", "cypher"),
+        (f"CREATE EXTERNAL TABLE t (a STRING) LOCATION '{tmp_path}'", "hive"),
+    ]:
+        with pytest.raises(Failed) as caught:
+            Api(server).run(text, language=language)
+        assert "s3cr3t" not in str(caught.value)
+    assert path.read_text() == "s3cr3t\n1\n"
 
 
 def test_what_is_not_http_ends_its_connection(server):

@@ -44,6 +44,10 @@ def test_what_is_hidden_changes_no_answer(name, new_db, engine, clock, long, mon
                     patch.setattr(worlds, "in_order", lambda rows: sorted(rows, key=repr))
                 before = [world.secrets(db) for db, _ in pairs]
                 assert before[0] != before[1]
+                if turn < ROUNDS // 2:
+                    first, *others = (worlds.browse(client) for _, client in pairs)
+                    assert others == [first] * 2, seed
+                    assert SECRET not in repr(first)
                 for _ in range(REQUESTS):
                     request = world.request(rng)
                     first, *others = (outcome(request, client) for _, client in pairs)

@@ -17,6 +17,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from random import Random
 
+from tests.apis import Api, Failed
+
 SECRET = "s3cr3t"
 PASSWORD = "correct horse"
 
@@ -50,6 +52,10 @@ class Client(ExitStack):
     @cached_property
     def server(self):
         return self.enter_context(self._owner.serve())
+
+    @cached_property
+    def api(self):
+        return Api(self.server, self._name, PASSWORD)
 
     @cached_property
     def redis(self):
@@ -115,3 +121,24 @@ def changes(client, name):
     """What the feed of a source has shown since this was last asked."""
     feed = client.kept.get(name) or client.kept.setdefault(name, client.db.changes(name))
     return [(change.operation, change.key, change.before, change.after) for change in feed]
+
+
+def browse(client):
+    """All that the console shows of every container, with the changes since this was last asked."""
+
+    def asked(call, *arguments, **options):
+        try:
+            return call(*arguments, **options)
+        except Failed as error:
+            return str(error)
+
+    api, shown = client.api, client.api.get("examples")["examples"]
+    shown += [asked(api.run, each["text"], language=each["language"]) for each in shown]
+    for entry in api.get("containers")["containers"]:
+        place = {"namespace": entry["namespace"], "name": entry["name"]}
+        shown += [asked(api.get, path, **place) for path in ("container", "schema", "records")]
+        since = {"since": client.kept.get(key := (browse, *place.values()))}
+        if isinstance(feed := asked(api.call, "POST", "changes", since, **place), dict):
+            client.kept[key] = feed.pop("token")
+        shown.append(feed)
+    return shown
