@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException, TimeoutException
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 _FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -59,7 +60,7 @@ class Console:
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
     def until(self, condition, what=""):
-        wait = WebDriverWait(self.driver, 60, 0.02, [StaleElementReferenceException])
+        wait = WebDriverWait(self.driver, 30, 0.02, [StaleElementReferenceException])
         try:
             return wait.until(lambda _: condition())
         except TimeoutException:
@@ -77,6 +78,11 @@ class Console:
 
     def click(self, selector, text=None):
         self.until(lambda: self.find(selector, text).click() or True)
+
+    def choose(self, label, option):
+        Select(
+            self.find(".field", label).find_element("tag name", "select")
+        ).select_by_visible_text(option)
 
     def press(self, *keys, holding=()):
         actions = ActionChains(self.driver, duration=0)

@@ -5,6 +5,8 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
+ENDLESS = "SELECT max(hash(i)) FROM range(1000000000000000) t(i)"
+
 
 class Failed(Exception):
     def __init__(self, status, answer):

@@ -15,7 +15,7 @@ from facetdb.models.buckets import exchange
 from facetdb.server import logins
 from facetdb.server.http import basic, routes
 from facetdb.server.http.api import sessions
-from tests.apis import Api, Failed
+from tests.apis import ENDLESS, Api, Failed
 from tests.security.users import audit
 from tests.servers import Wire, until
 
@@ -24,7 +24,6 @@ PUBLIC = {
     for path, status in {"/healthz": 200, "/": 200, "/console/1": 404, "/api/session": 200}.items()
     for method in ("GET", "HEAD")
 } | {("POST", "/api/session"): 415}
-ENDLESS = "SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 7 = 9"
 PRIVILEGES = "SELECT", "INSERT", "UPDATE", "DELETE"
 EVERY = [
     (method, re.sub(r"{.*?}", "1", entry.pattern.path))

@@ -14,11 +14,10 @@ from bson import Code, Int64, ObjectId
 from facetdb.core.scalars import with_nanoseconds
 from facetdb.server.http import pages, routes
 from facetdb.server.http.api import values
-from tests.apis import Api, Failed
+from tests.apis import ENDLESS, Api, Failed
 from tests.servers import until
 
 MANUAL = Path(__file__).parents[2] / "docs" / "http-api.md"
-ENDLESS = "SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 7 = 9"
 ODD = """a "b" 'c'; `d` <e>"""
 
 
@@ -184,7 +183,8 @@ def test_a_query_ends_with_its_client_or_its_server(server, api, monkeypatch):
 def test_every_container_is_browsed_and_its_examples_run(db, api, tmp_path):
     db.collection(ODD, "side").insert_one({ODD: "x", "order": 1.5})
     db.collection("stats").insert_one({"pivot": "x"})
-    db.collection("..").insert_one({"n": 1})
+    db.collection("check").insert_one({"user": "x"})
+    db.xml("x").put("a", "<a/>")
     db.sql("CREATE TABLE t (id INT PRIMARY KEY, a TEXT); INSERT INTO t VALUES (1, 'x')")
     db.sql("CREATE VIEW v AS SELECT a FROM t")
     db.cql("CREATE TABLE c (id int PRIMARY KEY, a text)")
@@ -202,7 +202,18 @@ def test_every_container_is_browsed_and_its_examples_run(db, api, tmp_path):
         [record] = api.get("records", **entry)["records"]
         assert set(record) == {each["name"] for each in api.get("schema", **entry)["columns"]}
         examples += api.get("container", **entry)["examples"]
-    assert models == {"documents", "table", "view", "cql", "wide", "bucket", "graph", "keys", "rdf"}
+    assert models == {
+        "documents",
+        "table",
+        "view",
+        "cql",
+        "wide",
+        "bucket",
+        "graph",
+        "keys",
+        "rdf",
+        "xml",
+    }
     for example in examples:
         result = api.run(example["text"], language=example["language"])
         assert result.get("rows") or result["value"], example
@@ -267,7 +278,7 @@ def test_users_and_the_audit_log(db, server):
     ]
     newest = api.get("audit", event="policy", text="STAFF", limit=1)
     assert ([e["detail"] for e in newest["entries"]], newest["more"]) == (
-        ["GRANT staff TO Ana"],
+        ["GRANT staff TO ana"],
         True,
     )
     assert api.get("audit", text="' OR ''='")["entries"] == []

@@ -13,6 +13,7 @@ For the last database `hidden.exists` is false, and nothing hidden is to be made
 hidden text contains `SECRET`. Requests leave out the collisions that the manual lists.
 """
 
+import re
 from contextlib import ExitStack
 from functools import cached_property
 from random import Random
@@ -21,6 +22,8 @@ from tests.apis import Api, Failed
 
 SECRET = "s3cr3t"
 PASSWORD = "correct horse"
+_LANE = r"\b[0-9a-f]{16}(?=\.\d)"
+"""The random part of a version in a bucket."""
 
 
 class Hidden(Random):
@@ -141,4 +144,4 @@ def browse(client):
         if isinstance(feed := asked(api.call, "POST", "changes", since, **place), dict):
             client.kept[key] = feed.pop("token")
         shown.append(feed)
-    return shown
+    return [re.sub(_LANE, "", repr(each)) for each in shown]

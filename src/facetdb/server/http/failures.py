@@ -7,12 +7,13 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 
 from facetdb import errors
+from facetdb.models.keys.replies import Refused
 from facetdb.server.http.visit import Refusal
 
 _CHALLENGE = {"www-authenticate": 'Basic realm="FacetDB", charset="UTF-8"'}
 _STATUSES: dict[type, int] = {
     **dict.fromkeys((errors.InvalidArgument, errors.QueryError, errors.Unsupported), 400),
-    errors.AccessDenied: 403,
+    **dict.fromkeys((errors.AccessDenied, Refused), 403),
     errors.NotFound: 404,
     **dict.fromkeys((errors.AlreadyExists, errors.Conflict, errors.ConstraintViolation), 409),
     errors.HistoryLost: 410,

@@ -20,6 +20,7 @@ from facetdb.core.records import Record, Source
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Unsupported
+from facetdb.languages import names
 from facetdb.models.graph.indexed import LABEL, TYPE
 from facetdb.models.graph.sources import LabelSource, TypeSource
 from facetdb.models.tables import views
@@ -46,28 +47,26 @@ class _Found(NamedTuple):
         return (self.source or self.container).name
 
     @property
-    def entry(self) -> Json:
-        return {
-            "namespace": self.container.namespace,
-            "name": self.name,
-            "model": self.container.model,
-        }
-
-    @property
     def quoted(self) -> str:
         return f"{quote(self.container.namespace)}.{quote(self.name)}"
 
 
 async def listing(visit: Visit) -> Response:
     visit.parameters()
-    return await computed(visit, lambda r: {"containers": [each.entry for each in r.read(_all)]})
+
+    def work(runner: Runner) -> Json:
+        listed = sorted(names.containers(runner), key=lambda each: _order(*each[:2]))
+        return {"containers": [each._asdict() for each in listed]}
+
+    return await computed(visit, work)
 
 
 async def suggestions(visit: Visit) -> Response:
     visit.parameters()
 
     def work(txn: Transaction) -> Json:
-        return {"examples": examples.tour(txn, [each.source for each in _all(txn) if each.source])}
+        listed = sorted(records.sources(txn), key=lambda s: _order(s.container.namespace, s.name))
+        return {"examples": examples.tour(txn, listed)}
 
     return await computed(visit, lambda runner: runner.read(work))
 
@@ -77,7 +76,8 @@ async def describe(visit: Visit) -> Response:
 
     def work(txn: Transaction) -> Json:
         container, source = found = _find(txn, given)
-        return found.entry | {
+        return {
+            **names.Entry(container.namespace, found.name, container.model)._asdict(),
             "indexes": [_index(index) for index in container.indexes if _serves(index, source)],
             "watched": bool(container.watch) if source and not source.outside else None,
             "examples": examples.of(txn, container, source),
@@ -146,16 +146,9 @@ async def unwatch(visit: Visit) -> Response:
     return Response(None, 204)
 
 
-def _all(txn: Transaction) -> list[_Found]:
+def _order(namespace: str, name: str) -> tuple[bool, bool, str, str]:
     """The main namespace is first, and the policy last."""
-    found = [_Found(source.container, source) for source in records.sources(txn)]
-    found += [_Found(each, None) for each in catalog.containers(txn) if each.model == views.MODEL]
-
-    def order(each: _Found) -> tuple[bool, bool, str, str]:
-        namespace = each.container.namespace.casefold()
-        return namespace != catalog.MAIN, namespace == "admin", namespace, each.name.casefold()
-
-    return sorted(found, key=order)
+    return namespace != catalog.MAIN, namespace == "admin", namespace.casefold(), name.casefold()
 
 
 def _find(txn: Transaction, given: dict[str, str]) -> _Found:

@@ -141,12 +141,19 @@ def _rdf(source: Source, record: Record) -> Example:
     return "Draw some triples", "sparql", f"SELECT ?s ?p ?o\nWHERE {{ {pattern} }} LIMIT 40"
 
 
+def _xml(source: Source, record: Record) -> Example:
+    table = _table(source.container, source.name)
+    text = f"SELECT name, xpath(doc, 'name(/*)') AS root\nFROM {table} LIMIT 100"
+    return f"XPath on {source}", "sql", text
+
+
 _LANGUAGES: dict[str, Callable[[Source, Record], Example]] = {
     "documents": _documents,
     "graph": _graph,
     "keys": _keys,
     "cql": _cql,
     "rdf": _rdf,
+    "xml": _xml,
 }
 
 
@@ -156,7 +163,10 @@ def _table(container: Container, name: str) -> str:
 
 
 def _name(name: str) -> str:
-    return name if _WORD.fullmatch(name) and name.upper() not in RESERVED else quote(name)
+    from sqlglot.dialects.duckdb import DuckDB
+
+    is_keyword = name.lower() in DuckDB.Generator.RESERVED_KEYWORDS or name.upper() in RESERVED
+    return name if _WORD.fullmatch(name) and not is_keyword else quote(name)
 
 
 def _ticked(name: str) -> str:
