@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from facetdb.core import catalog
 from facetdb.core.access import SELECT
 from facetdb.core.transaction import UNBOUNDED, Transaction
-from facetdb.errors import InvalidArgument, QueryError, Unsupported
+from facetdb.errors import InvalidArgument, QueryError
 from facetdb.models.rdf import quads
 from facetdb.models.rdf.sparql.answers import Answer
 from facetdb.models.rdf.sparql.derived import Sights
@@ -31,8 +30,6 @@ class Options:
     def __post_init__(self) -> None:
         if self.infer not in (None, *REGIMES):
             raise InvalidArgument(f'infer is "rdfs" or "owl-rl", not {self.infer!r:.60}')
-        if self.infer == "owl-rl" and find_spec("reasonable") is None:
-            raise Unsupported('infer="owl-rl" needs reasonable; install the extra facetdb[owl]')
         seconds = self.timeout
         if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
             raise InvalidArgument("timeout is a positive number of seconds, or None for no limit")

@@ -34,7 +34,7 @@ MAX_MEMORY = 2 << 30
 """What one query may use, beyond twice what the store does."""
 MAX_ANSWER = 512 << 20
 
-_STACK, _VIEWS = 64 << 20, 4
+_STACK, _VIEWS = 16 << 20, 4
 _BYTES_A_QUAD, _SPARE_QUADS = 1000, 100_000
 _TAGGED = re.compile(r'"(?:[^"\\]++|\\.)*+"(@[a-z0-9-]+)?')
 _PARSED_ROW = "<n:> <n:> {} ."
@@ -170,7 +170,7 @@ class Holding:
                 found = (q for g in merged for q in self._store.quads_for_pattern(*[None] * 3, g))
                 made.extend(ox.Quad(q.subject, q.predicate, q.object, graph) for q in found)
                 if regime is not None:
-                    inference.REGIMES[regime](made, graph)
+                    inference.entail(made, graph, regime)
         self._views[view] = made
         return made, {}
 
