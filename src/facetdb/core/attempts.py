@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from facetdb.core.modes import Mode
 from facetdb.errors import Busy, Error
 
 if TYPE_CHECKING:
@@ -43,6 +44,12 @@ class Attempts:
         if starving:
             self.take_turn()
         return True
+
+    @property
+    def mode(self) -> Mode:
+        """For the next attempt at a user's function. A repeated loser locks before it reads."""
+        locks = self.failed >= QUICK and self._store.engine.single_writer
+        return Mode.LOCKED if locks else Mode.OPTIMISTIC
 
     def take_turn(self) -> None:
         self._store.engine.reserve_turn()

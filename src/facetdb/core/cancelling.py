@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from facetdb.engine import waiting
 from facetdb.errors import Cancelled
 
 pending: set[Cancellation] = set()
@@ -49,9 +50,45 @@ class Cancellation:
             pending.discard(self)
 
 
+class Impatient(Cancellation):
+    """It also ends a wait for another writer. `on_wait` is called now and then during any wait."""
+
+    __slots__ = ("_has_raised", "_on_wait", "_watching")
+
+    def __init__(self, on_wait: Callable[[], None]) -> None:
+        super().__init__()
+        self._on_wait, self._has_raised = on_wait, False
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._watching = waiting.watcher.set(self._may_go_on)
+
+    def __exit__(self, *exception: object) -> None:
+        waiting.watcher.reset(self._watching)
+        super().__exit__()
+
+    def _may_go_on(self) -> bool:
+        """After it has raised, a wait is that of the bookkeeping which clears up."""
+        self._on_wait()
+        return self not in pending or self.is_settled or self._has_raised
+
+
 def check() -> None:
     if (own := _current.get()) is not None and own in pending and not own.is_settled:
+        if isinstance(own, Impatient):
+            own._has_raised = True
         raise Cancelled
+
+
+def is_possible() -> bool:
+    return _current.get() is not None
+
+
+def while_waiting() -> bool:
+    """`check`, for a wait of any length. True if a cancel has come too late to raise."""
+    waiting.may_go_on()
+    check()
+    return _current.get() in pending
 
 
 def settle(settled: bool = True) -> None:

@@ -75,8 +75,7 @@ class ChangeFeed:
     """
 
     def __init__(self, runner: Autocommit, name: str, since: str | None, wait: float | None):
-        if wait is not None and not wait >= 0:
-            raise InvalidArgument("wait is a number of seconds, or None to wait for ever")
+        check_wait(wait)
         self._runner, self._name, self._wait = runner, name, wait
         self._ready: deque[Change] = deque()
         self._lease: leases.Lease | None = None
@@ -202,6 +201,11 @@ class ChangeFeed:
             )
             for taken, (key, before, after) in enumerate(source.differences(images), start=1)
         ]
+
+
+def check_wait(wait: float | None) -> None:
+    if wait is not None and not wait >= 0:
+        raise InvalidArgument("wait is a number of seconds, or None to wait for ever")
 
 
 def _after(place: _Place, changes: list[Change], sight: str) -> list[Change]:

@@ -18,6 +18,7 @@ from copy import copy
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
+from facetdb.core import cancelling
 from facetdb.core.access import Principal
 from facetdb.core.attempts import QUICK, Attempts
 from facetdb.core.layout import CATALOG_VERSION
@@ -150,9 +151,8 @@ class Autocommit:
         attempts = Attempts(self.store)
         try:
             while True:
-                locked = attempts.failed >= QUICK and self.store.engine.single_writer
                 try:
-                    with self.block(Mode.LOCKED if locked else Mode.OPTIMISTIC) as txn:
+                    with self.block(attempts.mode) as txn:
                         return operation(txn)
                 except Conflict:
                     if not attempts.wait():
@@ -276,7 +276,9 @@ class Within:
         with self._lock:
             if self._lease is not None:
                 self._lease.confirm()
-            return self.txn.atomically(operation)
+            result = self.txn.atomically(operation)
+        cancelling.settle()
+        return result
 
     def stream(self, operation: Operation[Iterable[T]]) -> Iterator[T]:
         items = self.read(lambda txn: iter(operation(txn)))

@@ -32,7 +32,7 @@ from facetdb.core.reading import TooLong as TooLong
 from facetdb.core.reads import Reads, Rereads
 from facetdb.engine.contract import Pair as Pair
 from facetdb.engine.contract import Session, SnapshotLost
-from facetdb.errors import Busy, Conflict, InvalidArgument, UsageError
+from facetdb.errors import Busy, Cancelled, Conflict, InvalidArgument, UsageError
 
 if TYPE_CHECKING:
     from facetdb.core.security.veils import Screen
@@ -424,7 +424,7 @@ class Transaction(Reading):
                 if wrote:
                     self._flush()
                 (self._session or self._start()).commit()
-        except (Busy, Conflict, SnapshotLost) as error:
+        except (Busy, Cancelled, Conflict, SnapshotLost) as error:
             self.after_failure = undoing
             self.store.conflicts += not isinstance(error, Busy)
             if isinstance(error, SnapshotLost):

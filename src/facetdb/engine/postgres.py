@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from facetdb.engine import postgres_sql as sql
+from facetdb.engine import waiting
 from facetdb.engine.contract import Batch, SnapshotLost
 from facetdb.engine.postgres_address import Address
 from facetdb.engine.postgres_link import COMMIT, SILENT, Failure, Link, Step, rows
@@ -209,6 +210,7 @@ class PostgresEngine:
 
     def _await_turn(self, give_up: float) -> None:
         while self._run((sql.TURN_IS_TAKEN, [self._holder()]))[0]:
+            waiting.heed()
             if time.monotonic() > give_up:
                 raise self._busy()
             time.sleep(_TURN_POLL)

@@ -20,6 +20,7 @@ from typing import Any
 
 import apsw
 
+from facetdb.engine import waiting
 from facetdb.engine.contract import LOG_PAGE_BYTES, Batch, LogRow, Pair, Position, SnapshotLost
 from facetdb.engine.encryption import SALT_BYTES, Cipher, Key
 from facetdb.engine.sqlite_file import INLINE_BYTES, Link, first_link, salt_of
@@ -250,7 +251,7 @@ class SQLiteEngine:
     def _take_turn(self, patience: float) -> None:
         if self._stopped:
             raise StorageError(f"writing has stopped since {self._stopped}; reopen the database")
-        if not self._turn.acquire(timeout=patience):
+        if not waiting.acquire(self._turn, patience):
             raise self._busy()
         self._writing_thread = threading.get_ident()
 

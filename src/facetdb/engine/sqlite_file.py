@@ -19,6 +19,7 @@ from pathlib import Path
 
 import apsw
 
+from facetdb.engine import waiting
 from facetdb.engine.contract import FORMAT_VERSION
 from facetdb.engine.encryption import SALT_BYTES, Cipher
 from facetdb.errors import FormatError, NotFound, StorageError, WrongKey
@@ -114,7 +115,7 @@ class Link:
         if earlier_calls == 0:
             self._give_up = time.monotonic() + self.patience
         time.sleep(_jitter.uniform(0.0001, 0.001 if earlier_calls < 200 else 0.01))
-        return time.monotonic() < self._give_up
+        return time.monotonic() < self._give_up and waiting.may_go_on()
 
     def _committed(self, _connection: apsw.Connection, _database: str, pages: int) -> int:
         self.wal_pages = pages

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from facetdb.core import cancelling
 from facetdb.core.catalog import Container
 from facetdb.core.records import Record
 from facetdb.core.runners import Runner, Within
@@ -44,14 +45,27 @@ def execute(
                 f"{statement.tag} needs a session: use facetdb.dbapi or a PostgreSQL client. "
                 "Here, use db.transaction(); the statements of one text already commit together."
             )
+    if not cancelling.is_possible():
+        return _execute(runner, statements, params, engine, None)
+    with (watch := Watch()).timing():
+        return _execute(runner, statements, params, engine, watch)
+
+
+def _execute(
+    runner: Runner,
+    statements: Sequence[Statement],
+    params: Parameters,
+    engine: str,
+    watch: Watch | None,
+) -> Result:
     if isinstance(runner, Within):
-        return _within(runner, statements, params, engine).result()
+        return _within(runner, statements, params, engine, watch).result()
     if statements[-1].only_prepares:
         raise Unsupported(
             f"{statements[-1].tag} lasts only to the end of its text, or of db.transaction(). "
             "Put the statements that need it after it, with semicolons between."
         )
-    return alone(runner, Client(engine=engine), statements, params, Draws()).result()
+    return alone(runner, Client(engine=engine, watch=watch), statements, params, Draws()).result()
 
 
 def alone(
@@ -128,7 +142,11 @@ def bound(text: str, given: Any, dialect: str = SQL) -> tuple[Sequence[Statement
 
 
 def _within(
-    runner: Within, statements: Sequence[Statement], params: Parameters, engine: str
+    runner: Within,
+    statements: Sequence[Statement],
+    params: Parameters,
+    engine: str,
+    watch: Watch | None,
 ) -> Reply:
     txn = runner.txn
     if Client not in txn.private:
@@ -136,11 +154,11 @@ def _within(
         Unit.of_open(txn)
 
     def operation(_: Transaction) -> Reply:
-        txn.private[Client].engine = engine
+        txn.private[Client].engine, txn.private[Client].watch = engine, watch
         context = Context(txn, txn.private[Client], txn.private[Unit], params)
         return [running.run(context, statement) for statement in statements][-1]
 
     if len(statements) > 1 and any(isinstance(each, Savepoint) for each in statements):
-        return [_within(runner, [each], params, engine) for each in statements][-1]
+        return [_within(runner, [each], params, engine, watch) for each in statements][-1]
     writes = any(statement.writes for statement in statements)
     return runner.write(operation) if writes else runner.read(operation)

@@ -89,6 +89,10 @@ class Result:
     def __iter__(self) -> Iterator[Row]:
         return self._unread
 
+    def read_ahead(self, size: int) -> None:
+        """Make Python's values for the next rows now, so that fetching them costs nothing."""
+        self._unread = chain(self.fetchmany(size), self._unread)
+
     def exact_rows(self) -> Iterator[Row]:
         """Every row, with a `Duration` for each interval, which keeps its months."""
         if isinstance(self._data, list):
@@ -127,6 +131,14 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<facetdb.Result columns={self.columns} rowcount={self.rowcount}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the first rows, wherever the position is."""
+        from facetdb.sql import notebook
+
+        data = self._data
+        rows = for_python(self._declared, data) if isinstance(data, list) else data.rows()
+        return notebook.table(self.columns, rows, self.rowcount, counted(self.counters))
 
 
 def for_python(columns: Sequence[Column], rows: list[Row]) -> Iterable[Row]:

@@ -67,6 +67,8 @@ class Changes:
     """The events of one stream, as `cursors.Batches`. It holds no snapshot."""
 
     waits = True
+    is_behind = False
+    """Whether the last look ran out of time, so that finding no event proved nothing."""
 
     def __init__(
         self,
@@ -182,6 +184,7 @@ class Changes:
                 self._describe_some()
             elif not (read_on and self._read_on()):
                 break
+        self.is_behind = time.monotonic() >= stop
         return self._ready[0][1] if self._ready else None
 
     def _read_on(self) -> bool:

@@ -42,6 +42,9 @@ from facetdb.models.documents.statements import Batch, Tally
 from facetdb.models.documents.values import codec
 from facetdb.models.documents.values.codec import Document
 
+if TYPE_CHECKING:
+    from facetdb.models.documents.changes import ChangeStream
+
 Filter = Mapping[str, Any]
 
 _REQUESTS = (InsertOne, UpdateOne, UpdateMany, ReplaceOne, DeleteOne, DeleteMany)
@@ -145,7 +148,9 @@ class Collection(Managed):
         """Begin a pipeline. One that ends in `$out` or `$merge` has committed on return."""
         return aggregate(self._runner, self._target.namespace, self.name, pipeline, options)
 
-    def watch(self, pipeline: Sequence[Mapping[str, Any]] | None = None, **options: Any) -> Any:
+    def watch(
+        self, pipeline: Sequence[Mapping[str, Any]] | None = None, **options: Any
+    ) -> ChangeStream:
         """A change stream of this collection, with the methods of pymongo's."""
         from facetdb.models.documents import changes
 

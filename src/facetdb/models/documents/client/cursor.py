@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from pymongo import CursorType
 from pymongo.cursor import Cursor as PyMongoCursor
 
+from facetdb.core import cancelling
 from facetdb.core.runners import Runner
 from facetdb.errors import AccessDenied
 from facetdb.models.documents import reads
@@ -262,5 +263,6 @@ class _Following(Iterator[Document]):
             if not self._ready:
                 if self.tail.exhausted or time.monotonic() >= give_up:
                     raise StopIteration
+                cancelling.while_waiting()
                 time.sleep(_POLL_SECONDS)
         return self._ready.popleft()

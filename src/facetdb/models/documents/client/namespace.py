@@ -14,6 +14,9 @@ from facetdb.models.documents.client.cursor import Listing
 from facetdb.models.documents.errors import CollectionInvalid, UnsupportedAttribute
 from facetdb.models.documents.values.codec import Document
 
+if TYPE_CHECKING:
+    from facetdb.models.documents.changes import ChangeStream
+
 Pipeline = Sequence[Mapping[str, Any]]
 
 
@@ -85,7 +88,7 @@ class DocumentDatabase:
         """Begin a pipeline whose first stage needs no collection, such as `$documents`."""
         return collection.aggregate(self._runner, self.name, 1, pipeline, options)
 
-    def watch(self, pipeline: Pipeline | None = None, **options: Any) -> Any:
+    def watch(self, pipeline: Pipeline | None = None, **options: Any) -> ChangeStream:
         """A change stream of all the collections here, with the methods of pymongo's."""
         from facetdb.models.documents import changes
 

@@ -11,16 +11,17 @@ from contextlib import suppress
 
 from bson import DatetimeMS
 
-from facetdb.core import expiry, reclaim
+from facetdb.core import catalog, expiry, reclaim
 from facetdb.core.runners import Runner, Within
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int
 from facetdb.errors import Error
+from facetdb.models.documents import options
 from facetdb.models.documents.indexes import planner
 from facetdb.models.documents.indexes.bounds import Stretch
 from facetdb.models.documents.indexes.indexing import DocumentIndex
-from facetdb.models.documents.store import Documents
+from facetdb.models.documents.store import MODEL, Documents, of
 from facetdb.models.documents.values import codec, ordering
 
 PERIOD_MS = 30_000
@@ -56,6 +57,17 @@ def catch_up(runner: Runner) -> None:
     with suppress(Error):  # Such as for another writer, who then does them.
         while time.monotonic() < until and reclaim.housekeeper(store).read(_is_any_due):
             reclaim.step(store, patient=False)
+
+
+def delete_all_due(txn: Transaction) -> None:
+    """Without waiting for the next visits, for when the clock has jumped."""
+    for container in catalog.containers(txn):
+        if container.model == MODEL and not options.is_view(container):
+            documents = of(container)
+            for index in documents.by_name.values():
+                if "expireAfterSeconds" in index.specification and index.special is None:
+                    while not _delete_some(txn, documents, index):
+                        pass
 
 
 def _is_any_due(txn: Transaction) -> bool:

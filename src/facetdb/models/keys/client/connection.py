@@ -14,13 +14,14 @@ from typing import Any
 
 import redis
 
+from facetdb.core import cancelling
 from facetdb.core.jobs import Job, conclude, run_alone
 from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.security import logins
 from facetdb.errors import AccessDenied, UsageError
 from facetdb.models.keys.client.adapter import Disconnected, from_reply, to_words
 from facetdb.models.keys.commands.table import Call, resolve
-from facetdb.models.keys.replies import CommandError, Push, Reply, UnknownCommand
+from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Push, Reply, UnknownCommand
 from facetdb.models.keys.session import Session, Step
 
 _ADDRESS = "in-process:0"
@@ -126,6 +127,9 @@ class InProcessConnection(redis.Connection):
             self._live(session)
             if time.monotonic() >= give_up:
                 return False
+            if cancelling.while_waiting() and session.waiter:  # Too late to stop, so it times out.
+                session.waiter.verdict = NULL_ARRAY
+                continue
             until = min(give_up, session.deadline or give_up)
             session.woken.wait(min(until - time.monotonic(), _LOOK_SECONDS))
         return True

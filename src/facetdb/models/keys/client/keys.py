@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import redis
 from redis.client import EMPTY_RESPONSE, NEVER_DECODE, default_response_callbacks
+from redis.typing import KeyT
 
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.models.keys import commands
@@ -72,17 +73,17 @@ class Keys(redis.Redis):
             refuse("subscribing inside a transaction; subscribe on db.keys")
         return redis.client.PubSub(self.connection_pool, **options)
 
-    def get(self, name: Any) -> Any:
+    def get(self, name: KeyT) -> bytes | str | None:  # type: ignore[override]
         """The commonest call of all, with as little as possible around it."""
         if type(name) is not str or not name.isascii() or _has(self.response_callbacks, "GET"):
-            return self.execute_command("GET", name)
+            return self.execute_command("GET", name)  # type: ignore[no-any-return]
         db, arguments = self._db, (name.encode(),)
         key = key_of(PREFIXES[db], arguments[0])
         try:
             value: Any = self._runner.glance(lambda txn: _GET.run(txn, db, arguments, key))
         except CommandError as error:
             raise from_reply(error, False) from None
-        return from_reply(value, True) if self._decode else value
+        return from_reply(value, True) if self._decode else value  # type: ignore[no-any-return]
 
     def execute_command(self, *args: Any, **options: Any) -> Any:
         command, arguments = resolve(to_words(args))
