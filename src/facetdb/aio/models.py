@@ -104,9 +104,6 @@ class AsyncBucket(Wrapper[Bucket]):
 
 
 class AsyncXmlCollection(Wrapper[XmlCollection]):
-    name = Shown[str]()
-    namespace = Shown[str]()
-
     names = streamed(XmlCollection.names)
 
     create = awaited(XmlCollection.create)

@@ -1,8 +1,8 @@
 """Running plain calls on threads, so that a task always learns what became of its call.
 
-A cancel only asks the call to stop (see `core.cancelling`), and the task goes on waiting for it. If it
-stops, it has written nothing, and the task gets its `CancelledError`. If it ends otherwise, the
-task gets that outcome, and the cancel at its next `await`.
+A cancel only asks the call to stop (see `core.cancelling`), and the task goes on waiting for it.
+If it fails without having written, the task gets its `CancelledError`. Otherwise the task gets the
+call's outcome, and the cancel at its next `await`.
 """
 
 from __future__ import annotations

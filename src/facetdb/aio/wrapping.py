@@ -147,9 +147,7 @@ class AsyncItems(Wrapper[Iterator[R]], AsyncIterator[R]):
                 cancelling.check()  # A model may have given a cancel an error of its own.
             except Cancelled:
                 if not self._survives_a_cancel:
-                    self._then = _Broken(
-                        "a cancel stopped this cursor before its end; begin another"
-                    )
+                    self._then = _Broken("a cancel stopped this cursor; begin another")
                 raise
             self._then = error
 

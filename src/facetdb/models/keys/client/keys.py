@@ -73,7 +73,7 @@ class Keys(redis.Redis):
             refuse("subscribing inside a transaction; subscribe on db.keys")
         return redis.client.PubSub(self.connection_pool, **options)
 
-    def get(self, name: KeyT) -> bytes | str | None:  # type: ignore[override]
+    def get(self, name: KeyT) -> bytes | str | None:
         """The commonest call of all, with as little as possible around it."""
         if type(name) is not str or not name.isascii() or _has(self.response_callbacks, "GET"):
             return self.execute_command("GET", name)  # type: ignore[no-any-return]
