@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import print_table
 
-SUITES = ["records", "analytics", "scale", "startup", "postgres"]
+SUITES = ["records", "analytics", "scale", "startup", "python", "postgres"]
 SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
 SUITES += ["warehouse", "mapreduce", "sync", "ring", "xml", "rdf"]
 
