@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import ProxyHandler, Request, build_opener
 
 import neo4j
 import psycopg
@@ -162,6 +163,19 @@ def test_cql(db, server, cancelled, monkeypatch):
         assert (entry.language, entry.text) == ("cql", "INSERT INTO t (k) VALUES (?)")
         assert (type(error), "cancelled" in str(error)) == (InvalidRequest, True)
         assert list(session.execute("SELECT * FROM t")) == [(1,)]
+
+
+def test_sparql(db, server, cancelled):
+    db.sparql(f"INSERT DATA {{ {' '.join(f'<urn:s> <urn:p> {n} .' for n in range(100))} }}")
+    text = "INSERT DATA { <urn:s> <urn:lost> 1 }; INSERT { <urn:s> <urn:lost> ?n } WHERE { SELECT "
+    text += f"(SUM(?a + ?f) AS ?n) {{ {' '.join(f'?s ?p ?{name} .' for name in 'abcdef')} }} }}"
+    form = {"content-type": "application/sparql-update"}
+    request = Request(f"{server.http_url}/sparql", text.encode(), form)
+    entry, error = cancelled("INSERT", lambda: build_opener(ProxyHandler({})).open(request))
+    with error:
+        assert (entry.language, error.headers["facetdb-error"]) == ("sparql", "Cancelled")
+        assert error.code < 500
+    assert db.sparql("SELECT * { ?s <urn:lost> ?o }").fetchall() == []
 
 
 def test_a_script_cannot_catch_it(client, cancelled):
