@@ -1,7 +1,7 @@
 """Running what was typed or piped: statement after statement, until one fails.
 
 A statement runs on a thread, so that the main one is free to take Ctrl-C. That raises nothing
-anywhere: it stops the statement's `Watch`, which the models and the printer both obey.
+anywhere: it sets a flag, at which the statement's `Watch` is stopped and the printer gives up.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Self
 import facetdb
 from facetdb.cli.shell import Format, commands
 from facetdb.cli.shell.printing import Printer
-from facetdb.errors import Conflict, Error, InvalidArgument, UsageError
+from facetdb.errors import Cancelled, Conflict, Error, InvalidArgument, UsageError
 from facetdb.languages import doubts
 from facetdb.languages.contract import Answer
 from facetdb.languages.scripts import COMMAND, Statement, statements
@@ -29,6 +29,8 @@ from facetdb.sql.watch import Watch
 
 _PLACE = re.compile(r"\A((?:syntax error at )?line |.*\(line )(\d+)(, column )(\d+)")
 _MAX_NESTING = 20
+_LOOK_SECONDS = 0.05
+"""A signal that comes just before a wait, or to another thread, does not end that wait."""
 
 
 class Stop(Exception):
@@ -113,12 +115,13 @@ class Shell:
     def show(self, language: str, work: Callable[[Watch], Answer], *, timed: bool = False) -> None:
         watch = self._watch = self.session.new_watch()
         if self._interrupted:
-            watch.stop()
-        watch.check()
-        began = time.perf_counter()
-        wait([answer := self._thread.submit(work, watch)])
+            raise Cancelled
+        began, answer = time.perf_counter(), self._thread.submit(work, watch)
+        while wait([answer], _LOOK_SECONDS).not_done:
+            if self._interrupted:
+                watch.stop()
         seconds = time.perf_counter() - began if timed and self.timing else None
-        self.printer.answer(language, answer.result(), seconds, watch.stopped)
+        self.printer.answer(language, answer.result(), seconds, lambda: self._interrupted)
 
     def _run(self, text: str, name: str) -> None:
         for statement in statements(text, self.language):
@@ -146,7 +149,6 @@ class Shell:
 
     def _interrupt(self, number: int, frame: object) -> None:
         self._interrupted = True
-        self._watch.stop()
 
     def _complain(
         self, error: Error, statement: Statement, column: int, name: str, *, is_alone: bool
@@ -158,6 +160,7 @@ class Shell:
         said, session = [_PLACE.sub(in_whole_text, str(error))], self.session
         if self._interrupted and error.sqlstate == "57014":
             said = ["cancelled"]
+            self.printer.say("", "")  # The terminal has echoed ^C.
         if isinstance(error, Conflict):
             said = [f"conflict: {error}"]
         if statement.is_assumed:

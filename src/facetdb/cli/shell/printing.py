@@ -10,10 +10,9 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, takewhile
-from threading import Event
 from typing import Any
 
 from rich.cells import cell_len
@@ -27,6 +26,7 @@ from facetdb.models.keys.replies import Status
 from facetdb.sql.result import Result
 
 Rows = Iterable[Sequence[Any]]
+Stopped = Callable[[], bool]
 
 _ACKNOWLEDGEMENTS = b"OK", b"QUEUED"
 _PAGER_PROMPT = "arrows scroll, / searches, q returns?e (END)."
@@ -39,7 +39,9 @@ class Printer:
         self._interactive, self._private, self._has_printed = interactive, private, False
         self._console = Console(stderr=True, highlight=False)
 
-    def answer(self, language: str, answer: Answer, seconds: float | None, stopped: Event) -> None:
+    def answer(
+        self, language: str, answer: Answer, seconds: float | None, stopped: Stopped
+    ) -> None:
         """Once it is `stopped`, no more of the data is printed."""
         result, value, said = answer
         count = ""
@@ -67,10 +69,10 @@ class Printer:
             self.warn(line)
 
     def lines(
-        self, lines: Iterable[str], stopped: Event | None = None, *, wraps: bool = True
+        self, lines: Iterable[str], stopped: Stopped = lambda: False, *, wraps: bool = True
     ) -> None:
         """They must be printable already. Unless they may wrap, wide ones are paged."""
-        unread = _until(stopped or Event(), lines)
+        unread = _until(stopped, lines)
         if self.pages and sys.stdout.isatty():
             width, height = shutil.get_terminal_size()
             first = list(islice(unread, height))
@@ -88,7 +90,7 @@ class Printer:
         else:
             print(printable(text), file=sys.stderr)
 
-    def _rows(self, language: str, result: Result, stopped: Event) -> None:
+    def _rows(self, language: str, result: Result, stopped: Stopped) -> None:
         rows: Rows = _until(stopped, result.exact_rows())
         is_data = self.format in (Format.csv, Format.jsonl)
         if language == "cypher":
@@ -113,7 +115,7 @@ class Printer:
             return False
         return max(map(cell_len, output.table_lines(result.columns, rows))) > width
 
-    def _value(self, language: str, value: Any, is_many: bool, stopped: Event) -> None:
+    def _value(self, language: str, value: Any, is_many: bool, stopped: Stopped) -> None:
         from facetdb.cli.shell import spelling
 
         values = _until(stopped, value if is_many else [value])
@@ -146,5 +148,5 @@ class Printer:
         return True
 
 
-def _until(stopped: Event, items: Iterable[Any]) -> Iterator[Any]:
-    return takewhile(lambda _: not stopped.is_set(), items)
+def _until(stopped: Stopped, items: Iterable[Any]) -> Iterator[Any]:
+    return takewhile(lambda _: not stopped(), items)

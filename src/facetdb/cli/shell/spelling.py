@@ -34,7 +34,7 @@ def document_lines(
         yield line
         return
     is_dict = isinstance(value, dict)
-    items = [(f"{_key(k)}: ", v) for k, v in value.items()] if is_dict else [("", v) for v in value]
+    items = [(f"{_key(each)}: ", value[each]) if is_dict else ("", each) for each in value]
     yield indent + before + "[{"[is_dict]
     for number, (key, item) in enumerate(items, start=1):
         yield from document_lines(item, key, "," * (number < len(items)), indent + "  ")
