@@ -1,17 +1,22 @@
-"""Named pieces of text in each of the five models, so that one workload can span them all.
+"""Named pieces of text in each of five models and RDF, so that one workload can span them all.
 
-Every model also keeps an index or an edge beside the text, for `check` to verify.
+Every model also keeps an index, an edge or a graph beside the text, for `check` to verify.
 """
+
+from urllib.parse import quote
+
+from pyoxigraph import Literal
 
 from facetdb.sql.reading import mirror
 
-MODELS = ["keys", "documents", "wide", "graph", "table"]
+MODELS = ["keys", "documents", "wide", "graph", "rdf", "table"]
 
 QUERIES = {
     "keys": "SELECT key AS name, value AS text FROM kv.strings",
     "documents": "SELECT _id AS name, text FROM docs",
     "wide": "SELECT row[2:] AS name, value AS text FROM cells",
     "graph": "SELECT name, text FROM graph.Cell",
+    "rdf": "SELECT url_decode(graph[6:]) AS name, object AS text FROM rdf.quads",
     "table": "SELECT name, text FROM lines",
 }
 EVERYTHING = " UNION ALL ".join(
@@ -48,6 +53,9 @@ def get(view, model, name):
         case "graph":
             node = view.graph.find_node("Cell", name=name)
             return node and node.properties["text"]
+        case "rdf":
+            found = view.sql("SELECT object FROM rdf.quads WHERE graph = ?", [_iri(name)])
+            return (found.fetchone() or [None])[0]
     return (view.sql("SELECT text FROM lines WHERE name = ?", [name]).fetchone() or [None])[0]
 
 
@@ -65,6 +73,10 @@ def put(view, model, name, text):
             else:
                 new = view.graph.add_node("Cell", {"name": name, "text": text})
                 view.graph.add_edge(new, "OWNS", view.graph.add_node("Shadow"))
+        case "rdf":
+            graph = f"GRAPH <{_iri(name)}>"
+            insert = f"INSERT DATA {{ {graph} {{ <cell:> <cell:text> {Literal(text)} }} }}"
+            view.sparql(f"CLEAR SILENT {graph}; {insert}")
         case "table":
             if not view.sql("UPDATE lines SET text = ? WHERE name = ?", [text, name]).rowcount:
                 view.sql("INSERT INTO lines VALUES (?, ?)", [name, text])
@@ -81,6 +93,8 @@ def delete(view, model, name):
         case "graph":
             if node := view.graph.find_node("Cell", name=name):
                 view.graph.delete_node(node.id, detach=True)
+        case "rdf":
+            view.sparql(f"DROP SILENT GRAPH <{_iri(name)}>")
         case "table":
             view.sql("DELETE FROM lines WHERE name = ?", [name])
 
@@ -89,3 +103,7 @@ def through_sql(view, model=None):
     """Every cell, or one model's, by a scan in SQL."""
     query = f"SELECT '{model}', * FROM ({QUERIES[model]})" if model else EVERYTHING
     return {(model, name): text for model, name, text in view.sql(query) if name}
+
+
+def _iri(name):
+    return f"cell:{quote(name)}"

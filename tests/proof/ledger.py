@@ -1,4 +1,4 @@
-"""Numbered commits that each write to all five models, and the verdict on what survived."""
+"""Numbered commits that each write to every model of `cells`, and the verdict on what survived."""
 
 from tests.proof import cells
 

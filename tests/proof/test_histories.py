@@ -1,4 +1,4 @@
-"""Serializability, from histories of transactions across the five models."""
+"""Serializability, from histories of transactions across the models of `cells`."""
 
 import pytest
 

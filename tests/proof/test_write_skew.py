@@ -66,7 +66,22 @@ def node_and_its_new_edge(db):
     return change, lambda: len(list(db.graph.nodes("N"))) == 1 + len(list(db.graph.edges()))
 
 
-CASES = [empty_range, unique_index, missing_keys, mirror_scan, node_and_its_new_edge]
+def sparql_pattern(db):
+    def book(tx, me):
+        if not tx.sparql("SELECT * { ?who <a:booked> <a:room> }").fetchall():
+            tx.sparql(f"INSERT DATA {{ <a:{me}> <a:booked> <a:room> }}")
+
+    return book, lambda: db.sql("SELECT count(*) FROM rdf.quads").fetchone() == (1,)
+
+
+CASES = [
+    empty_range,
+    unique_index,
+    missing_keys,
+    mirror_scan,
+    sparql_pattern,
+    node_and_its_new_edge,
+]
 
 
 def race(db, case, monkeypatch):
