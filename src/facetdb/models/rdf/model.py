@@ -1,7 +1,7 @@
 """RDF as core sees it: a `records.Model`, whose one source is `rdf.quads`."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product, starmap
 
 from facetdb.core.catalog import Container
 from facetdb.core.columns import VARCHAR, Column
@@ -48,10 +48,7 @@ class QuadSource(Source):
                 return None
         if graphs is None:
             return None
-        if subjects is None:
-            spans = map(quads.span, graphs)
-        else:
-            spans = (quads.span(graph, each) for graph in graphs for each in subjects)
+        spans = starmap(quads.span, product(graphs, *[] if subjects is None else [subjects]))
         batches = iter(lambda: list(islice(spans, _FEW_GRAPHS)), [])
         pages = chain.from_iterable(map(txn.pages_within, batches))
         return Narrowing("key", (key for page in pages for key, _ in page))

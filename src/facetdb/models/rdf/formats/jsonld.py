@@ -110,7 +110,7 @@ def _parse(document: Document, text: str) -> list[Quad]:
 
 def _check_terms(quads: list[ox.Quad]) -> None:
     """Making a term again is what validates it. A blank node's label may be anything."""
-    for term in {term for quad in quads for term in quad}:  # type: ignore[attr-defined]
+    for term in {term for quad in quads for term in quad}:
         if isinstance(term, ox.Literal):
             if (language := term.language) is not None:
                 _check(partial(ox.Literal, "", language=language), language)

@@ -112,7 +112,7 @@ def _jsonld(quads: Iterable[Quad]) -> Iterator[str]:
     yield "\n]\n"
 
 
-def _json_value(quad: Quad) -> dict[str, str | None]:
+def _json_value(quad: Quad) -> dict[str, Any]:
     kind, value, datatype, language = _plain(quad, "JSON-LD")
     if kind != "literal":
         return {"@id": value}
