@@ -63,7 +63,7 @@ def test_a_staged_container_is_unseen_and_goes_when_its_lease_ends(db, clock):
         staging.renew(txn, name)
 
     db._runner.write(stage)
-    assert {row[0] for row in db.sql("SHOW TABLES")} == {"kv"}
+    assert {row[0] for row in db.sql("SHOW TABLES")} == {"kv", "rdf"}
     db.reclaim()
     assert stored_keys(db) == 1
     clock.advance(3601)

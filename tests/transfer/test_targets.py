@@ -133,7 +133,7 @@ def test_an_import_cannot_escape_a_transaction(bench):
         ({"into": "held", "kind": "documents"}, "held is a table"),
         ({"into": "held", "key": "name"}, "the primary key of held is id"),
         ({"into": "held", "types": {"id": "text"}}, "keeps the types"),
-        ({"kind": "rdf"}, "--as is one of"),
+        ({"kind": "rows"}, "--as is one of"),
         ({"key": "nope"}, "there are 'id', 'name'"),
         ({"types": {"nope": "text"}}, "'nope', which is no field"),
         ({"types": {"id": "money"}}, "not a type"),
