@@ -13,7 +13,11 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException, TimeoutException
+from selenium.common.exceptions import (
+    JavascriptException,
+    StaleElementReferenceException,
+    TimeoutException,
+)
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -21,6 +25,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 _FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server"""
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+_WHILE_REDRAWN = StaleElementReferenceException, JavascriptException
 _SHOWN = """
     const [selector, text] = arguments;
     return [...document.querySelectorAll(selector)].filter((each) =>
@@ -60,7 +65,7 @@ class Console:
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
     def until(self, condition, what=""):
-        wait = WebDriverWait(self.driver, 30, 0.02, [StaleElementReferenceException])
+        wait = WebDriverWait(self.driver, 30, 0.02, _WHILE_REDRAWN)
         try:
             return wait.until(lambda _: condition())
         except TimeoutException:
@@ -156,7 +161,8 @@ def photograph(path):
     with facetdb.open(":memory:") as db, chromium() as driver:
         db.run(demo.build)
         console = Console(driver, db.serve(http_port=0).http_url)
-        console.look("light", 1200, 750, 1.5)
+        console.look("light", 1200, 732, 1.5)
+        driver.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
         for _ in range(2):  # The first run builds the mirror.
             console.run(_PICTURED)
         console.click("[role=tab]", "Chart")

@@ -16,7 +16,9 @@ export async function call(method, path, { query, body, signal } = {}) {
   const answer = isJson ? await response.json() : {};
   if (response.ok) return answer;
   if (response.status === 401 && path !== "api/session") events.dispatchEvent(new Event("expired"));
-  throw Object.assign(new Error(answer.error ?? `The server answered ${response.status}.`), { answer });
+  throw Object.assign(new Error(answer.error ?? `The server answered ${response.status}.`), {
+    answer,
+  });
 }
 
 export function get(path, query, signal) {

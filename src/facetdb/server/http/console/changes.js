@@ -15,14 +15,28 @@ export function changesView(place, watched, pageSignal) {
     const cost = watched
       ? "This container is already watched: its log keeps each record before and after a change."
       : "From then on, the log keeps each record before and after a change, which slows writes a little.";
-    fill(holder, error && failure(error), empty("See each commit as it happens", cost,
-      h("div", { class: "controls" },
-        button("Watch", follow, { class: "primary" }),
-        watched && button("Stop logging values", unwatch, { title: "This ends every client's feed of it" }))));
+    fill(
+      holder,
+      error && failure(error),
+      empty(
+        "See each commit as it happens",
+        cost,
+        h(
+          "div",
+          { class: "controls" },
+          button("Watch", follow, { class: "primary" }),
+          watched &&
+            button("Stop logging values", unwatch, {
+              title: "This ends every client's feed of it",
+            }),
+        ),
+      ),
+    );
     if (holder.isConnected) holder.querySelector("button").focus();
   }
   async function unwatch() {
-    if (!confirm("This ends every client's feed of this container, and their tokens. Go on?")) return;
+    if (!confirm("This ends every client's feed of this container, and their tokens. Go on?"))
+      return;
     try {
       await call("DELETE", "api/changes", { query: place });
       watched = false;
@@ -34,7 +48,10 @@ export function changesView(place, watched, pageSignal) {
   function follow() {
     const leaving = new AbortController();
     const signal = AbortSignal.any([pageSignal, leaving.signal]);
-    const [list, status] = [h("div", { class: "changes" }), h("span", { role: "status" }, "Starting…")];
+    const [list, status] = [
+      h("div", { class: "changes" }),
+      h("span", { role: "status" }, "Starting…"),
+    ];
     const stop = button("Stop", () => {
       leaving.abort();
       offer();
@@ -59,17 +76,33 @@ export function changesView(place, watched, pageSignal) {
 
 function entry({ operation, key, before, after }) {
   const said = before && after ? differences(before, after) : textOf(after ?? before);
-  return h("details", {},
-    h("summary", {},
+  return h(
+    "details",
+    {},
+    h(
+      "summary",
+      {},
       h("span", { class: `badge hue-${HUES[operation]}` }, operation),
-      h("code", {}, shortened(entriesOf(key).map(([, part]) => textOf(part)).join(", "), 60)),
-      h("code", { class: "glimpse" }, shortened(said, 200))),
-    tree({ before, after }));
+      h(
+        "code",
+        {},
+        shortened(
+          entriesOf(key)
+            .map(([, part]) => textOf(part))
+            .join(", "),
+          60,
+        ),
+      ),
+      h("code", { class: "glimpse" }, shortened(said, 200)),
+    ),
+    tree({ before, after }),
+  );
 }
 
 function differences(before, after) {
-  const [old, fresh] = [before, after].map((record) =>
-    new Map(entriesOf(record).map(([name, value]) => [name, textOf(value, true)])));
+  const [old, fresh] = [before, after].map(
+    (record) => new Map(entriesOf(record).map(([name, value]) => [name, textOf(value, true)])),
+  );
   return [...new Set([...old.keys(), ...fresh.keys()])]
     .filter((name) => old.get(name) !== fresh.get(name))
     .map((name) => `${name}: ${old.get(name) ?? "absent"} → ${fresh.get(name) ?? "absent"}`)

@@ -26,14 +26,23 @@ export function chart({ columns, rows }) {
     if (chosen.kind === "bars") fill(canvas, bars(pairs));
     else fill(canvas, plot(pairs, chosen.kind === "line", canvas.clientWidth));
   }
-  const choice = (label, key, options) => select(label, options, chosen[key], (value) => {
-    chosen[key] = value;
-    draw();
-  });
-  const kinds = [["bars", "Bars"], ["line", "Line"], ["points", "Points"]];
-  const choices = [choice("Show", "y", numeric), choice("by", "x", all), choice("as", "kind", kinds)];
+  const choice = (label, key, options) =>
+    select(label, options, chosen[key], (value) => {
+      chosen[key] = value;
+      draw();
+    });
+  const kinds = [
+    ["bars", "Bars"],
+    ["line", "Line"],
+    ["points", "Points"],
+  ];
+  const choices = [
+    choice("Show", "y", numeric),
+    choice("by", "x", all),
+    choice("as", "kind", kinds),
+  ];
   const controls = h("div", { class: "controls" }, choices);
-  new ResizeObserver(() => requestAnimationFrame(draw)).observe(controls);
+  new ResizeObserver(() => chosen.kind !== "bars" && requestAnimationFrame(draw)).observe(controls);
   draw();
   return h("div", { class: "chart" }, controls, canvas);
 }
@@ -44,7 +53,10 @@ function bars(pairs) {
   const [low, high] = [Math.min(0, ...sizes), Math.max(0, ...sizes)];
   const share = (size) => `${(100 * size) / (high - low || 1)}%`;
   const lines = shown.map(({ x, y }, at) => {
-    const style = { marginLeft: share(Math.min(sizes[at], 0) - low), width: share(Math.abs(sizes[at])) };
+    const style = {
+      marginLeft: share(Math.min(sizes[at], 0) - low),
+      width: share(Math.abs(sizes[at])),
+    };
     return [
       h("span", { class: "label" }, shortened(textOf(x), 60)),
       h("div", {}, h("div", { class: "fill", style })),
@@ -65,21 +77,42 @@ function plot(pairs, joined, width) {
   }
   const [right, bottom] = [width - MARGIN.right, HEIGHT - MARGIN.bottom];
   const isTime = MOMENTS.has(points[0].x.$type);
-  const x = axis(points.map((each) => each.across), MARGIN.left, right, width / 130, isTime);
-  const y = axis(points.map((each) => each.up), bottom, MARGIN.top, 5, false);
+  const x = axis(
+    points.map((each) => each.across),
+    MARGIN.left,
+    right,
+    width / 130,
+    isTime,
+  );
+  const y = axis(
+    points.map((each) => each.up),
+    bottom,
+    MARGIN.top,
+    5,
+    false,
+  );
   const at = (point) => [x.place(point.across), y.place(point.up)];
-  const drawn = svg("svg", { width, height: HEIGHT, role: "img", "aria-label": "A plot of the rows" },
+  const drawn = svg(
+    "svg",
+    { width, height: HEIGHT, role: "img", "aria-label": "A plot of the rows" },
     y.ticks.map(([place, text]) => [
       svg("line", { x1: MARGIN.left, x2: right, y1: place, y2: place }),
       svg("text", { x: MARGIN.left - 10, y: place + 4, "text-anchor": "end" }, text),
     ]),
-    x.ticks.map(([place, text]) => svg("text", { x: place, y: HEIGHT - 8, "text-anchor": "middle" }, text)),
+    x.ticks.map(([place, text]) =>
+      svg("text", { x: place, y: HEIGHT - 8, "text-anchor": "middle" }, text),
+    ),
     joined && svg("polyline", { points: points.map(at).join(" ") }),
     points.map((point) => {
       const [cx, cy] = at(point);
       const r = joined && points.length > 60 ? 1.5 : 3.5;
-      return svg("circle", { cx, cy, r }, svg("title", {}, `${textOf(point.x)}: ${textOf(point.y)}`));
-    }));
+      return svg(
+        "circle",
+        { cx, cy, r },
+        svg("title", {}, `${textOf(point.x)}: ${textOf(point.y)}`),
+      );
+    }),
+  );
   const left = pairs.length - points.length;
   return [left > 0 && notice(`Rows left out for want of a number: ${left}.`), drawn];
 }
@@ -94,18 +127,20 @@ function placeOf(value) {
 function axis(values, from, to, count, isTime) {
   const [least, most] = [Math.min(...values), Math.max(...values)];
   const rough = (most - least || Math.abs(most) || 1) / Math.max(count, 1);
-  const unit = isTime ? [DAY, 3_600_000, 60_000].find((each) => each <= rough) ?? 1 : 1;
+  const unit = isTime ? ([DAY, 3_600_000, 60_000].find((each) => each <= rough) ?? 1) : 1;
   const power = unit * 10 ** Math.floor(Math.log10(rough / unit));
   const step = power * [1, 2, 5, 10].find((each) => each * power >= rough * 0.999);
   const [first, last] = [Math.floor(least / step), Math.ceil(most / step)];
-  const [low, high] = isTime && most > least ? [least, most] : [first * step, Math.max(last, first + 1) * step];
+  const [low, high] =
+    isTime && most > least ? [least, most] : [first * step, Math.max(last, first + 1) * step];
   const place = (value) => from + ((value - low) / (high - low)) * (to - from);
   const spell = (value) => {
     if (!isTime) return value.toLocaleString("en", { maximumSignificantDigits: 12 });
     const text = new Date(value).toISOString();
     return unit === DAY ? text.slice(0, 10) : text.slice(5, 19).replace("T", " ");
   };
-  const marks = Array.from({ length: last - first + 2 }, (_, at) => (first + at) * step)
-    .filter((value) => low <= value && value <= high);
+  const marks = Array.from({ length: last - first + 2 }, (_, at) => (first + at) * step).filter(
+    (value) => low <= value && value <= high,
+  );
   return { place, ticks: marks.map((value) => [place(value), spell(value)]) };
 }

@@ -37,18 +37,25 @@ function records(place, signal) {
     change();
     show();
   };
-  const back = button("Previous", turn(() => starts.pop()));
-  const on = button("Next", turn(() => starts.push(next)));
+  const back = button(
+    "Previous",
+    turn(() => starts.pop()),
+  );
+  const on = button(
+    "Next",
+    turn(() => starts.push(next)),
+  );
   const pager = h("div", { class: "pager", hidden: true }, range, back, on);
-  const show = () => load(rows, async () => {
-    const offset = starts.at(-1);
-    const page = await get("api/records", { ...place, offset, limit: PAGE }, signal);
-    next = offset + page.records.length;
-    [back.disabled, on.disabled, pager.hidden] = [offset === 0, !page.more, next === 0];
-    range.textContent = `Records ${(offset + 1).toLocaleString("en")} to ${next.toLocaleString("en")}`;
-    if (page.records.length) return table(tabulate(page.records));
-    return empty("No records", "There is nothing here that you may see.");
-  });
+  const show = () =>
+    load(rows, async () => {
+      const offset = starts.at(-1);
+      const page = await get("api/records", { ...place, offset, limit: PAGE }, signal);
+      next = offset + page.records.length;
+      [back.disabled, on.disabled, pager.hidden] = [offset === 0, !page.more, next === 0];
+      range.textContent = `Records ${(offset + 1).toLocaleString("en")} to ${next.toLocaleString("en")}`;
+      if (page.records.length) return table(tabulate(page.records));
+      return empty("No records", "There is nothing here that you may see.");
+    });
   show();
   return [rows, pager];
 }
@@ -60,11 +67,17 @@ function schema(place, signal) {
     const rows = columns.map((column) => [
       h("code", {}, printable(column.name)),
       h("code", { class: "type" }, printable(column.type)),
-      [column.key && h("span", { class: "badge hue-0" }, "key"),
-        !column.nullable && h("span", { class: "badge hue-none" }, "not null")],
+      [
+        column.key && h("span", { class: "badge hue-0" }, "key"),
+        !column.nullable && h("span", { class: "badge hue-none" }, "not null"),
+      ],
     ]);
     const how = inferred ? "inferred from every record that you may see" : "as declared";
-    const said = h("div", { class: "pager" }, h("span", {}, `${counted(columns.length, "column")}, ${how}`));
+    const said = h(
+      "div",
+      { class: "pager" },
+      h("span", {}, `${counted(columns.length, "column")}, ${how}`),
+    );
     return [listing(["Column", "Type", "Rules"], rows), said];
   });
   return holder;
@@ -73,9 +86,12 @@ function schema(place, signal) {
 function indexes(listed) {
   if (!listed.length) return empty("No secondary indexes", "A look-up by the key needs none.");
   const spelled = ({ field, descending }) => field + (descending ? " descending" : "");
-  return listing(["Index", "Fields", "Rules"], listed.map((index) => [
-    h("code", {}, printable(index.name)),
-    h("code", {}, printable(index.fields.map(spelled).join(", "))),
-    index.unique && h("span", { class: "badge hue-0" }, "unique"),
-  ]));
+  return listing(
+    ["Index", "Fields", "Rules"],
+    listed.map((index) => [
+      h("code", {}, printable(index.name)),
+      h("code", {}, printable(index.fields.map(spelled).join(", "))),
+      index.unique && h("span", { class: "badge hue-0" }, "unique"),
+    ]),
+  );
 }

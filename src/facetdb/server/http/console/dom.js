@@ -13,8 +13,9 @@ const ICONS = {
   documents: "M8 3C4 3 8 10 3 10c5 0 1 7 5 7M12 3c4 0 0 7 5 7-5 0-1 7-5 7",
   keys: "M6 17a3.5 3.5 0 100-7 3.5 3.5 0 000 7M8.5 11L16 3.5M13 6.5L15.5 9",
   wide: "M3 5h14M3 10h8M3 15h11M6 3v14",
-  graph: "M5 8a2 2 0 100-4 2 2 0 000 4M15 9a2 2 0 100-4 2 2 0 000 4M9 17a2 2 0 100-4 2 2 0 000 4"
-    + "M7 6.2l6 .6M6 8l2.3 5M13.8 8.7l-3.5 4.7",
+  graph:
+    "M5 8a2 2 0 100-4 2 2 0 000 4M15 9a2 2 0 100-4 2 2 0 000 4M9 17a2 2 0 100-4 2 2 0 000 4" +
+    "M7 6.2l6 .6M6 8l2.3 5M13.8 8.7l-3.5 4.7",
   rdf: "M10 3l7 13H3zM10 11v.1",
   xml: "M6 6l-4 4 4 4M14 6l4 4-4 4M11.5 4l-3 12",
   bucket: "M3 6c0-3 14-3 14 0s-14 3-14 0l2 10c1 2 9 2 10 0l2-10",
@@ -59,7 +60,8 @@ export function button(label, onclick, attributes = {}) {
 /** `options` are pairs of a value and its title. */
 export function select(label, options, chosen, onchange) {
   const listed = options.map(([value, title]) =>
-    h("option", { value, selected: value === chosen }, title));
+    h("option", { value, selected: value === chosen }, title),
+  );
   const changed = (event) => onchange(options[event.target.selectedIndex][0]);
   return h("label", { class: "field" }, label, h("select", { onchange: changed }, listed));
 }

@@ -7,12 +7,15 @@ const KEYWORDS = `all alter and as asc ask between by call case construct create
   index inner insert into is join left like limit match merge not null offset on optional or order
   prefix return revoke select set show table then true union unwind update using values when where
   with`.split(/\s+/);
-const TOKENS = new RegExp([
-  /(?<comment>(?:^|(?<=\s))(?:--|\/\/|#)(?: .*|$)|\/\*[^]*?\*\/)/.source,
-  /(?<string>'[^']*'|"[^"]*")/.source,
-  /(?<number>\b\d+(?:\.\d+)?\b)/.source,
-  `(?<keyword>(?<![.:?$])\\b(?:${KEYWORDS.join("|")})\\b)`,
-].join("|"), "gim");
+const TOKENS = new RegExp(
+  [
+    /(?<comment>(?:^|(?<=\s))(?:--|\/\/|#)(?: .*|$)|\/\*[^]*?\*\/)/.source,
+    /(?<string>'[^']*'|"[^"]*")/.source,
+    /(?<number>\b\d+(?:\.\d+)?\b)/.source,
+    `(?<keyword>(?<![.:?$])\\b(?:${KEYWORDS.join("|")})\\b)`,
+  ].join("|"),
+  "gim",
+);
 const MAX_COLOURED = 20_000;
 
 export function coloured(text) {

@@ -5,7 +5,10 @@ import { entriesOf, kindOf, textOf } from "./values.js";
 const MAX_NODES = 300;
 const MAX_EDGES = 1000;
 const CAPTIONS = ["name", "title", "label", "id"];
-const TRIPLES = [["subject", "predicate", "object"], ["s", "p", "o"]];
+const TRIPLES = [
+  ["subject", "predicate", "object"],
+  ["s", "p", "o"],
+];
 
 /** An edge's `lane` counts the earlier edges between the same two nodes. */
 export function elementsOf({ columns, rows }) {
@@ -42,14 +45,21 @@ export function elementsOf({ columns, rows }) {
     }
   }
 
-  const places = TRIPLES.map((names) => names.map((name) => columns.indexOf(name)))
-    .find((found) => !found.includes(-1));
+  const places = TRIPLES.map((names) => names.map((name) => columns.indexOf(name))).find(
+    (found) => !found.includes(-1),
+  );
   for (const row of rows) {
     visit(row);
     const terms = places?.map((at) => row[at]);
     if (!terms || terms.some((term) => ["null", "object"].includes(kindOf(term)))) continue;
     const [subject, predicate, object] = terms.map((term) => textOf(term));
-    if (link(JSON.stringify(terms), subject, object, localName(predicate), { subject, predicate, object })) {
+    if (
+      link(JSON.stringify(terms), subject, object, localName(predicate), {
+        subject,
+        predicate,
+        object,
+      })
+    ) {
       Object.assign(nodes.get(subject), { caption: localName(subject), group: "subject" });
       nodes.get(object).caption = localName(object);
     }

@@ -13,7 +13,8 @@ export function arrange(nodes, edges, aspect) {
   });
   const springs = edges.filter((edge) => edge.lane === 0 && edge.from !== edge.to);
   for (let round = ROUNDS; round > 0; round--) {
-    for (const node of nodes) [node.dx, node.dy] = [(-0.6 * node.x) / aspect, -0.6 * node.y * aspect];
+    for (const node of nodes)
+      [node.dx, node.dy] = [(-0.6 * node.x) / aspect, -0.6 * node.y * aspect];
     nodes.forEach((node, at) => {
       for (let other = 0; other < at; other++) push(node, nodes[other], repulsion);
     });

@@ -10,7 +10,7 @@ const COLOURS = 6;
 const MAX_NAMED_EDGES = 30;
 
 export function graph({ nodes, edges, cut }) {
-  arrange(nodes, edges, innerWidth > 760 ? 1.4 : 0.85);
+  arrange(nodes, edges, innerWidth > 760 ? 1.8 : 0.85);
   const groups = [...new Set(nodes.map((node) => node.group))].filter(Boolean).sort();
   const colour = (group) => (group ? `hue-${groups.indexOf(group) % COLOURS}` : "hue-none");
   const details = h("aside", { "aria-live": "polite" });
@@ -18,7 +18,10 @@ export function graph({ nodes, edges, cut }) {
     for (const each of [...nodes, ...edges]) {
       each.shape.classList.toggle("chosen", [each, each.from, each.to].includes(chosen));
     }
-    fill(details, chosen ? tree(chosen.value) : h("p", {}, "Choose a node or an edge to see what it holds."));
+    fill(
+      details,
+      chosen ? tree(chosen.value) : h("p", {}, "Choose a node or an edge to see what it holds."),
+    );
   }
 
   for (const edge of edges) {
@@ -31,15 +34,32 @@ export function graph({ nodes, edges, cut }) {
     const name = svg("text", { y: RADIUS + 15 }, shortened(node.caption, 20));
     node.shape = svg("g", attributes, svg("circle", { r: RADIUS }), name);
   }
-  const arrow = svg("marker",
-    { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7, orient: "auto" },
-    svg("path", { d: "M0 1l8 3-8 3z" }));
+  const arrow = svg(
+    "marker",
+    {
+      id: "arrow",
+      viewBox: "0 0 8 8",
+      refX: 7,
+      refY: 4,
+      markerWidth: 7,
+      markerHeight: 7,
+      orient: "auto",
+    },
+    svg("path", { d: "M0 1l8 3-8 3z" }),
+  );
   const said = `${counted(nodes.length, "node")}, ${counted(edges.length, "edge")}`;
   const crowded = edges.length > MAX_NAMED_EDGES && "crowded";
-  const picture = svg("svg", { role: "group", "aria-label": said, class: crowded },
-    svg("defs", {}, arrow), [...edges, ...nodes].map((each) => each.shape));
+  const picture = svg(
+    "svg",
+    { role: "group", "aria-label": said, class: crowded },
+    svg("defs", {}, arrow),
+    [...edges, ...nodes].map((each) => each.shape),
+  );
   for (const node of nodes) node.shape.addEventListener("focus", () => choose(node));
-  roving(picture, nodes.map((node) => node.shape));
+  roving(
+    picture,
+    nodes.map((node) => node.shape),
+  );
 
   const place = () => {
     for (const { shape, x, y } of nodes) shape.setAttribute("transform", `translate(${x} ${y})`);
@@ -49,14 +69,24 @@ export function graph({ nodes, edges, cut }) {
   place();
   fit();
   choose(null);
-  const legend = groups.map((group) => h("span", { class: `key ${colour(group)}` }, shortened(group, 30)));
-  const zooms = h("div", { class: "zoom" },
+  const legend = groups.map((group) =>
+    h("span", { class: `key ${colour(group)}` }, shortened(group, 30)),
+  );
+  const zooms = h(
+    "div",
+    { class: "zoom" },
     button("+", () => zoom(0.75), { "aria-label": "Zoom in" }),
     button("−", () => zoom(1 / 0.75), { "aria-label": "Zoom out" }),
-    button("Fit", fit));
+    button("Fit", fit),
+  );
   return [
     cut && notice(`Only the first ${said} are drawn.`),
-    h("div", { class: "graph" }, h("div", {}, picture, h("div", { class: "legend" }, legend, said), zooms), details),
+    h(
+      "div",
+      { class: "graph" },
+      h("div", {}, picture, h("div", { class: "legend" }, legend, said), zooms),
+      details,
+    ),
   ];
 }
 
@@ -65,11 +95,15 @@ function route({ from, to, lane, turned, line, name }) {
   let [middleX, middleY] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
   if (from === to) {
     const size = 48 + 16 * lane;
-    line.setAttribute("d", `M${from.x - 7} ${from.y - 11}c${-size / 2} ${-size} ${size / 2 + 14} ${-size} 14 0`);
+    line.setAttribute(
+      "d",
+      `M${from.x - 7} ${from.y - 11}c${-size / 2} ${-size} ${size / 2 + 14} ${-size} 14 0`,
+    );
     middleY -= 11 + size * 0.75;
   } else {
     const side = (lane % 2 ? 1 : -1) * (turned ? -1 : 1);
-    const bend = (side * 22 * Math.ceil(lane / 2)) / (Math.hypot(to.x - from.x, to.y - from.y) || 1);
+    const bend =
+      (side * 22 * Math.ceil(lane / 2)) / (Math.hypot(to.x - from.x, to.y - from.y) || 1);
     const [awayX, awayY] = [(from.y - to.y) * bend, (to.x - from.x) * bend];
     const [x, y] = [middleX + awayX, middleY + awayY];
     const short = (RADIUS + 2) / (Math.hypot(to.x - x, to.y - y) || 1);
@@ -84,8 +118,11 @@ function route({ from, to, lane, turned, line, name }) {
 /** Dragging and zooming. The wheel zooms only with Ctrl, so that the page can still be scrolled. */
 function steer(picture, nodes, moved, deselect) {
   let view;
-  const show = () => picture.setAttribute("viewBox",
-    [view.x - view.width / 2, view.y - view.height / 2, view.width, view.height].join(" "));
+  const show = () =>
+    picture.setAttribute(
+      "viewBox",
+      [view.x - view.width / 2, view.y - view.height / 2, view.width, view.height].join(" "),
+    );
   function fit() {
     const [[x, width], [y, height]] = ["x", "y"].map((axis) => {
       const places = nodes.map((node) => node[axis]);
@@ -100,11 +137,15 @@ function steer(picture, nodes, moved, deselect) {
     view.height *= factor;
     show();
   }
-  picture.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey) return;
-    event.preventDefault();
-    zoom(event.deltaY > 0 ? 1.1 : 1 / 1.1);
-  }, { passive: false });
+  picture.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.ctrlKey) return;
+      event.preventDefault();
+      zoom(event.deltaY > 0 ? 1.1 : 1 / 1.1);
+    },
+    { passive: false },
+  );
   picture.addEventListener("pointerdown", (down) => {
     const node = nodes.find((each) => each.shape.contains(down.target));
     if (down.target === picture) deselect();

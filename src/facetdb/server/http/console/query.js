@@ -8,7 +8,14 @@ import { printable, shortened } from "./values.js";
 
 const MAX_RECENT = 6;
 const SECRET = /passw|pwd|secret|\b(auth|acl)\b|(create|alter)\s+(user|role)|:\/\/\S*@/i;
-const TITLES = { sql: "SQL", cypher: "Cypher", cql: "CQL", sparql: "SPARQL", mongo: "MongoDB", redis: "Redis" };
+const TITLES = {
+  sql: "SQL",
+  cypher: "Cypher",
+  cql: "CQL",
+  sparql: "SPARQL",
+  mongo: "MongoDB",
+  redis: "Redis",
+};
 
 let page;
 let chosen;
@@ -28,25 +35,48 @@ export function exampleCards(examples) {
     chosen = example;
     location.hash = "#query";
   }
-  return h("div", { class: "examples" }, examples.map((example) => button([
-    h("span", {}, printable(example.title), h("span", { class: "badge hue-none" }, TITLES[example.language] ?? example.language)),
-    h("code", {}, coloured(shortened(example.text, 200))),
-  ], () => choose(example))));
+  return h(
+    "div",
+    { class: "examples" },
+    examples.map((example) =>
+      button(
+        [
+          h(
+            "span",
+            {},
+            printable(example.title),
+            h("span", { class: "badge hue-none" }, TITLES[example.language] ?? example.language),
+          ),
+          h("code", {}, coloured(shortened(example.text, 200))),
+        ],
+        () => choose(example),
+      ),
+    ),
+  );
 }
 
 function build(languages) {
   let language = sessionStorage.language ?? "auto";
   let [running, recent, isEmpty] = [null, [], true];
-  const { element, input, write } = editor((text) => (sessionStorage.draft = SECRET.test(text) ? "" : text.slice(0, 100_000)));
+  const { element, input, write } = editor(
+    (text) => (sessionStorage.draft = SECRET.test(text) ? "" : text.slice(0, 100_000)),
+  );
   const [outcome, history, suggestions] = [0, 1, 2].map(() => h("div", { class: "outcome" }));
   const options = [["auto", "Detect"], ...languages.map(({ name, title }) => [name, title])];
-  const picker = select("Language", options, language, (name) => (sessionStorage.language = language = name));
+  const picker = select(
+    "Language",
+    options,
+    language,
+    (name) => (sessionStorage.language = language = name),
+  );
   const go = button("Run", () => (running ? cancel() : run(false)), { class: "primary" });
   const explain = button("Explain", () => run(true));
   const hint = h("span", { class: "hint" }, "Ctrl+Enter runs, with Shift explains");
 
   function cancel() {
-    call("DELETE", "api/query", { query: { handle: running } }).catch((error) => fill(outcome, failure(error)));
+    call("DELETE", "api/query", { query: { handle: running } }).catch((error) =>
+      fill(outcome, failure(error)),
+    );
   }
   async function run(explaining, spoken = language) {
     const text = input.value.slice(input.selectionStart, input.selectionEnd) || input.value;
@@ -55,7 +85,10 @@ function build(languages) {
     const slow = setTimeout(() => (go.textContent = "Cancel"), 200);
     await load(outcome, async () => {
       const body = { text, language: spoken, explain: explaining, handle: running };
-      const answer = await call("POST", "api/query", { body }).catch((error) => ({ ...error.answer, error }));
+      const answer = await call("POST", "api/query", { body }).catch((error) => ({
+        ...error.answer,
+        error,
+      }));
       if (!answer.error && !SECRET.test(text)) remember(text, answer.results[0].language);
       return told(answer, text, explaining);
     });
@@ -66,7 +99,10 @@ function build(languages) {
   }
   function remember(text, found) {
     const title = new Date().toLocaleTimeString();
-    recent = [{ title, text, language: found, asked: language, draft: true }, ...recent.filter((each) => each.text !== text)];
+    recent = [
+      { title, text, language: found, asked: language, draft: true },
+      ...recent.filter((each) => each.text !== text),
+    ];
     recent.length = Math.min(recent.length, MAX_RECENT + 1);
     fill(history, recent.length > 1 && [h("h2", {}, "Earlier"), exampleCards(recent.slice(1))]);
   }
@@ -105,10 +141,14 @@ function told({ results = [], error, line, rolled_back }, text, explaining) {
   const caption = (number) => isScript && number && `Line ${number}: ${lines[number - 1]}`;
   const isPlan = (result) => explaining || /^\s*(explain|profile)\b/i.test(lines[result.line - 1]);
   return [
-    error && h("section", { class: "card" },
-      caption(line) && h("div", { class: "statement" }, h("code", {}, printable(caption(line)))),
-      failure(error),
-      rolled_back && notice("The transaction was rolled back.")),
+    error &&
+      h(
+        "section",
+        { class: "card" },
+        caption(line) && h("div", { class: "statement" }, h("code", {}, printable(caption(line)))),
+        failure(error),
+        rolled_back && notice("The transaction was rolled back."),
+      ),
     results.map((result) => resultCard(result, caption(result.line), isPlan(result))),
   ];
 }

@@ -7,7 +7,16 @@ import { elementsOf } from "./elements.js";
 import { graph } from "./graph.js";
 import { table } from "./table.js";
 import { tree } from "./tree.js";
-import { counted, duration, entriesOf, kindOf, printable, rowAsObject, tabulate, textOf } from "./values.js";
+import {
+  counted,
+  duration,
+  entriesOf,
+  kindOf,
+  printable,
+  rowAsObject,
+  tabulate,
+  textOf,
+} from "./values.js";
 
 /** `caption` tells one statement of a script from another. */
 export function resultCard(result, caption, isPlan) {
@@ -17,7 +26,8 @@ export function resultCard(result, caption, isPlan) {
 
 function content(result, isPlan) {
   const time = duration(result.seconds);
-  const summary = (...parts) => h("span", { class: "summary" }, [...parts.filter(Boolean), time].join(" · "));
+  const summary = (...parts) =>
+    h("span", { class: "summary" }, [...parts.filter(Boolean), time].join(" · "));
   if (result.columns ? !result.columns.length : result.status && result.value === null) {
     return h("p", { class: "done" }, result.status || "Done", " ", summary());
   }
@@ -25,7 +35,8 @@ function content(result, isPlan) {
     return h("div", { class: "bar" }, tree(result.value), summary(result.status));
   }
   const grid = result.columns ? result : gridOf(result.value);
-  const json = () => tree(result.columns ? grid.rows.map((row) => rowAsObject(grid.columns, row)) : result.value);
+  const json = () =>
+    tree(result.columns ? grid.rows.map((row) => rowAsObject(grid.columns, row)) : result.value);
   if (!grid) return tabs({ [isPlan ? "Plan" : "JSON"]: json }, null, summary(result.status));
 
   const elements = elementsOf(grid);
@@ -38,12 +49,23 @@ function content(result, isPlan) {
   };
   const shown = counted(grid.rows.length, "row");
   const total = result.count ? ` of ${result.count.toLocaleString("en")}` : "";
-  const save = grid.rows.length > 0
-    && button("CSV", () => download(grid), { class: "quiet", title: "Download the rows that are shown" });
+  const save =
+    grid.rows.length > 0 &&
+    button("CSV", () => download(grid), {
+      class: "quiet",
+      title: "Download the rows that are shown",
+    });
   const isDrawing = elements.edges.length > 0 && result.language !== "sql";
   return [
-    result.more && notice(`The result is cut: this is the first ${shown}${total}. Narrow the query to see others.`),
-    tabs(views, isDrawing ? "Graph" : null, h("div", { class: "controls" }, summary(result.status || shown), save)),
+    result.more &&
+      notice(
+        `The result is cut: this is the first ${shown}${total}. Narrow the query to see others.`,
+      ),
+    tabs(
+      views,
+      isDrawing ? "Graph" : null,
+      h("div", { class: "controls" }, summary(result.status || shown), save),
+    ),
   ];
 }
 
@@ -63,9 +85,24 @@ function plan({ columns, rows }) {
   if (!rows.length) return empty("Nothing is read", "This statement opens no container.");
   const detail = columns.indexOf("detail");
   const said = (value) => printable(textOf(value ?? ""));
-  return h("ol", { class: "plan" }, rows.map((row) => h("li", {},
-    h("div", {},
-      h("strong", {}, said(row[0])),
-      row.map((value, at) => at > 0 && at !== detail && h("span", { class: "badge hue-0" }, said(value)))),
-    Boolean(row[detail]) && h("code", {}, said(row[detail])))));
+  return h(
+    "ol",
+    { class: "plan" },
+    rows.map((row) =>
+      h(
+        "li",
+        {},
+        h(
+          "div",
+          {},
+          h("strong", {}, said(row[0])),
+          row.map(
+            (value, at) =>
+              at > 0 && at !== detail && h("span", { class: "badge hue-0" }, said(value)),
+          ),
+        ),
+        Boolean(row[detail]) && h("code", {}, said(row[detail])),
+      ),
+    ),
+  );
 }

@@ -29,22 +29,40 @@ export function sidebar(me) {
     oninput: list,
     onkeydown: (event) => event.key === "Enter" && listed.querySelector("a")?.click(),
   });
-  const toggle = button(icon("menu"), () => unfold(toggle.ariaExpanded !== "true"),
-    { class: "quiet toggle", "aria-label": "Menu", "aria-expanded": "false" });
+  const toggle = button(icon("menu"), () => unfold(toggle.ariaExpanded !== "true"), {
+    class: "quiet toggle",
+    "aria-label": "Menu",
+    "aria-expanded": "false",
+  });
   const tool = (name, title, onclick) =>
     button(icon(name), onclick, { class: "quiet", title, "aria-label": title });
-  const pages = Object.entries(PAGES).map(([name, title]) => h("a", { href: `#${name}` }, icon(name), title));
-  const rights = [me.superuser && "superuser", ...me.roles, ...me.labels].filter(Boolean).join(", ");
-  const element = h("aside", { class: "sidebar", onclick: (event) => event.target.closest("a") && unfold(false) },
+  const pages = Object.entries(PAGES).map(([name, title]) =>
+    h("a", { href: `#${name}` }, icon(name), title),
+  );
+  const rights = [me.superuser && "superuser", ...me.roles, ...me.labels]
+    .filter(Boolean)
+    .join(", ");
+  const element = h(
+    "aside",
+    { class: "sidebar", onclick: (event) => event.target.closest("a") && unfold(false) },
     button("Skip to the page", () => document.querySelector("main").focus(), { class: "skip" }),
     h("div", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "FacetDB", toggle),
     h("nav", { "aria-label": "Pages" }, pages),
     filter,
     listed,
-    h("footer", {},
-      h("div", { title: rights }, h("strong", {}, printable(me.user)), h("span", {}, printable(rights))),
+    h(
+      "footer",
+      {},
+      h(
+        "div",
+        { title: rights },
+        h("strong", {}, printable(me.user)),
+        h("span", {}, printable(rights)),
+      ),
       tool("theme", "Light or dark", switchTheme),
-      Boolean(sessionStorage.token) && tool("leave", "Log out", logOut)));
+      Boolean(sessionStorage.token) && tool("leave", "Log out", logOut),
+    ),
+  );
 
   function unfold(open) {
     toggle.ariaExpanded = String(open);
@@ -57,18 +75,28 @@ export function sidebar(me) {
   }
   function list() {
     const wanted = filter.value.toLowerCase();
-    const found = containers.filter((each) => `${each.namespace}.${each.name}`.toLowerCase().includes(wanted));
+    const found = containers.filter((each) =>
+      `${each.namespace}.${each.name}`.toLowerCase().includes(wanted),
+    );
     const groups = [...Map.groupBy(found, (each) => each.namespace)].map(([namespace, members]) => [
       h("h2", {}, printable(namespace)),
-      members.map((each) => h("a", { href: linkTo(each) }, markOf(each.model), h("span", {}, printable(each.name)))),
+      members.map((each) =>
+        h("a", { href: linkTo(each) }, markOf(each.model), h("span", {}, printable(each.name))),
+      ),
     ]);
-    fill(listed, found.length ? groups : h("p", {}, wanted ? "No container has that name." : "No containers yet."));
+    fill(
+      listed,
+      found.length
+        ? groups
+        : h("p", {}, wanted ? "No container has that name." : "No containers yet."),
+    );
     mark();
   }
   async function refresh() {
     try {
       const answer = await get("api/containers");
-      if (containers.length && JSON.stringify(answer.containers) === JSON.stringify(containers)) return;
+      if (containers.length && JSON.stringify(answer.containers) === JSON.stringify(containers))
+        return;
       containers = answer.containers;
       list();
     } catch (error) {

@@ -26,17 +26,29 @@ export function table({ columns, rows }) {
 export function listing(columns, rows) {
   const cell = (each, at) =>
     h("td", { "data-column": columns[at] }, typeof each === "string" ? printable(each) : each);
-  return frame("listing", columns, rows.map((row) => h("tr", {}, row.map(cell))), []);
+  return frame(
+    "listing",
+    columns,
+    rows.map((row) => h("tr", {}, row.map(cell))),
+    [],
+  );
 }
 
 function frame(kind, columns, lines, sides) {
-  const names = columns.map((name, at) => h("th", { scope: "col", class: sides[at] }, printable(name)));
+  const names = columns.map((name, at) =>
+    h("th", { scope: "col", class: sides[at] }, printable(name)),
+  );
   const made = h("table", {}, h("thead", {}, h("tr", {}, names)), h("tbody", {}, lines));
   return h("div", { class: `scroll ${kind}` }, made);
 }
 
 function inspect(title, value) {
-  const bar = h("div", { class: "bar" }, h("h2", {}, title), button("Close", () => dialog.close()));
+  const bar = h(
+    "div",
+    { class: "bar" },
+    h("h2", {}, title),
+    button("Close", () => dialog.close()),
+  );
   const onclick = (event) => event.target === dialog && dialog.close();
   const attributes = { "aria-label": title, onclick, onclose: () => dialog.remove() };
   const dialog = h("dialog", attributes, bar, tree(value, 3));

@@ -23,7 +23,11 @@ function branch(name, value, depth) {
     const text = printable(textOf(value, true));
     return h("div", { class: "leaf" }, label, h("span", { class: `value ${kindOf(value)}` }, text));
   }
-  const size = h("span", { class: "size" }, counted(entries.length, Array.isArray(value) ? "item" : "field"));
+  const size = h(
+    "span",
+    { class: "size" },
+    counted(entries.length, Array.isArray(value) ? "item" : "field"),
+  );
   const glimpse = h("span", { class: "glimpse" }, shortened(textOf(value), 120));
   const details = h("details", { open: depth > 0 }, h("summary", {}, label, size, glimpse));
   const unfold = () => details.append(h("div", {}, branches(entries, depth - 1)));

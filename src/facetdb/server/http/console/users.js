@@ -14,13 +14,21 @@ const FIRST_USER = {
 };
 
 export async function usersPage(_, signal) {
-  const title = heading("Users", "Change them with CREATE USER, GRANT and REVOKE on the Query page.");
+  const title = heading(
+    "Users",
+    "Change them with CREATE USER, GRANT and REVOKE on the Query page.",
+  );
   const { users } = await get("api/users", null, signal);
   if (!users.length) {
     const said = "Until there is one, whoever can reach this server owns the database.";
-    return [title, h("section", { class: "card" }, empty("No users yet", said)), exampleCards([FIRST_USER])];
+    return [
+      title,
+      h("section", { class: "card" }, empty("No users yet", said)),
+      exampleCards([FIRST_USER]),
+    ];
   }
-  const badges = (names, hue) => names.map((name) => h("span", { class: `badge hue-${hue}` }, printable(name)));
+  const badges = (names, hue) =>
+    names.map((name) => h("span", { class: `badge hue-${hue}` }, printable(name)));
   const rows = users.map((user) => [
     h("strong", {}, printable(user.name)),
     user.superuser ? badges(["superuser"], 2) : user.kind,
@@ -28,7 +36,10 @@ export async function usersPage(_, signal) {
     badges(user.labels, 4),
     grants(user.grants),
   ]);
-  return [title, h("section", { class: "card" }, listing(["Name", "Kind", "Roles", "Labels", "Grants"], rows))];
+  return [
+    title,
+    h("section", { class: "card" }, listing(["Name", "Kind", "Roles", "Labels", "Grants"], rows)),
+  ];
 }
 
 function grants(listed) {
@@ -36,6 +47,12 @@ function grants(listed) {
     `${namespace ?? "*"}.${name ?? "*"}${part === null ? "" : ` (${part})`}`;
   return [...Map.groupBy(listed, target)].map(([on, granted]) => {
     const privileges = granted.map((each) => each.privilege.toLowerCase()).join(", ");
-    return h("div", {}, h("code", {}, printable(on)), " ", h("span", { class: "muted" }, privileges));
+    return h(
+      "div",
+      {},
+      h("code", {}, printable(on)),
+      " ",
+      h("span", { class: "muted" }, privileges),
+    );
   });
 }

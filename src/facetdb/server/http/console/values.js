@@ -47,10 +47,16 @@ export function textOf(value, quoted = false) {
     case "edge":
       return `[:${held.type}${properties()}]`;
     case "path":
-      return held.nodes.flatMap((node, at) => [node, held.edges[at]]).slice(0, -1).map(inner).join("-");
+      return held.nodes
+        .flatMap((node, at) => [node, held.edges[at]])
+        .slice(0, -1)
+        .map(inner)
+        .join("-");
     case "map":
     case undefined:
-      return `{${entriesOf(value).map(([name, item]) => `${name}: ${inner(item)}`).join(", ")}}`;
+      return `{${entriesOf(value)
+        .map(([name, item]) => `${name}: ${inner(item)}`)
+        .join(", ")}}`;
     default:
       return held;
   }
@@ -58,7 +64,10 @@ export function textOf(value, quoted = false) {
 
 /** With escapes for the characters that are invisible, or that would reorder their neighbours. */
 export function printable(text) {
-  return text.replace(UNPRINTABLE, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return text.replace(
+    UNPRINTABLE,
+    (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 export function shortened(text, length) {
