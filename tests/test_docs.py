@@ -1,28 +1,35 @@
 """The manual runs, its links lead somewhere, and it leaves out no command or error."""
 
 import re
-from pathlib import Path
 
 import pytest
 import typer.main
 
 import facetdb
 from facetdb.cli import app
+from tests.docs.pages import LANGUAGES, PAGES, ROOT, Reader, blocks
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
-EXAMPLES = {page: re.findall(r"^```python\n(.*?)^```", TEXT[page], re.S | re.M) for page in PAGES}
+EXAMPLES = {page: [block for block in blocks(page) if not block.is_outside] for page in PAGES}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES[page]], ids=lambda p: p.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in EXAMPLES[page]:
-        exec(compile(example, page.name, "exec"), names)
-    with names["db"] as db:
-        assert db.check() == []
+    with Reader(page) as reader:
+        for block in EXAMPLES[page]:
+            reader.follow(block)
+
+
+def test_every_block_is_run_or_is_plainly_not_code():
+    every = [block for page in PAGES for block in blocks(page)]
+    assert [block.place for block in every if block.language not in LANGUAGES] == []
+    assert [block.place for block in every if {*block.marks} - {"outside", block.file}] == []
+    command = re.compile(r"^(\$ |facetdb [a-z]+ \S+\.facet|import \w+$)", re.M)
+    texts = [block for block in every if block.language == "text"]
+    assert [block.place for block in texts if command.search(block.text)] == []
+    fences = sum(len(re.findall(r"^ *(```|~~~)", text, re.M)) for text in TEXT.values())
+    assert fences == 2 * len(every)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Models = TypeVar("Models", bound=_Models, covariant=True)
 
 _ROWS_AHEAD = 100_000
 
@@ -39,7 +40,7 @@ def _ready(result: Result, _: Threads) -> Result:
     return result
 
 
-class _AsyncModels(Wrapper[_Models]):
+class _AsyncModels(Wrapper[Models]):
     """The accessors that a database and a transaction share."""
 
     @cached_property
@@ -71,7 +72,7 @@ class _AsyncModels(Wrapper[_Models]):
     sql = awaited(_Models.sql, _ready)
 
 
-class AsyncTransaction(_AsyncModels):
+class AsyncTransaction(_AsyncModels[Transaction]):
     """The models as one transaction sees them. Its calls run one at a time, in order."""
 
 
@@ -111,10 +112,8 @@ def _serving(
     return serve
 
 
-class AsyncDatabase(_AsyncModels, Wrapper[Database]):
+class AsyncDatabase(_AsyncModels[Database]):
     """An open database, for the tasks of one loop; see `open_async`."""
-
-    _plain: Database
 
     def __init__(self, plain: Database, threads: Threads | None = None) -> None:
         """Use an open `Database` from asyncio as well. Closing either closes both."""

@@ -12,6 +12,7 @@ from contextlib import suppress
 from bson import DatetimeMS
 
 from facetdb.core import catalog, expiry, reclaim
+from facetdb.core.access import DELETE
 from facetdb.core.runners import Runner, Within
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
@@ -63,6 +64,7 @@ def delete_all_due(txn: Transaction) -> None:
     """Without waiting for the next visits, for when the clock has jumped."""
     for container in catalog.containers(txn):
         if container.model == MODEL and not options.is_view(container):
+            catalog.find(txn, container.namespace, container.name, DELETE)  # For its change feed.
             documents = of(container)
             for index in documents.by_name.values():
                 if "expireAfterSeconds" in index.specification and index.special is None:
