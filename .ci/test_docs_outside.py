@@ -10,6 +10,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
+import openpyxl
 import pytest
 import realms
 
@@ -135,7 +137,7 @@ class ShellReader(Reader):
                 if number == PROTOCOLS["postgres"]:
                     self.fixture("monkeypatch").setenv("PGPORT", port[1])
                 row = row.replace(port[1], str(number))
-            printed += row
+            printed += "" if row.startswith("{") else row  # Which is a line of the log.
         return printed
 
 
@@ -158,9 +160,18 @@ def check_own_command(words):
 # A scene is set just before its page's first block that runs only here.
 
 
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "shop.facet"
+    with pytest.raises(SystemExit) as exited:
+        main(["demo", str(path)])
+    assert not exited.value.code
+    return path
+
+
 def demo(reader):
     if not Path("shop.facet").exists():
-        reader.run("facetdb demo shop.facet")
+        shutil.copy(reader.fixture("shop"), "shop.facet")
 
 
 def serving(reader):
@@ -205,7 +216,32 @@ def cli(reader):
 
 def postgresql(reader):
     demo(reader)
-    new_postgres(reader, "postgresql://shop@db.example.com/apps")
+    url = "postgresql://shop@db.example.com/apps"
+    new_postgres(reader, f"{url}?schema=restored", url)
+
+
+def import_export(reader):
+    Path("products.csv").write_text(blocks(reader.page)[0].text.split("$ ")[1].split("\n", 1)[1])
+    Path("orders-1.jsonl.gz").write_bytes(gzip.compress(b'{"total": 5}\n'))
+    workbook = openpyxl.Workbook()
+    for row in ("id", "name"), ("a", "Ana"), ("b", "Bo"):
+        workbook.active.append(row)
+    workbook.save("customers.xlsx")
+    Path("follows.csv").write_text("who,whom\na,b\n")
+    Path("nodes.csv").write_text("id:ID,:LABEL\nx,Town\ny,Town\n")
+    Path("edges.csv").write_text(":START_ID,:END_ID,:TYPE\nx,y,ROAD\n")
+
+
+def rdf(reader):
+    space = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+    about = f'<r:RDF xmlns:r="{space}"><r:Property r:about="urn:price"/></r:RDF>'
+    Path("ontology.owl").write_text(about)
+    Path("products.ttl.gz").write_bytes(gzip.compress(b"<urn:tea> a <urn:Product> ."))
+    Path("prices.jsonld").write_text('{"@id": "urn:tea", "urn:price": 5}')
+
+
+def shell(reader):
+    Path("nightly.sql").write_text("SELECT count(*) FROM orders;\n")
 
 
 def warehouse_files(reader):
@@ -252,13 +288,17 @@ SCENES = {
     "buckets": buckets,
     "cli": cli,
     "consistency": ring,
+    "deployment": postgresql,
+    "import-export": import_export,
     "mapreduce": spark,
     "performance": nothing,
     "postgresql": postgresql,
+    "rdf": rdf,
     "reliability": nothing,
     "ring": ring,
     "server": server,
     "sparql": serving,
+    "shell": shell,
     "spark": spark,
     "testing": nothing,
     "warehouse-files": warehouse_files,

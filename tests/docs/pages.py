@@ -3,20 +3,22 @@
 A fence is a language, and then perhaps `outside` or the name of a file that the block is saved as.
 
     python, sql, cypher, cql, sparql   run in one namespace, or on its `db`
-    json, toml                         parsed
+    ini, json, toml, yaml              parsed
     sh                                 each line must succeed
     console                            so must each `$` line, with any output shown; `...` is any
     facetdb                            a script for `facetdb shell`
     text                               output, a synopsis or a diagram; nothing to run
 
-Shell blocks, and those marked `outside` since they need a server or Java, run only from `.ci/`.
-A page's input files are in the folder of its name beside this module.
+Shell blocks, YAML, and those marked `outside` since they need a server or Java, run only from
+`.ci/`. A page's input files are in the folder of its name beside this module.
 """
 
 import json
 import re
 import shutil
 import tomllib
+from configparser import ConfigParser
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +28,12 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 QUERIES = {"sql", "cypher", "cql", "sparql"}
-PARSERS = {"json": json.loads, "toml": tomllib.loads}
+PARSERS = {
+    "ini": lambda text: ConfigParser(strict=False).read_string(text),
+    "json": json.loads,
+    "toml": tomllib.loads,
+    "yaml": lambda text: import_module("yaml").safe_load(text),
+}
 SHELLS = {"sh", "console", "facetdb"}
 LANGUAGES = {"python", "text", *QUERIES, *PARSERS, *SHELLS}
 
@@ -39,7 +46,7 @@ class Block(NamedTuple):
 
     @property
     def is_outside(self):
-        return self.language in SHELLS or "outside" in self.marks
+        return self.language in {*SHELLS, "yaml"} or "outside" in self.marks
 
     @property
     def file(self):
