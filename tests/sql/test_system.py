@@ -40,7 +40,7 @@ def test_every_model_is_listed(db):
         """SELECT oid::regclass, relkind FROM pg_class WHERE relnamespace NOT IN
         ('pg_catalog'::regnamespace, 'information_schema'::regnamespace, 'kv'::regnamespace)""",
     )
-    tables = "parent", "sales.child", "orders", "others", "activity", 'graph."City"'
+    tables = "parent", "sales.child", "orders", "others", "activity", 'graph."City"', "rdf.quads"
     indexes = "parent_pkey", "parent_code_key", "orders_pkey", "others_pkey"  # None is hidden.
     assert dict(listed) == {
         **dict.fromkeys(tables, "r"),
