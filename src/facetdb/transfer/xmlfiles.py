@@ -29,8 +29,8 @@ def listed(
     Of a folder it takes the .xml files, or with a format given all but the hidden ones.
     """
     found: dict[str, str] = {}
-    left_out = 0
-    for given in map(os.fspath, paths):
+    places, left_out = [os.fspath(path) for path in paths], 0
+    for given in places:
         if given == STANDARD_STREAM:
             raise refusal("a document is named after its file, so it cannot be piped in")
         is_folder = os.path.isdir(given)
@@ -47,7 +47,7 @@ def listed(
             found[name] = path
     way = "--format xml takes all of a folder's files"
     if not found:
-        folders = ", ".join(map(os.fspath, paths))
+        folders = ", ".join(places)
         raise refusal(f"there is no .xml file in {folders}; name the files in it, or {way}")
     said = f"left out {files.count(left_out, 'file')} without the ending .xml; {way}"
     return found, [said] * bool(left_out)

@@ -125,8 +125,8 @@ class XmlCollection:
         """Index the values at a path such as /order/@id or //item/sku, which is also its name."""
         if not isinstance(path, str):
             raise InvalidArgument(f"a path is text, not {path!r:.80}")
-        index = path, checked_namespaces(namespaces), name or path
-        self._runner.write(lambda txn: store.create_index(txn, *self._place, *index), long=True)
+        index = *self._place, path, checked_namespaces(namespaces), name or path
+        self._runner.write(lambda txn: store.create_index(txn, *index), long=True)
         return name or path
 
     def drop_index(self, name: str) -> None:

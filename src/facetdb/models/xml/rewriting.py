@@ -8,7 +8,7 @@ as it is can open nothing, and fails.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -65,7 +65,7 @@ _CALL = re.compile(r"\s*(?:\((?!:)|#)")
 _OPENS_ELEMENT = re.compile(rf"<{_NAME}")
 _BEFORE_OPERAND = {"return", "then", "else", "in", "satisfies", "where", "when", "by", "case"}
 _BEFORE_OPERAND |= {"and", "or", "eq", "ne", "lt", "le", "gt", "ge", "is", "union", *"([{,;=<>|!+"}
-_TEXT = {
+_TEXT: dict[str, Mapping[str, str | None]] = {
     "comment": {"(:": "comment", ":)": ""},
     "tag": {'"': '"', "'": "'", "/>": "", ">": "=content"},
     '"': {"{{": None, "{": "code", '"': ""},
@@ -169,7 +169,8 @@ def _rename_within(element: Any, *, expands: bool) -> None:
 
 
 def _renamed(text: str, kind: str, *, elements: bool) -> str:
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for word in _code(text, kind, elements=elements):
         if (found := _RENAMED.fullmatch(word[0])) and _CALL.match(text, word.end()):
             parts += text[done : word.start()], f"Q{{{OURS}}}{found[1]}"

@@ -144,7 +144,7 @@ def _terms(comparison: Comparison) -> tuple[bytes, bytes]:
 
 def find(txn: Transaction, namespace: str, name: str, *needs: Privilege) -> Documents | None:
     container = catalog.lookup(txn, namespace, name, MODEL, *needs)
-    return container and container.derived(Documents)
+    return None if container is None else container.derived(Documents)
 
 
 def require(txn: Transaction, namespace: str, name: str, need: Privilege = SELECT) -> Documents:
