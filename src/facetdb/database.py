@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from facetdb.transfer.exporter import ExportReport
     from facetdb.transfer.files import PathLike
     from facetdb.transfer.importer import ImportReport
+    from facetdb.transfer.moving.move import MoveReport
 
 T = TypeVar("T")
 
@@ -405,6 +406,17 @@ class Database(_Models):
         folder = None if warehouse is None else os.fspath(warehouse)
         copy_key = key_of_copy(self._store, key, plain)
         return copy(self._runner, os.fspath(target), copy_key, progress, folder)
+
+    def copy_from(self, source: PathLike, *, progress: Progress | None = None) -> MoveReport:
+        """Add all of another system's data, or none, and report what could not be carried.
+
+        `source` is a redis://, mongodb://, bolt://, cassandra:// or postgresql:// URL, a SQLite
+        file, or a folder that mongodump wrote. It is only read.
+        """
+        from facetdb.sql.executor import define
+        from facetdb.transfer import moving
+
+        return moving.copy(self._runner, os.fspath(source), define, progress)
 
     def info(self) -> Info:
         """The containers, with their records, sizes and indexes."""

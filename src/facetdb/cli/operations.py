@@ -9,11 +9,12 @@ import facetdb
 from facetdb.cli.commands import Target
 from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable, table_lines
-from facetdb.cli.transfer import progress_bar
+from facetdb.cli.transfer import opened_or_made, progress_bar
 from facetdb.core.check import UNCHECKED
 
 if TYPE_CHECKING:
     from facetdb.transfer.backup import CopyReport
+    from facetdb.transfer.moving.move import MoveReport
 
 NewKeyFile = Annotated[
     str | None,
@@ -73,8 +74,12 @@ def backup_command(
 
 
 def copy_command(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The database to copy.")],
-    database: Annotated[str, typer.Argument(metavar="DB", help="A new or empty database.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A database, or another system's URL or file.")
+    ],
+    database: Annotated[
+        str, typer.Argument(metavar="DB", help="New or empty, unless SOURCE is another system.")
+    ],
     key_file: KeyFile = None,
     new_key_file: NewKeyFile = None,
     plain: Plain = False,
@@ -83,7 +88,25 @@ def copy_command(
         typer.Option(metavar="FOLDER", help="For Hive tables' files. [default: DB-warehouse]"),
     ] = None,
 ) -> None:
-    """Copy a database to a file or a server, and verify the copy."""
+    """Copy a database to a file or a server, and verify the copy.
+
+    SOURCE may also be redis://, mongodb://, bolt://, cassandra://, an ordinary PostgreSQL or SQLite
+    database, or a mongodump folder. Its data is then added to DB.
+    """
+    from facetdb.transfer import moving
+
+    if moving.is_foreign(source):
+        if warehouse is not None:
+            raise facetdb.InvalidArgument("--warehouse is only for copying a FacetDB database")
+        key = _new_key(new_key_file)
+        if plain and key is not None:
+            raise facetdb.InvalidArgument("a copy cannot both have a key and be plain")
+        if key is None and not plain:
+            key = read_key(key_file, "--key-file", "FACETDB_KEY")
+        with opened_or_made(database, key) as db, progress_bar() as progress:
+            moved = db.copy_from(source, progress=progress)
+        _report_move(moved, db.name)
+        return
     with open_database(source, key_file, create=False) as db, progress_bar() as progress:
         report = db.copy_to(
             database,
@@ -109,6 +132,18 @@ def _report(done: str, report: "CopyReport") -> None:
     if report.not_copied:
         names = ", ".join(report.not_copied)
         _say(f"Files at a LOCATION of their own were not copied. These tables read them: {names}")
+
+
+def _report_move(report: "MoveReport", target: str) -> None:
+    from facetdb.transfer.files import count
+
+    _say(f"Copied {report.source} to {target}, and verified the counts")
+    width = min(40, max((len(each.name) for each in report.copied), default=0))
+    for each in report.copied:
+        _say(f"  {each.name:{width}}  {count(each.records, each.noun)}")
+    for heading, remarks in ("Changed:", report.changed), ("Not carried:", report.not_carried):
+        for line in [heading, *(f"  {each}" for each in remarks)] if remarks else ():
+            _say(line)
 
 
 def _new_key(file: str | None) -> str | bytes | None:

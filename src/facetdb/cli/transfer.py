@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import facetdb
-from facetdb.cli.opening import KeyFile, open_database
+from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
@@ -129,7 +129,10 @@ def import_command(
     for path in () if is_xml(paths, kind, format) else paths:
         check_input(path, format)
     gc.set_threshold(200_000)  # Batches hold no cycles, and searching them costs a fifth of a load.
-    with _opened_or_made(database, key_file) as db, progress_bar() as progress:
+    with (
+        opened_or_made(database, read_key(key_file, "--key-file", "FACETDB_KEY")) as db,
+        progress_bar() as progress,
+    ):
         report = db.import_files(
             paths,
             into,
@@ -185,11 +188,11 @@ def export_command(
 
 
 @contextmanager
-def _opened_or_made(database: str, key_file: str | None) -> Iterator[facetdb.Database]:
+def opened_or_made(database: str, key: str | bytes | None) -> Iterator[facetdb.Database]:
     """A file that is made here is removed after a failure, unless another has come to use it."""
     is_new, unused = "://" not in database and not os.path.lexists(database), False
     try:
-        with open_database(database, key_file) as db:
+        with facetdb.open(database, key=key) as db:
             try:
                 yield db
             except BaseException:

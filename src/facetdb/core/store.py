@@ -16,6 +16,7 @@ from facetdb.core.idle import IdleWatch
 from facetdb.core.ids import Ids
 from facetdb.engine import open_engine
 from facetdb.engine.encryption import Key as Key
+from facetdb.engine.sqlite_file import APPLICATION_ID as APPLICATION_ID
 from facetdb.engine.targets import is_url as is_url
 from facetdb.engine.targets import masked as masked
 from facetdb.errors import InvalidArgument
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from facetdb.core.records import Model
     from facetdb.core.security.policy import Policy
     from facetdb.core.transaction import Transaction
+    from facetdb.engine.postgres_address import Address
 
 T = TypeVar("T")
 
@@ -199,6 +201,14 @@ class Store:
             self._owned.popitem()[1].close()
         self.ids.give_back(self.engine)
         self.engine.close()
+
+
+def postgres_address(url: str) -> tuple[Address, bool]:
+    """What a postgresql:// URL says, and whether it names its schema. It needs psycopg."""
+    from facetdb.engine.postgres_address import Address
+
+    address = Address.parse(url)
+    return address, "?schema=" in address.name
 
 
 def warehouse_beside(database: Path) -> Path:

@@ -123,6 +123,14 @@ def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
         return running.run(Context(txn, client, Unit(), params), first).result()
 
 
+def define(txn: Transaction, text: str) -> None:
+    """Run one statement that another system's schema supplied, and so may reach no file."""
+    statements, params = _bound(text, None)
+    if len(statements) > 1:
+        raise QueryError("a definition must be one statement")
+    in_one(txn, Client(confined=True), statements, params, Draws())
+
+
 def append(txn: Transaction, container: Container, batches: Iterable[list[Record]]) -> None:
     """Insert records into a table as COPY does, under its defaults and constraints."""
     context = Context(txn, Client(), Unit())
