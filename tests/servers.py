@@ -92,9 +92,10 @@ def redis_server(folder, *options):
     return _peer("redis", command)
 
 
-def mongod(folder):
+def mongod(folder, *options):
     folder.mkdir()
-    return _peer("mongodb", ["mongod", "--bind_ip=127.0.0.1", "--nounixsocket", "--dbpath", folder])
+    command = ["mongod", "--bind_ip=127.0.0.1", "--nounixsocket", "--dbpath", folder, *options]
+    return _peer("mongodb", command)
 
 
 def secantusdb(folder):

@@ -19,7 +19,9 @@ def counts(report):
 
 
 def fill_keys(client):
-    client.mset({"plain": "text", b"\xff\x00 \r\n": b"\x00\xfe", "empty": "", "long": b"ab" * 99_999})
+    client.mset(
+        {"plain": "text", b"\xff\x00 \r\n": b"\x00\xfe", "empty": "", "long": b"ab" * 99_999}
+    )
     client.set("brief", 1, ex=5000)
     client.rpush("list", *range(400))
     client.hset("hash", mapping={f"f{n}": "v" * (n % 90) for n in range(700)})
@@ -87,7 +89,9 @@ def fill_documents(database):
     names = database.create_collection("na/mes %", collation={"locale": "en", "strength": 2})
     names.create_index("exact", collation={"locale": "simple"}, unique=True)
     names.insert_many([{"_id": 1, "exact": "a"}, {"_id": 2, "exact": "A"}])
-    database.create_collection("small", viewOn="orders", pipeline=[{"$match": {"n": {"$lt": 2}}}])
+    database.create_collection(
+        "small", viewOn="orders", pipeline=[{"$match": {"n": {"$lt": 2}}}, {"$sort": {"n": 1}}]
+    )
 
 
 def seen_documents(database, names=None):
@@ -99,6 +103,12 @@ def seen_documents(database, names=None):
             by_name = {each["name"]: dict(each) for each in indexes}
             seen[own.name] = entry["options"], by_name, [bytes(each.raw) for each in own.find()]
     return seen
+
+
+GRAPH_SCHEMA = [
+    "CREATE CONSTRAINT named FOR (p:Person) REQUIRE p.n IS UNIQUE",
+    "CREATE INDEX `by `` weight` FOR ()-[r:KNOWS]-() ON (r.weight)",
+]
 
 
 def fill_graph(driver):
@@ -124,8 +134,7 @@ def fill_graph(driver):
         "spot": spatial.CartesianPoint((1.0, 2.0, 3.0)),
     }
     for text in [
-        "CREATE CONSTRAINT named FOR (p:Person) REQUIRE p.n IS UNIQUE",
-        "CREATE INDEX `by `` weight` FOR ()-[r:KNOWS]-() ON (r.weight)",
+        *GRAPH_SCHEMA,
         "UNWIND range(0, 1199) AS n CREATE (:Person {n: n})",
         "UNWIND range(1, 1199) AS n MATCH (a:Person {n: n}), (b:Person {n: n / 2}) "
         "CREATE (a)-[:KNOWS {weight: n / 2.0}]->(b)",
@@ -188,21 +197,21 @@ def fill_rows(session, keyspace):
 
 
 def seen_rows(session, keyspace):
-    def rounded(ttl):
-        return list(map(rounded, ttl)) if isinstance(ttl, list) else ttl and round(ttl, -3)
-
     seen = {}
-    for table, stamped in [
-        ("visits", ["price", "owner", "tags", "steps", "pair"]),
-        ("brief", ["v"]),
-        ('"Hits"', []),
-        ("members", []),
+    for table, timed, lasting in [
+        ("visits", "price owner tags steps pair", "price owner tags['a'] tags['c']"),
+        ("brief", "v", "v"),
+        ('"Hits"', "", ""),
+        ("members", "", ""),
     ]:
         own = f"{keyspace}.{table}"
         seen[table] = [row[0] for row in session.execute(f"SELECT JSON * FROM {own}")]
-        for column in stamped:
-            rows = session.execute(f"SELECT writetime({column}), ttl({column}) FROM {own}")
-            seen[table, column] = [(times, rounded(ttls)) for times, ttls in rows]
+        for column in timed.split():
+            rows = session.execute(f"SELECT writetime({column}) FROM {own}")
+            seen[table, column, "writetime"] = [times for (times,) in rows]
+        for column in lasting.split():
+            rows = session.execute(f"SELECT ttl({column}) FROM {own}")
+            seen[table, column, "ttl"] = [ttl and round(ttl, -3) for (ttl,) in rows]
     return seen
 
 

@@ -26,7 +26,7 @@ def source(origin):
 
 @contextmanager
 def cql_session(server):
-    with Cluster(["127.0.0.1"], server.cql_port, protocol_version=5) as cluster:
+    with Cluster(["127.0.0.1"], server.ports["cql"], protocol_version=4) as cluster:
         yield cluster.connect()
 
 
@@ -125,11 +125,16 @@ def test_rows_keep_each_cell_s_timestamp_and_ttl(db, source):
     with cql_session(source) as theirs:
         samples.fill_rows(theirs, "shop")
         theirs.execute(samples.ONE_ELEMENT.format(ks="shop"))
-        report = db.copy_from(f"cassandra://127.0.0.1:{source.cql_port}")
+        report = db.copy_from(f"cassandra://127.0.0.1:{source.ports['cql']}")
         with cql_session(db.serve()) as ours:
             assert samples.seen_rows(ours, "shop") == samples.seen_rows(theirs, "shop")
             assert samples.described(ours, "shop") == samples.described(theirs, "shop")
-    assert counts(report) == {"shop.Hits": 1, "shop.brief": 602, "shop.members": 1, "shop.visits": 3}
+    assert counts(report) == {
+        "shop.Hits": 1,
+        "shop.brief": 602,
+        "shop.members": 1,
+        "shop.visits": 3,
+    }
     assert (subjects(report.changed), report.not_carried) == ({"1 of the rows of shop.members"}, [])
 
 
@@ -138,13 +143,15 @@ def test_a_reader_s_log_in_is_enough_and_no_password_is_shown(db, origin):
     origin.collection("c").insert_one({})
     origin.cypher("CREATE (:N)")
     origin.cql("CREATE TABLE t (k int PRIMARY KEY)")
-    origin.sql("CREATE USER reader PASSWORD 'right/s3cret'; GRANT SELECT ON ALL TO reader")
+    origin.sql(
+        "CREATE USER reader PASSWORD 'right/s3cret'; GRANT SELECT ON c, t, kv, graph TO reader"
+    )
     server = origin.serve()
     for scheme, port in [
-        ("redis", server.redis_port),
-        ("mongodb", server.mongo_port),
-        ("bolt", server.bolt_port),
-        ("cassandra", server.cql_port),
+        ("redis", server.ports["redis"]),
+        ("mongodb", server.ports["mongo"]),
+        ("bolt", server.ports["bolt"]),
+        ("cassandra", server.ports["cql"]),
     ]:
         url = f"{scheme}://reader:{{}}@127.0.0.1:{port}"
         for password, error in ("wrong-s3cret", "AccessDenied"), ("a/s3cret", "InvalidArgument"):
@@ -159,7 +166,7 @@ def test_a_reader_s_log_in_is_enough_and_no_password_is_shown(db, origin):
 @pytest.mark.parametrize("scheme", ["redis", "mongodb", "bolt", "cassandra"])
 def test_an_unknown_option_is_refused(db, source, scheme):
     with pytest.raises((facetdb.InvalidArgument, facetdb.Unsupported), match="option"):
-        db.copy_from(f"{scheme}://127.0.0.1:{source.redis_port}/?colour=red")
+        db.copy_from(f"{scheme}://127.0.0.1:{source.ports['redis']}/?colour=red")
 
 
 def test_an_unknown_scheme_and_a_missing_driver_are_named(db, source, monkeypatch):
@@ -172,6 +179,6 @@ def test_an_unknown_scheme_and_a_missing_driver_are_named(db, source, monkeypatc
 
 
 def test_only_an_administrator_may_copy(db, source):
-    db.sql("CREATE USER ana PASSWORD 'x'; GRANT INSERT ON ALL TO ana")
+    db.sql("CREATE USER ana PASSWORD 'x'; GRANT ALL ON kv TO ana")
     with pytest.raises(facetdb.AccessDenied):
         db.as_user("ana").copy_from(source.redis_url)

@@ -15,7 +15,7 @@ from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
-_NOUNS |= {"xml": "document", "rdf": "triple"}
+_NOUNS |= {"xml": "document", "rdf": "triple", "keys": "key", "graph": "element"}
 _VERBS = {"created": "Created", "replaced": "Replaced", "appended": "Added to"}
 
 Database = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
@@ -173,7 +173,7 @@ def export_command(
     """Write a collection, a table, the nodes or edges of one kind, or RDF to a file.
 
     Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format. An XML
-    collection goes to a folder.
+    collection goes to a folder. resp, bson, cql, psql and neo4j are for those systems' own tools.
     """
     from facetdb.transfer.files import STANDARD_STREAM, count
 
@@ -184,7 +184,8 @@ def export_command(
     ):
         report = db.export_file(name, path, format=format, progress=bar)
     done = f"Exported {report.source}: {count(report.records, _NOUNS[report.kind])}"
-    print(printable(done), file=sys.stderr)
+    notes = (f"Note: {note}" for note in report.notes)
+    print(*map(printable, [done, *notes]), sep="\n", file=sys.stderr)
 
 
 @contextmanager

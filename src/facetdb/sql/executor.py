@@ -125,7 +125,7 @@ def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
 
 def define(txn: Transaction, text: str) -> None:
     """Run one statement that another system's schema supplied, and so may reach no file."""
-    statements, params = _bound(text, None)
+    statements, params = bound(text, None)
     if len(statements) > 1:
         raise QueryError("a definition must be one statement")
     in_one(txn, Client(confined=True), statements, params, Draws())

@@ -9,7 +9,8 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -21,7 +22,7 @@ from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, StorageError, Unsupported
 from facetdb.models.tables import views
-from facetdb.transfer import files, parquet, writers
+from facetdb.transfer import files, native, parquet, writers
 from facetdb.transfer.batches import DOCUMENTS, EDGES, NODES, TABLE, Contents, Origin
 from facetdb.transfer.files import STANDARD_STREAM, XML, PathLike, Progress
 
@@ -38,9 +39,10 @@ _WRITERS: dict[str, Callable[[Contents, IO[bytes]], None]] = {
 class ExportReport(NamedTuple):
     source: str
     kind: str
-    """"documents", "table", "nodes", "edges", "rdf" or "xml"."""
+    """"documents", "table", "nodes", "edges", "graph", "keys", "rdf" or "xml"."""
     format: str
     records: int
+    notes: tuple[str, ...] = ()
 
 
 def export_file(
@@ -64,7 +66,8 @@ def export_file(
         raise Unsupported("XML is exported from an XML collection to a folder, a file a document")
     shown = "standard output" if piped else os.fspath(path)
     is_rdf = chosen.name in files.RDF_FORMATS
-    if chosen.name not in _WRITERS and not is_rdf:
+    is_native = chosen.name in files.NATIVE_FORMATS
+    if chosen.name not in _WRITERS and not is_rdf and not is_native:
         raise Unsupported(f"FacetDB reads {chosen.name} but does not write it; export to CSV")
     if not piped and runner.store.is_own(path):
         raise InvalidArgument(f"{shown} is part of the database itself; name another file")
@@ -77,13 +80,26 @@ def export_file(
         attempts += 1
         if streaming and attempts > 1:
             raise StorageError(f"the export to {shown} lost its snapshot half way; run it again")
-        with _stream(path, piped) if streaming else _replacing(Path(path)) as stream:
-            if chosen.gzipped:
-                packer: Any = gzip.GzipFile("", "wb", 6, stream, mtime=0)
-                with packer:
-                    yield packer
-            else:
-                yield stream
+        opened = _stream(path, piped) if streaming else _replacing(Path(path))
+        with _packed(opened, chosen.gzipped) as stream:
+            yield stream
+
+    def beside(ending: str) -> tuple[str, native.Output]:
+        stem = os.path.splitext(shown.removesuffix(".gz"))[0]
+        other = stem + ending + ".gz" * chosen.gzipped
+        if runner.store.is_own(other):
+            raise InvalidArgument(f"{other} is part of the database itself; name another file")
+        return other, _packed(_replacing(Path(other)), chosen.gzipped)
+
+    def export_native(txn: Transaction) -> ExportReport:
+        def tell(written: int) -> None:
+            if progress is not None:
+                progress(f"Writing {name}", written, None)
+
+        _refuse_view(txn, name)
+        job = native.Job(txn, name, shown, output, None if streaming else beside, tell)
+        kind, records, notes = import_module(f"{native.__name__}.{chosen.name}").export(job)
+        return ExportReport(name, kind, chosen.name, records, notes)
 
     def export_rdf(txn: Transaction) -> ExportReport:
         from facetdb.transfer import rdf
@@ -111,7 +127,7 @@ def export_file(
         return ExportReport(str(source), contents.origin.kind, chosen.name, written)
 
     try:
-        return runner.read(export_rdf if is_rdf else export)
+        return runner.read(export_rdf if is_rdf else export_native if is_native else export)
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does. That is for the caller to judge.
     except OSError as error:
@@ -135,6 +151,16 @@ def _origin(source: Source) -> Origin:
     if source.container.model == DOCUMENTS:
         return Origin(DOCUMENTS)
     return Origin(EDGES if any(column.name == "_from" for column in source.columns) else NODES)
+
+
+@contextmanager
+def _packed(output: native.Output, gzipped: bool) -> Iterator[IO[bytes]]:
+    with output as stream:
+        packer: Any = (
+            gzip.GzipFile("", "wb", 6, stream, mtime=0) if gzipped else nullcontext(stream)
+        )
+        with packer as packed:
+            yield packed
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from facetdb.core.store import Store
-from facetdb.errors import BadFile, Error, InvalidArgument
+from facetdb.errors import BadFile, Error, InvalidArgument, Unsupported
 
 PathLike = str | os.PathLike[str]
 STANDARD_STREAM = "-"
@@ -23,6 +23,8 @@ STANDARD_STREAM = "-"
 Progress = Callable[[str, int, float | None], None]
 """Called with what is being done, the records so far, and the share done if that is known."""
 
+NATIVE_FORMATS = ("bson", "cql", "neo4j", "psql", "resp")
+"""Those that are written for other systems' tools, and not read."""
 FORMATS = {
     "csv": "csv",
     "tsv": "tsv",
@@ -42,6 +44,7 @@ FORMATS = {
     **dict.fromkeys(("rdf", "rdfs", "owl", "rdfxml"), "rdfxml"),
     "jsonld": "jsonld",
     "xml": "xml",
+    **{name: name for name in NATIVE_FORMATS},
 }
 """The format that each extension, or word after --format, stands for."""
 XML = "xml"
@@ -96,7 +99,11 @@ def check_input(path: PathLike, given: str | None) -> Format:
             raise refusal(f"{name} is a folder; name the files in it")
         if not os.access(path, os.R_OK):
             raise refusal(f"you have no permission to read {name}")
-    return format_of(path, given)
+    found = format_of(path, given)
+    if found.name in NATIVE_FORMATS:
+        hint = "; give its folder to facetdb copy" * (found.name == "bson")
+        raise refusal(f"import does not read {found.name} files{hint}", Unsupported)
+    return found
 
 
 class _Reader(io.RawIOBase):

@@ -40,7 +40,7 @@ def write_rows(
     elif format == "jsonl":
         spell = _speller(zip(names, types, strict=False))
         for page in pages:
-            _write_lines(stream, (spell(dict(zip(names, row, strict=True))) for row in page))
+            write_lines(stream, (spell(dict(zip(names, row, strict=True))) for row in page))
     else:
         raise Unsupported(f"rows are written as csv or jsonl, not {format!r}")
 
@@ -64,7 +64,7 @@ def write_json(contents: Contents, stream: IO[bytes]) -> None:
 def write_jsonl(contents: Contents, stream: IO[bytes]) -> None:
     spell = _speller(column[:2] for column in contents.source.columns)
     for records in contents.read("Writing"):
-        _write_lines(stream, map(spell, records))
+        write_lines(stream, map(spell, records))
 
 
 def write_ejson(contents: Contents, stream: IO[bytes]) -> None:
@@ -75,9 +75,9 @@ def write_ejson(contents: Contents, stream: IO[bytes]) -> None:
     for records in contents.read("Writing"):
         wrapped = [extended.wrap(record, origin.kind == TABLE) for record in records]
         wrapped[0], extra = wrapped[0] | extra, {}
-        _write_lines(stream, map(dump, wrapped))
+        write_lines(stream, map(dump, wrapped))
     if extra:
-        _write_lines(stream, [dump(extra)])
+        write_lines(stream, [dump(extra)])
 
 
 def _speller(columns: Iterable[tuple[str, ColumnType]]) -> Callable[[Record], str]:
@@ -98,12 +98,12 @@ def _write_delimited(contents: Contents, stream: IO[bytes], delimiter: str) -> N
 def _write_columns(
     names: list[str], pages: Iterable[Iterable[Sequence[Any]]], stream: IO[bytes], delimiter: str
 ) -> None:
-    _write_lines(stream, [delimiter.join(map(_cell, names))])
+    write_lines(stream, [delimiter.join(map(_cell, names))])
     empty = delimiter * (len(names) - 1)
     for columns in pages:
         rows = map(delimiter.join, zip(*map(_cells, columns), strict=True))
         # An empty row would be passed over on import.
-        _write_lines(stream, (NULL + empty if row == empty else row for row in rows))
+        write_lines(stream, (NULL + empty if row == empty else row for row in rows))
 
 
 def _names(contents: Contents) -> list[str]:
@@ -139,15 +139,15 @@ def _cell(value: Any) -> str:
         return ""
     if type(value) is not str:
         text = plain_text(value)
-        return _quoted(text) if _SEPARATOR.search(text) else text
+        return quoted(text) if _SEPARATOR.search(text) else text
     if _SEPARATOR.search(value) or _MISREAD.match(value) or value[-1].isspace():
-        return _quoted(formulas.guard(value))
+        return quoted(formulas.guard(value))
     return value
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _write_lines(stream: IO[bytes], lines: Iterable[str]) -> None:
+def write_lines(stream: IO[bytes], lines: Iterable[str]) -> None:
     stream.write("\n".join([*lines, ""]).encode())

@@ -39,6 +39,8 @@ _CARRIED = {
     "index": tree.CreateIndex,
 }
 _PAGE = 500
+_PROTOCOL = 4
+"""The version that every server of CQL speaks."""
 
 
 class _RawResult(protocol.ResultMessage):  # type: ignore[misc]
@@ -72,7 +74,7 @@ def copy(move: Move, url: str) -> None:
     where, named = address.parse(url)
     with (
         move.reading(url, faults.FAILURES, lambda error: isinstance(error, cassandra.Unauthorized)),
-        closing(Connection(where)) as connection,
+        closing(Connection(where, protocol=_PROTOCOL)) as connection,
     ):
         ring = _Ring(connection)
         listed = ring.texts("SELECT keyspace_name FROM system_schema.keyspaces")

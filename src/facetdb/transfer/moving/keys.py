@@ -99,6 +99,7 @@ def _survey(move: Move, ask: Ask, named: int | None) -> list[int]:
 def _copy_database(move: Move, ask: Ask, number: int) -> None:
     txn, name = move.txn, f"kv (database {number})"
     target = Keys(move.runner, number)
+    target.response_callbacks.clear()
     earlier = Keys(Autocommit(txn.store, txn.principal, nested=True), number)
     before, expected, written = target.dbsize(), rebuilding.one(ask, "DBSIZE"), 0
     for page in rebuilding.pages(ask, txn.store.now):

@@ -193,11 +193,10 @@ class _Source:
             ours = ".".join(map(quoted, _place(row)))
             create = f"CREATE SEQUENCE {ours} AS {row.type} {options}"
             restart = f"ALTER SEQUENCE {ours} RESTART WITH {following}"
-            steps = [(f"the sequence {name}", create), (f"the next value of {name}", restart)]
-            tables.run(self._move, [Statement(*step) for step in steps])
-            if table is not None:
-                text = f"ALTER SEQUENCE {ours} OWNED BY {table.sql}.{quoted(row.column)}"
-                table.before.append(Statement(f"the tie of {name} to its column", text))
+            if self._move.attempt(f"the sequence {name}", partial(self._move.sql, create)):
+                tables.run(self._move, [Statement(f"the next value of {name}", restart)])
+                if table is not None:
+                    table.serials[row.column] = row.name
 
     def _position(self, row: Any, name: str, own: str, table: Table | None) -> int:
         """The next value. One that cannot be read must at least not repeat its column's."""

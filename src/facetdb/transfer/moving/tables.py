@@ -6,7 +6,7 @@ and costs no other. Indexes are made while their tables are empty, and need no m
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,6 +55,8 @@ class Table:
     """Foreign keys, which wait for the keys of every table."""
     after: list[Statement] = field(default_factory=list)
     """What judges or needs its rows."""
+    serials: dict[str, str] = field(default_factory=dict)
+    """For a column, the sequence that is dropped with it."""
 
     def __str__(self) -> str:
         return label(self.namespace, self.name)
@@ -91,6 +93,7 @@ def load(move: Move, every: Sequence[Table], converter: Callable[[ColumnType], C
         text = f"CREATE TABLE {table.sql} ({', '.join(columns)})"
         if move.attempt(f"the table {table}", partial(move.sql, text)):
             run(move, table.before)
+            _own_sequences(move, table)
             made.append(table)
     for table in made:
         run(move, table.references)
@@ -150,6 +153,15 @@ def _stored(move: Move, table: Table) -> tables.Table:
     container = catalog.entry(move.txn, table.namespace, table.name)
     assert container is not None
     return tables.of(container)
+
+
+def _own_sequences(move: Move, table: Table) -> None:
+    stored = _stored(move, table)
+    fields = tuple(
+        each._replace(sequence=table.serials.get(each.name, each.sequence))
+        for each in stored.definition.fields
+    )
+    lifecycle.redefine(move.txn, stored, replace(stored.definition, fields=fields))
 
 
 def _fill(move: Move, table: Table, converter: Callable[[ColumnType], Convert]) -> None:

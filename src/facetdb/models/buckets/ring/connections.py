@@ -4,7 +4,7 @@ The driver finds the nodes, learns which are up, and sends a request to a replic
 request that is prepared here is idempotent, so it goes on to the next node if one fails it or is
 slow, always at the level that was asked for.
 
-Only this module and `faults` import the driver.
+Among the models, only this module and `faults` import the driver.
 """
 
 from __future__ import annotations
@@ -64,9 +64,11 @@ class Connections:
 class Connection:
     """Threads may share it. Its requests raise the driver's errors, which `faults` translates."""
 
-    def __init__(self, address: Address, *, thorough: bool = False) -> None:
+    def __init__(
+        self, address: Address, *, thorough: bool = False, protocol: int = _PROTOCOL
+    ) -> None:
         """A `thorough` one has tried every node before it is used."""
-        self.address, self._thorough = address, thorough
+        self.address, self._thorough, self._protocol = address, thorough, protocol
         self._session: Any = None
         self._prepared: dict[str, Any] = {}
         self._lock, self._is_closed = threading.Lock(), False
@@ -136,7 +138,7 @@ class Connection:
                 return self._session
             if self._failure is None or time.monotonic() > self._failure[0]:
                 try:
-                    self._session = _session(self.address, self._thorough)
+                    self._session = _session(self.address, self._thorough, self._protocol)
                     return self._session
                 except faults.FAILURES as error:
                     failure = faults.unconnected(error, self.address)
@@ -158,7 +160,7 @@ class _PassOver(policies.RetryPolicy):  # type: ignore[misc]
     on_request_error = on_unavailable
 
 
-def _session(address: Address, thorough: bool) -> Any:
+def _session(address: Address, thorough: bool, protocol: int) -> Any:
     profile = clusters.ExecutionProfile(
         policies.TokenAwarePolicy(_coordinators(address)),
         _PassOver(),
@@ -174,7 +176,7 @@ def _session(address: Address, thorough: bool) -> Any:
         ssl_context=_encryption(address) if address.tls else None,
         ssl_options={"server_hostname": address.tls_name} if address.tls_name else None,
         execution_profiles={clusters.EXEC_PROFILE_DEFAULT: profile},
-        protocol_version=_PROTOCOL,
+        protocol_version=protocol,
         connect_timeout=min(_CONNECT_SECONDS, address.timeout),
         control_connection_timeout=address.timeout,
         reconnection_policy=policies.ExponentialReconnectionPolicy(0.25, 4, None),

@@ -1,0 +1,91 @@
+"""A CQL table as a script for `cqlsh -f`: its schema, and its cells with their timestamps and TTLs.
+
+It is not CSV, since cqlsh's COPY takes empty text for null, and has no place for either of those.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from facetdb.core.transaction import Transaction
+from facetdb.models.wide.cql.schema import keyspaces, tables
+from facetdb.models.wide.cql.schema.tables import Column, Table
+from facetdb.models.wide.cql.storage import cells, rows
+from facetdb.models.wide.cql.storage.reader import Reader
+from facetdb.models.wide.cql.storage.rows import Row
+from facetdb.models.wide.cql.syntax.tokens import quote
+from facetdb.models.wide.cql.system import statements
+from facetdb.models.wide.cql.types.base import Type
+from facetdb.transfer.batches import TABLE
+from facetdb.transfer.native import Job, Written
+from facetdb.transfer.writers import write_lines
+
+
+def export(job: Job) -> Written:
+    source = job.source(tables.MODEL, "cql", "a CQL table")
+    table, now = tables.of(source.container), job.txn.now // 1000
+    spell, written = _increments if table.counts else _inserts, 0
+    with job.output() as stream:
+        write_lines(stream, _schema(job.txn, table))
+        for _, found in Reader(job.txn, table).scan(*source.span, False, 1000):
+            write_lines(stream, (line for row in found for line in spell(table, row, now)))
+            job.tell(written := written + len(found))
+    return Written(TABLE, source.count(job.txn) if table.statics else written)
+
+
+def _schema(txn: Transaction, table: Table) -> Iterator[str]:
+    keyspace = keyspaces.lookup(txn, table.keyspace)
+    labels = dict.fromkeys(_user_types(column.type for column in table.columns))
+    for word, text in [
+        ("KEYSPACE", statements.keyspace(keyspace)),
+        *(("TYPE", statements.user_type(keyspace, label)) for label in labels),
+        ("TABLE", statements.table(table, False)),
+        *(("INDEX", statements.index(table, index)) for index in table.indexes),
+    ]:
+        yield text.replace(word, f"{word} IF NOT EXISTS", 1)
+
+
+def _user_types(types: Iterable[Type]) -> Iterator[str]:
+    """Each after those that it uses."""
+    for each in types:
+        yield from _user_types(each.members)
+        if each.name == "udt":
+            yield each.label
+
+
+def _inserts(table: Table, row: Row, now: int) -> Iterator[str]:
+    """One for each stamp. A collection goes whole, under the stamp of its newest element."""
+    groups: dict[tuple[int, int], list[Column]] = defaultdict(list)
+    for column in table.others:
+        if row[column.slot] is not None:
+            stamps: Any = rows.stamps_of(row, column)
+            groups[max(filter(None, stamps)) if column.type.multicell else stamps].append(column)
+    stamp, is_marked = cells.load(table, row, now).single.get(rows.MARKER, ((0, 0), None))
+    if is_marked:
+        groups.setdefault(stamp, [])
+    key = [column for column in table.key if row[column.slot] is not None]
+    for (timestamp, until), columns in groups.items():
+        fields = (
+            f"{json.dumps(quote(each.name))}: {each.type.to_json(row[each.slot])}"
+            for each in (*key, *columns)
+        )
+        using = f"USING TIMESTAMP {timestamp} AND TTL {until and until - now}"
+        text = _literal(f"{{{', '.join(fields)}}}")
+        yield f"INSERT INTO {table} JSON {text} DEFAULT UNSET {using};"
+
+
+def _increments(table: Table, row: Row, now: int) -> Iterator[str]:
+    where = " AND ".join(
+        f"{quote(each.name)} = fromJson({_literal(each.type.to_json(row[each.slot]))})"
+        for each in table.key
+        if row[each.slot] is not None
+    )
+    for column in table.others:
+        if (count := row[column.slot]) is not None:
+            name = quote(column.name)
+            yield f"UPDATE {table} SET {name} = {name} + {count} WHERE {where};"
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
