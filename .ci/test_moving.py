@@ -60,7 +60,8 @@ def test_redis_in_and_out(db, real_redis, tmp_path):
     assert samples.seen_keys(redis.from_url(db.serve().redis_url)) == expected
 
     theirs.flushall()
-    assert db.export_file("kv", file := tmp_path / "keys.resp").records == 464
+    file = tmp_path / "keys.resp"
+    assert db.export_file("kv", file).records == 464
     assert "errors: 0" in run("redis-cli", "-p", real_redis.port, "--pipe", input=file.read_bytes())
     assert samples.seen_keys(theirs) == expected
     assert redis.from_url(f"{real_redis.url}/15").get("other") == b"15"

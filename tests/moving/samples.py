@@ -64,7 +64,9 @@ def seen_keys(client):
         b"zset": lambda key: list(map(tuple, client.zrange(key, 0, -1, withscores=True))),
         b"stream": stream,
     }
-    return {key: (read[client.type(key)](key), round(client.ttl(key), -3)) for key in client.keys()}
+    return {
+        key: (read[client.type(key)](key), round(client.ttl(key), -3)) for key in client.scan_iter()
+    }
 
 
 ODD_DOCUMENTS = [

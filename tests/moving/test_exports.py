@@ -22,7 +22,8 @@ def test_keys_as_commands_replace_those_of_their_names(db, other, tmp_path):
     samples.fill_keys(db.keys)
     db.keys.with_options(db=9).set("far", 1)
     other.keys.rpush("list", "stale")
-    assert db.export_file("kv", file := tmp_path / "keys.resp").records == 463
+    file = tmp_path / "keys.resp"
+    assert db.export_file("kv", file).records == 463
     with servers.Wire(other.serve().ports["redis"]) as wire:
         wire.socket.sendall(file.read_bytes() + servers.request("QUIT"))
         assert b"\n-" not in wire.rest()

@@ -30,7 +30,8 @@ CREATE VIEW b_matches AS SELECT id, ifnull(note, '-') FROM customers WHERE email
 CREATE VIEW days AS SELECT julianday(born) FROM customers;
 CREATE TRIGGER noted AFTER DELETE ON customers BEGIN SELECT 1; END;
 CREATE VIRTUAL TABLE words USING fts5(body);
-INSERT INTO customers VALUES (1, 'ana@example.com', 1, '1990-02-03', '2024-01-02 03:04:05', NULL, x'00');
+INSERT INTO customers VALUES
+    (1, 'ana@example.com', 1, '1990-02-03', '2024-01-02 03:04:05', NULL, x'00');
 INSERT INTO customers (id, email) VALUES (9, 'gone');
 DELETE FROM customers WHERE id = 9;
 INSERT INTO [order "lines"; --] VALUES (1, 2, 19.99), (1, 3, 5);
@@ -129,12 +130,14 @@ def test_rules_that_the_rows_break_are_listed_and_the_rows_kept(db, file):
 
 def test_a_view_from_a_source_reads_no_file(db, file, tmp_path):
     (own := tmp_path / "own.csv").write_text("a\n1\n")
-    path = file(f"CREATE TABLE [{own}] (a); CREATE VIEW v AS SELECT read_text('{own}') AS a")
-    assert subjects(db.copy_from(path).not_carried) == {"the view v"}
+    path = file(
+        f"CREATE VIRTUAL TABLE [{own}] USING fts5(a); CREATE VIEW v AS SELECT a FROM [{own}]"
+    )
+    assert subjects(db.copy_from(path).not_carried) == {f"the virtual table {own}", "the view v"}
 
 
 def test_a_damaged_file_leaves_nothing(db, file):
-    rows = "WITH RECURSIVE n(i) AS (VALUES (1) UNION SELECT i + 1 FROM n WHERE i < 3000) SELECT i FROM n"
+    rows = "SELECT key FROM json_each('[" + "0," * 3000 + "0]')"
     path = file(f"CREATE TABLE a (x); CREATE TABLE b AS {rows}")
     path.write_bytes(path.read_bytes()[:-4096] + bytes(4096))
     with pytest.raises(facetdb.BadFile, match=r"malformed\. Nothing was copied"):
@@ -215,7 +218,8 @@ def command(*arguments):
 
 def test_the_command_gathers_several_sources(target, file, tmp_path, capsys):
     write_dump(tmp_path / "dump" / "shop", "orders", [{"_id": 1}])
-    assert command("copy", path := file(SHOP), target) == 0
+    path = file(SHOP)
+    assert command("copy", path, target) == 0
     said = capsys.readouterr().err
     assert "  customers          1 row\n" in said
     assert "Not carried:\n" in said
@@ -231,7 +235,8 @@ def test_the_command_gathers_several_sources(target, file, tmp_path, capsys):
 def test_the_copy_is_encrypted_if_asked_and_a_failure_leaves_no_file(file, tmp_path, monkeypatch):
     monkeypatch.setenv("FACETDB_KEY", f"hex:{'ab' * 32}")
     (empty := tmp_path / "empty").mkdir()
-    assert command("copy", empty, new := tmp_path / "new.facet") == 1
+    new = tmp_path / "new.facet"
+    assert command("copy", empty, new) == 1
     assert not new.exists()
     assert command("copy", file(SHOP), new) == 0
     assert b"ana@example.com" not in new.read_bytes()

@@ -47,7 +47,7 @@ def test_a_url_with_a_number_leaves_the_other_databases_and_says_so(db, origin, 
     origin.keys.with_options(db=3).set("b", 1)
     report = db.copy_from(source.redis_url.removesuffix("/0") + "/3")
     assert (db.keys.keys(), db.keys.with_options(db=3).keys()) == ([], [b"b"])
-    assert "the database 0, with 1 keys" in subjects(report.not_carried)
+    assert "the database 0, with 1 key" in subjects(report.not_carried)
 
 
 def test_a_pending_entry_that_was_deleted_is_listed(db, origin, source):

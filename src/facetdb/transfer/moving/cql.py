@@ -4,7 +4,6 @@ The schema is what DESCRIBE says. Values are read as the protocol's bytes, since
 types cannot hold them all, and each cell is written with the timestamp and expiry that it had.
 """
 
-from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any, ClassVar
@@ -62,7 +61,8 @@ class _Ring:
         self._level = levels.LOCAL_QUORUM if connection.address.local_dc() else levels.QUORUM
         connection.session.client_protocol_handler = _RawHandler
 
-    def rows(self, text: str) -> Iterator[tuple[Any, ...]]:
+    def rows(self, text: str) -> Any:
+        """Tuples of bytes or None. Each further page is fetched when it is reached."""
         statement = query.SimpleStatement(text, consistency_level=self._level, fetch_size=_PAGE)
         return iter(self._connection.run(statement))
 
@@ -101,7 +101,7 @@ def copy(move: Move, url: str) -> None:
 def _define(move: Move, described: list[list[str]]) -> list[Table]:
     """Run each statement, and give the tables that were made."""
     txn, made = move.txn, []
-    described = [[space, kind, _unquoted(name), text] for space, kind, name, text in described]
+    described = [[*map(_unquoted, names), text] for *names, text in described]
     move.claim((space, name) for space, kind, name, _ in described if kind == "table")
     present = {space for space, *_ in described if space == catalog.MAIN}
     present |= {space for space, *_ in described if catalog.within(txn, space)}

@@ -34,7 +34,7 @@ class Found(NamedTuple):
     documents: Callable[[], Iterable[RawBSONDocument]]
     expected: int
     """About how many there are, or 0."""
-    count: Callable[[], int] | None
+    recount: Callable[[], int] | None
     """None if reading them all is the only count."""
 
 
@@ -115,5 +115,5 @@ def _fill(move: Move, name: str, documents: store.Documents, found: Found) -> No
     if found.options.get("capped") and stored < written:
         move.leave(f"the oldest {written - stored:,} documents of {name}", "its cap was reached")
         read, written = read - written + stored, stored
-    at_source = read if found.count is None else found.count()
-    move.verify(name, "document", written, stored, at_source, live=found.count is not None)
+    at_source = read if found.recount is None else found.recount()
+    move.verify(name, "document", written, stored, at_source, live=found.recount is not None)

@@ -17,6 +17,7 @@ from typing import IO, Any, cast
 from urllib.parse import unquote
 
 from bson import json_util
+from bson.codec_options import DatetimeConversion
 from bson.errors import BSONError
 from bson.raw_bson import RawBSONDocument
 
@@ -28,7 +29,7 @@ from facetdb.transfer.moving.move import NOTHING, Move
 
 _NAME = re.compile(r"(?!\._)(.+?)\.(bson|metadata\.json)(?:\.gz)?", re.DOTALL)
 """macOS puts a file that begins with ._ beside each one that it copies."""
-_JSON = json_util.JSONOptions(datetime_conversion=json_util.DatetimeConversion.DATETIME_AUTO)
+_JSON = json_util.JSONOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 _LARGEST = MAX_BYTES + (16 << 10)
 
 

@@ -50,9 +50,7 @@ def _connect(url: str) -> tuple[neo4j.Driver, str | None]:
         parts = urlsplit(url)
         login = unquote(parts.username or ""), unquote(parts.password or "")
         bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], path="").geturl()
-        driver = neo4j.GraphDatabase.driver(
-            bare, auth=login if any(login) else None, notifications_min_severity="OFF"
-        )
+        driver = neo4j.GraphDatabase.driver(bare, auth=login if any(login) else None)
     except (ValueError, exceptions.ConfigurationError):
         raise malformed("bolt://user:password@host:port/database") from None
     return driver, unquote(parts.path.strip("/")) or None
@@ -90,8 +88,7 @@ def _index(move: Move, found: dict[str, Any], unique: bool) -> None:
 
 
 def _list_others(move: Move, driver: neo4j.Driver, run: Callable[..., Any]) -> None:
-    result = run("RETURN 1")
-    own = result.consume().database
+    own = run("RETURN 1").consume().database
     for kind, column in ("database", "name"), ("user", "user"):
         try:
             with driver.session(database="system", default_access_mode="READ") as system:
@@ -193,7 +190,7 @@ def _value(given: Any) -> Any:
     if isinstance(given, time.Date):
         return given.to_native()
     if isinstance(given, time.Time | time.DateTime):
-        return with_nanoseconds(_zoned(given), given.nanosecond)  # type: ignore[type-var]
+        return with_nanoseconds(_zoned(given), given.nanosecond)
     raise Unsupported(type(given).__name__)
 
 

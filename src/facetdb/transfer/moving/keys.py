@@ -12,7 +12,7 @@ from facetdb.errors import Unsupported
 from facetdb.models.keys.client.keys import Keys
 from facetdb.models.keys.keyspace import DATABASES
 from facetdb.transfer import rebuilding
-from facetdb.transfer.files import show
+from facetdb.transfer.files import count, show
 from facetdb.transfer.moving.move import NOTHING, Move, malformed, taken
 from facetdb.transfer.rebuilding import Ask, Key, Words
 
@@ -52,7 +52,7 @@ def _connect(url: str, number: int) -> redis.Redis:
         pool = redis.ConnectionPool.from_url(url, socket_connect_timeout=10, socket_timeout=60)
         pool.connection_kwargs.update(db=number, decode_responses=False)
         client = redis.Redis.from_pool(pool)
-        pool.make_connection()  # type: ignore[no-untyped-call]
+        pool.make_connection()  # Which refuses an unknown option, and does not connect.
     except (ValueError, TypeError):
         raise malformed(_FORM) from None
     client.response_callbacks.clear()
@@ -90,7 +90,7 @@ def _survey(move: Move, ask: Ask, named: int | None) -> list[int]:
             chosen.append(number)
         elif number != named:
             reason = "the URL names another" if number < DATABASES else f"FacetDB has {DATABASES}"
-            move.leave(f"the database {number}, with {int(keys):,} keys", reason)
+            move.leave(f"the database {number}, with {count(int(keys), 'key')}", reason)
         if number in chosen and re.search("subexpiry=[1-9]", rest):
             move.leave(f"the expiry of hashes' fields in database {number}", "only keys expire")
     return chosen

@@ -104,6 +104,9 @@ OTHERS = f"""
     UNION ALL SELECT format('the options of the view %%s', c.oid::regclass),
         'FacetDB has none of ' || array_to_string(reloptions, ', ')
     FROM {_CLASSES} WHERE {_OWN} AND relkind = 'v' AND reloptions IS NOT NULL
+    UNION ALL SELECT format('the comment on %%s', c.oid::regclass), 'it is not on a table'
+    FROM {_CLASSES} WHERE {_OWN} AND relkind IN ('v', 'S', 'i')
+        AND EXISTS (SELECT FROM pg_description WHERE classoid = c.tableoid AND objoid = c.oid)
     UNION ALL SELECT format('the function %%s', p.oid::regprocedure), 'FacetDB stores no functions'
     FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE {_own("pg_proc", "p")}
     UNION ALL SELECT format('the constraint %%s of %%s', conname, contypid::regtype),

@@ -46,7 +46,7 @@ def is_foreign(url: str) -> bool:
 @contextmanager
 def _connected(url: str) -> Iterator[psycopg.Connection[Any]]:
     address, _ = postgres_address(url)
-    options = {"connect_timeout": 10} | address.options | {"client_encoding": "UTF8"}
+    options: Any = {"connect_timeout": 10} | address.options | {"client_encoding": "UTF8"}
     try:
         with psycopg.connect(row_factory=namedtuple_row, **options) as link:
             link.read_only, link.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
@@ -86,10 +86,11 @@ class _Source:
         others = self._ask(queries.OTHERS)
         if not (relations or sequences or others):
             raise NotFound(f"there is no database at {move.source}, nor any table to copy")
-        places = [_place(each) for each in (*relations, *sequences)]
-        move.claim(places)
-        for namespace in dict.fromkeys(namespace for namespace, _ in places):
-            if namespace != catalog.MAIN and not catalog.within(move.txn, namespace):
+        move.claim(map(_place, (*relations, *sequences)))
+        for namespace in self._schemas:
+            if namespace not in ("public", catalog.MAIN) and not catalog.within(
+                move.txn, namespace
+            ):
                 create = partial(catalog.create_namespace, move.txn, namespace)
                 move.attempt(f"the schema {namespace}", create)
         views = [each for each in relations if each.kind == _VIEW]

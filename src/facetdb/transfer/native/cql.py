@@ -3,7 +3,6 @@
 It is not CSV, since cqlsh's COPY takes empty text for null, and has no place for either of those.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -66,26 +65,21 @@ def _inserts(table: Table, row: Row, now: int) -> Iterator[str]:
         groups.setdefault(stamp, [])
     key = [column for column in table.key if row[column.slot] is not None]
     for (timestamp, until), columns in groups.items():
-        fields = (
-            f"{json.dumps(quote(each.name))}: {each.type.to_json(row[each.slot])}"
-            for each in (*key, *columns)
-        )
+        names = ", ".join(quote(each.name) for each in (*key, *columns))
+        values = ", ".join(_value(each, row) for each in (*key, *columns))
         using = f"USING TIMESTAMP {timestamp} AND TTL {until and until - now}"
-        text = _literal(f"{{{', '.join(fields)}}}")
-        yield f"INSERT INTO {table} JSON {text} DEFAULT UNSET {using};"
+        yield f"INSERT INTO {table} ({names}) VALUES ({values}) {using};"
 
 
 def _increments(table: Table, row: Row, now: int) -> Iterator[str]:
-    where = " AND ".join(
-        f"{quote(each.name)} = fromJson({_literal(each.type.to_json(row[each.slot]))})"
-        for each in table.key
-        if row[each.slot] is not None
-    )
+    key = [column for column in table.key if row[column.slot] is not None]
+    where = " AND ".join(f"{quote(each.name)} = {_value(each, row)}" for each in key)
     for column in table.others:
         if (count := row[column.slot]) is not None:
             name = quote(column.name)
             yield f"UPDATE {table} SET {name} = {name} + {count} WHERE {where};"
 
 
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _value(column: Column, row: Row) -> str:
+    text = column.type.to_json(row[column.slot]).replace("'", "''")
+    return f"fromJson('{text}')"
