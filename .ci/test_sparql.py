@@ -51,9 +51,9 @@ def url(tmp_path):
         yield f"{server.http_url}/sparql"
 
 
-def test_the_w3c_cases(target, tmp_path):
+def test_the_w3c_cases(tmp_path):
     scores = tmp_path / "scores.json"
-    with facetdb.open(target) as db, db.serve(http_port=0) as server:
+    with facetdb.open(":memory:") as db, db.serve(http_port=0) as server:
         options = "--url", f"{server.http_url}/sparql", "--min", 99.8, "--json", scores
         print(output(sys.executable, CONFORMANCE / "rdf" / "run.py", *options))
         assert db.check() == []

@@ -11,6 +11,7 @@ import pytest
 import facetdb
 from facetdb.core import catalog
 from facetdb.core.access import OWNER, SELECT
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Within
 from facetdb.core.transaction import Transaction
@@ -93,6 +94,17 @@ def test_a_moved_store_is_a_fresh_one(db, loads, long):
     assert len(loads) == 2
 
 
+def test_an_import_reaches_a_loaded_store_and_not_an_older_snapshot(rdf, tmp_path):
+    count, source = "SELECT (COUNT(*) AS ?n) { ?s ?p ?o }", tmp_path / "many.ttl"
+    source.write_text(f"<x:a> <x:p> {', '.join(map(str, range(3000)))} .")
+    older = Transaction(rdf._store, OWNER, Mode.OPTIMISTIC)
+    for expected in (0, 3000):
+        assert rdf.sparql(count).fetchall() == [(expected,)]
+        assert facetdb.Transaction(Within(older)).sparql(count).fetchall() == [(0,)]
+        rdf.import_files(source)
+    older.rollback()
+
+
 def test_write_skew_is_caught(rdf, run):
     run("INSERT DATA { :ana :on :call . :bo :on :call }")
     leave = "DELETE {{ :{} :on :call }} WHERE {{ :{} :on :call }}"
@@ -133,6 +145,14 @@ def test_others_go_on_beside_a_runaway_which_an_interrupt_stops(run):
         run(ENDLESS, timeout=None)
     other.join()
     assert seen == [(10,)]
+
+
+def test_a_cancel_stops_a_runaway(run):
+    run(TEN)
+    request = Cancellation()
+    threading.Timer(0.1, request.cancel).start()
+    with pytest.raises(facetdb.errors.Cancelled), request:
+        run(ENDLESS, timeout=None)
 
 
 def test_an_evaluator_that_overflows_its_stack_takes_nothing_with_it(run):

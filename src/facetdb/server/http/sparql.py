@@ -45,7 +45,7 @@ async def answer(visit: Visit) -> Response:
         raise Unsupported(f"a SPARQL {kind} has no parameter {min(unknown)!r:.80}")
     if len(given.get("infer", ())) > 1:
         raise InvalidArgument("infer is given twice")
-    [text], [infer] = given[kind], given.get("infer") or [None]
+    [text], infer = given[kind], next(iter(given.get("infer", ())), None)
     if accepted.strip() in ("", "*/*"):
         accepted = ",".join(_HINTED.get(v, v) for name in _HINTS for v in given.get(name, ()))
 

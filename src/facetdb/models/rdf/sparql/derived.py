@@ -176,7 +176,7 @@ class Sights:
     def of(self, store: Store, rdf: Container) -> Derived:
         if self._process is not store.process:
             self._process, self._lock, self._held = store.process, threading.Lock(), {}
-        sight = rdf.veil and rdf.veil.sight.stamp
+        sight = None if rdf.veil is None else rdf.veil.sight.stamp
         with self._lock:
             derived = self._held[sight] = self._held.pop(sight, None) or Derived()
             if len(self._held) > MAX_SIGHTS:

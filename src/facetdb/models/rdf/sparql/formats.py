@@ -49,6 +49,7 @@ def _bindings(answer: Answer) -> list[dict[str, Any]]:
 
 
 def _json(answer: Answer) -> bytes:
+    whole: dict[str, Any]
     if answer.form == "ASK":
         whole = {"head": {}, "boolean": answer.data}
     else:

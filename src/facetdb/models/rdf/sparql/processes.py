@@ -93,7 +93,7 @@ class Keeper(Process):
             try:
                 process = subprocess.Popen(
                     [sys.executable, "-c", _START, MARK, *map(str, sys.path)],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     start_new_session=True,

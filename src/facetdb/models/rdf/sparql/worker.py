@@ -166,8 +166,9 @@ class Holding:
             for graph in self._store.named_graphs() if graphs is None else graphs:
                 made.add_graph(graph)
                 sources[graph] = [graph]
+            matching = self._store.quads_for_pattern
             for graph, merged in sources.items():
-                found = (q for g in merged for q in self._store.quads_for_pattern(*[None] * 3, g))
+                found = (q for g in merged for q in matching(None, None, None, g))
                 made.extend(ox.Quad(q.subject, q.predicate, q.object, graph) for q in found)
                 if regime is not None:
                     inference.entail(made, graph, regime)

@@ -279,7 +279,7 @@ class Patterns(Expressions):
                 raise self.expected("a whole number of up to 18 digits")
             parts += key, self.expect("integer").text
         if self.accept("VALUES"):
-            parts.append(self.values(late := {}))
+            parts.append(self.values(late := Scope()))
             scope |= late
             keys |= late
         return parts, keys if is_grouped or uses.aggregates else None
