@@ -15,8 +15,10 @@ import facetdb
 from facetdb.core import cancelling
 from facetdb.core.access import OWNER
 from facetdb.core.modes import Mode
+from facetdb.core.runners import Within
 from facetdb.models.documents.indexes import definitions
 from facetdb.models.documents.javascript import engine
+from facetdb.models.keys.client.keys import Keys
 from facetdb.models.wide.cql import statements
 
 FOREVER = "SELECT sum(a.range * b.range) FROM range(1000000) a, range(1000000) b"
@@ -203,10 +205,17 @@ def test_a_write_that_waits_for_the_lock(db, server, client):
     assert (client.get("k"), client.set("k", "w")) == (None, True)
 
 
+@pytest.mark.sqlite
+def test_a_long_one_need_not_wait_for_the_lock(db, client, cancelled):
+    with db._runner.block(Mode.LOCKED):
+        _, error = cancelled("EVAL", lambda: client.eval("return redis.call('incr', 'k')", 0))
+    assert ("cancelled" in str(error), client.get("k")) == (True, None)
+
+
 def test_a_request_that_has_committed_runs_to_its_end(db):
     early, late = cancelling.Cancellation(), cancelling.Cancellation()
-    with early, pytest.raises(facetdb.Cancelled), db.transaction() as tx:
-        tx.keys.set("k", "early"), early.cancel()
+    with early, pytest.raises(facetdb.Cancelled):
+        db._runner.write(lambda txn: (txn.begin(), Keys(Within(txn)).set("k", 1), early.cancel()))
     assert db.keys.get("k") is None
     with late:
         db.keys.set("k", "late")

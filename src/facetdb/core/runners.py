@@ -277,7 +277,8 @@ class Within:
             if self._lease is not None:
                 self._lease.confirm()
             result = self.txn.atomically(operation)
-        cancelling.settle()
+        if not self.txn.is_one_shot:  # There the whole operation can still be undone.
+            cancelling.settle()
         return result
 
     def stream(self, operation: Operation[Iterable[T]]) -> Iterator[T]:

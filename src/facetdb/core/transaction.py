@@ -426,7 +426,7 @@ class Transaction(Reading):
                 (self._session or self._start()).commit()
         except (Busy, Cancelled, Conflict, SnapshotLost) as error:
             self.after_failure = undoing
-            self.store.conflicts += not isinstance(error, Busy)
+            self.store.conflicts += isinstance(error, Conflict | SnapshotLost)
             if isinstance(error, SnapshotLost):
                 raise _interrupted() from None
             raise

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from facetdb.core import reclaim
 from facetdb.core.access import SYSTEM, Principal
-from facetdb.core.cancelling import Cancellation
+from facetdb.core.cancelling import Cancellation, Impatient
 from facetdb.core.jobs import Failure, Job, Said, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.transaction import Transaction
@@ -205,7 +205,7 @@ class Lane:
             logging_in = self._loop.create_task(self._log_in(job))
             logging_in.add_done_callback(lambda _: done(logging_in.result()))
             return
-        cancellation = Cancellation()
+        cancellation = Impatient(lambda: None)
         if job in self._cancelled:
             cancellation.cancel()
         request = Request(job, job.principal, job.said, monotonic(), cancellation.cancel)
