@@ -86,7 +86,7 @@ def test_what_could_be_meant_in_two_languages_is_not_run(piped):
         CREATE INDEX i FOR (n:A) ON (n.b); CREATE TABLE t (a int); CREATE INDEX i ON t (a);"""
     assert piped(setup).status == 0
     create = "CREATE TABLE k.c (a int PRIMARY KEY);"
-    for text, other in [(create, "cql"), ("DROP INDEX i;", "cypher"), ("SET dialect x", "redis")]:
+    for text, other in [(create, "cql"), ("DROP INDEX i;", "cypher"), ("SET role x\n", "redis")]:
         assert rf"Put \sql or \{other} before it" in piped(text).err
     assert r"put \cql before it" in piped(rf"\cql {create} INSERT INTO k.c (a) VALUES (1);").err
 

@@ -94,6 +94,7 @@ def test_methods(run):
         ("db.a.deleteMany({}).limit(1)", "only find"),
         ("db.a.deleteMany({}, {justOne: true})", "justOne"),
         ("db.a.deleteMany({}, {filter: {}})", "no option filter"),
+        ("db.a.deleteMany({}, {limit: 1})", "no option limit"),
         ("db.a.deleteMany({n: 1 + 1})", "column 23"),
         ("db.a.updateOne({}, {n: 2})", "operators"),
         ("db.a.insertOne({n: 010})", "expected a comma"),

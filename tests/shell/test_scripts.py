@@ -99,7 +99,7 @@ def test_a_script_of_several_languages():
           .limit(5)
         # another
         \cql SELECT 3;
-        \redis
+        \redis -- from here on
         SELECT 4
         ROLLBACK
           TO here;
@@ -112,7 +112,7 @@ def test_a_script_of_several_languages():
         ("sql", "2", 4),
         ("mongo", ".limit(5)", 5),
         ("cql", "3", 9),
-        ("command", r"\redis", 10),
+        ("command", "on", 10),
         ("redis", "4", 11),
         ("sql", "here", 12),
         ("command", r"\auto", 14),

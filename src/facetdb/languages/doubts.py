@@ -9,16 +9,16 @@ from facetdb.core.runners import Runner
 from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Error, QueryError, Unsupported
+from facetdb.languages import guessing
 
 _CREATE_TABLE = re.compile(r"CREATE\s+TABLE\b", re.IGNORECASE)
 _DROP_INDEX = re.compile(r"DROP\s+INDEX\s+(\w+)\s*\Z", re.IGNORECASE)
-_SET = re.compile(r"""SET[ \t]+[\w.]+[ \t]+(?:[^\s='"]+|'[^']*'|"[^"]*")\s*\Z""", re.IGNORECASE)
 
 
 def settle(runner: Runner, namespace: str, text: str) -> None:
     """Refuse a text that would make one change as SQL, and as likely another in its own right."""
     other = ""
-    if _SET.match(text):
+    if guessing.BARE_SET.fullmatch(text):
         other = "redis"
     elif _CREATE_TABLE.match(text) and (keyspace := _keyspace(text, namespace)):
         other = "cql" * runner.read(lambda txn: _is_of_cql(txn, keyspace))

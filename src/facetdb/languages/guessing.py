@@ -24,6 +24,11 @@ FIRST_WORDS = frozenset(
 """The usual ones, other than Redis's commands."""
 
 BATCH = _pattern(r"BEGIN \s+ (?: (?:UNLOGGED|COUNTER) \s+ )? BATCH \b")
+BARE_SET = _pattern(
+    r"""SET [ \t]+ [\w.]+ [ \t]+ (?: [^\s='";]+ | '[^'\n]*' | "[^"\n]*" )
+    (?= [ \t\r]* (?:\n|\Z) )"""
+)
+"""Redis's SET, and also SQL's without its `=`."""
 
 _STEERS = _pattern(
     r"(?: BEGIN | START \s+ TRANSACTION | COMMIT | END | ROLLBACK | ABORT | SAVEPOINT | RELEASE"

@@ -108,7 +108,8 @@ def _call(methods: Methods, target: Any, step: Step) -> Any:
     options = given.get("options", {})
     if not isinstance(options, dict):
         raise InvalidArgument(f"the options of {step.name}() are written as {{name: value}}")
-    arguments.none_left(step.name, options.keys() & _OF_PYTHON)
+    taken = _OF_PYTHON | ({"limit"} if step.name.startswith("delete") else set())
+    arguments.none_left(step.name, options.keys() & taken)
     return method(target, *step.arguments)
 
 

@@ -21,7 +21,7 @@ COMMAND = "command"
 """In place of a language, for a line that begins with a backslash."""
 
 _BETWEEN = re.compile(r"(?:[\s;\ufeff]++|(?:--|//|#)[^\n]*+)*+")
-_BACKSLASH = re.compile(r"\\(\w*+)[^\S\n]*+(;?[^\S\n]*+(?:\n|\Z))?")
+_BACKSLASH = re.compile(r"\\(\w*+)[^\S\n]*+(;?[^\S\n]*+(?:\n|\Z|--|//|#))?")
 _WHOLE_LINE = re.compile(
     r"""(?:BEGIN|COMMIT|ROLLBACK|USE[ \t]++[\w"-]++)(?=[ \t\r]*+(?:\n|\Z))
     (?!\s*+(?:AND|BATCH|COUNTER|ISOLATION|READ|TO|TRANSACTION|UNLOGGED|WORK)\b)""",
@@ -80,6 +80,8 @@ def _one(text: str, at: int, said: str) -> tuple[str, int, bool, bool]:
     if language in (COMMAND, "redis"):
         end = text.find("\n", at)
         return language, len(text) if end < 0 else end, True, False
+    if not language and (doubtful := guessing.BARE_SET.match(text, at)):
+        return "sql", doubtful.end(), True, True
     end, is_ended, bare = _scan(text, at, language or "sql")
     if not language and guessing.is_cql(bare):
         language = "cql"

@@ -61,8 +61,7 @@ def shell_command(
         db = open_database(database, key_file, create=database == ":memory:")
     except facetdb.NotFound as missing:
         if script is None:
-            question = f"There is no database at {printable(database)}. Create it?"
-            typer.confirm(question, abort=True, err=True)
+            typer.confirm(f"facetdb: {printable(str(missing))}. Create it?", abort=True, err=True)
         elif not _adds(script, language):
             raise missing from None
         db = open_database(database, key_file)

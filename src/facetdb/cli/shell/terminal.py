@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -73,11 +74,15 @@ def converse(shell: Shell, *, remembers: bool) -> None:
     shell.printer.say(r"Type \? for help, \d to see what is here, and \q to leave.", "dim")
     while not shell.has_quit:
         try:
-            shell.run_entry(prompt.prompt())
+            text = prompt.prompt()
         except _Cleared:
-            pass
+            continue
         except EOFError:
             return
+        try:
+            shell.run_entry(text)
+        except Exception:  # A fault of ours must not cost the user an open transaction.
+            shell.printer.complain("Internal error: ", traceback.format_exc().rstrip())
 
 
 def _prompt(shell: Shell) -> StyleAndTextTuples:

@@ -11,8 +11,6 @@ import pytest
 
 import facetdb
 
-pytestmark = pytest.mark.sqlite
-
 STORED = "\x1b]0;x\x07\x9b\u202e"
 
 
