@@ -178,7 +178,8 @@ class Sights:
             self._process, self._lock, self._held = store.process, threading.Lock(), {}
         sight = None if rdf.veil is None else rdf.veil.sight.stamp
         with self._lock:
-            derived = self._held[sight] = self._held.pop(sight, None) or Derived()
+            derived = self._held.pop(sight) if sight in self._held else Derived()
+            self._held[sight] = derived
             if len(self._held) > MAX_SIGHTS:
                 del self._held[next(iter(self._held))]
         return derived
