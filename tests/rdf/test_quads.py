@@ -114,18 +114,16 @@ def test_writers_to_one_graph_conflict_only_with_its_drop(db):
     def add(view, name):
         do(view, quads.add, [("<a:g>", name, "<a:p>", "<a:o>")])
 
-    def meanwhile(action, *arguments):
-        with ThreadPoolExecutor() as pool:
-            pool.submit(action, *arguments).result()
+    def add_beside(name, *other):
+        with db.transaction() as tx, ThreadPoolExecutor() as pool:
+            add(tx, name)
+            pool.submit(*other).result()
 
     add(db, "<a:0>")
-    with db.transaction() as tx:
-        add(tx, "<a:1>")
-        meanwhile(add, db, "<a:2>")
+    add_beside("<a:1>", add, db, "<a:2>")
     assert len(held(db)) == 3
-    with pytest.raises(facetdb.Conflict), db.transaction() as tx:
-        add(tx, "<a:3>")
-        meanwhile(do, db, quads.drop_graph, "<a:g>")
+    with pytest.raises(facetdb.Conflict):
+        add_beside("<a:3>", do, db, quads.drop_graph, "<a:g>")
     assert (held(db), db.check()) == (set(), [])
 
 

@@ -73,14 +73,16 @@ def test_graphs_and_blank_nodes_keep_their_shape(bench, other, extension):
     before = load(bench, text, "a.trig")
     bench.db.export_file("rdf", path := bench.folder / f"out.{extension}")
     other.db.import_files(path)
-    assert shape(dump(other)) == shape(before) and len(before) == 8
+    assert shape(dump(other)) == shape(before)
+    assert len(before) == 8
 
 
 def test_blank_nodes_of_different_files_stay_apart(bench):
     paths = [bench.file("_:a <a:p> _:a, <<( _:a <a:p> 1 )>> .", f"{n}.ttl") for n in range(2)]
     bench.db.import_files(paths)
     labels = [set(re.findall(r"_:\w+", line)) for line in dump(bench)]
-    assert list(map(len, labels)) == [1] * 4 and len(set.union(*labels)) == 2
+    assert list(map(len, labels)) == [1] * 4
+    assert len(set.union(*labels)) == 2
 
 
 def test_into_names_the_graph_of_what_is_in_none(bench):
