@@ -208,6 +208,18 @@ def test_postgresql_in_and_out(db, postgres, tmp_path):
     db.sql("DROP TABLE kinds CASCADE; CREATE SEQUENCE kinds_id_seq")
 
 
+def test_what_a_postgresql_user_may_not_read_is_listed(db, postgres):
+    postgres.sql("""
+        CREATE SCHEMA narrow; CREATE TABLE narrow.shown (id serial);
+        CREATE TABLE narrow.shut (n int);
+        INSERT INTO narrow.shown VALUES (41); CREATE USER guest PASSWORD 'x';
+        GRANT USAGE ON SCHEMA narrow TO guest; GRANT SELECT ON narrow.shown TO guest""")
+    report = db.copy_from(f"postgresql://guest:x@127.0.0.1:{postgres.port}/postgres?schema=narrow")
+    assert {"the table narrow.shut", "the grants on narrow.shown"} <= subjects(report.not_carried)
+    assert subjects(report.changed) == {"the sequence narrow.shown_id_seq"}
+    assert db.sql("INSERT INTO narrow.shown DEFAULT VALUES RETURNING id").fetchone() == (42,)
+
+
 def test_a_facetdb_database_on_postgresql_is_told_from_an_ordinary_one(postgres, tmp_path):
     own, plain = postgres.new_url(), postgres.new_url()
     with facetdb.open(own) as db:

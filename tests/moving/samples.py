@@ -172,6 +172,13 @@ CREATE TABLE {ks}.visits (who text, at int, "a ""b" text, price decimal, far tim
     PRIMARY KEY (who, at)) WITH CLUSTERING ORDER BY (at DESC) AND comment = 'it''s';
 CREATE INDEX by_price ON {ks}.visits (price);
 CREATE TABLE {ks}."Hits" (page text, n int, total counter, PRIMARY KEY ((page, n)));
+CREATE TABLE {ks}.rare (k uuid PRIMARY KEY, a float, b double, c time, d inet, e varint,
+    f boolean, g map<decimal, ascii>,
+    h frozen<set<frozen<"Place">>>, i text, j timeuuid, l frozen<list<int>>);
+INSERT INTO {ks}.rare (k, a, b, c, d, e, f, g, h, i, j, l) VALUES (
+    123e4567-e89b-42d3-a456-426614174000, 0.1, NaN, '01:02:03.000000004', '::1',
+    -123456789012345678901234567890, true, {{0.12345678901234567890120: 'a', 1E+30: ''}},
+    {{{{street: 's', zip: 1}}}}, blobAsText(0x610d0a0062), 50554d6e-29bb-11e5-b345-feff819cdc9f, []);
 CREATE TABLE {ks}.members (club int, who int, PRIMARY KEY (club, who));
 CREATE TABLE {ks}.brief (k int PRIMARY KEY, v text) WITH default_time_to_live = 3000;
 INSERT INTO {ks}.visits (who, at, "a ""b", price, far, day, span, owner, notes, tags, steps, scores,
@@ -205,6 +212,7 @@ def seen_rows(session, keyspace):
         ("brief", "v", "v"),
         ('"Hits"', "", ""),
         ("members", "", ""),
+        ("rare", "b", ""),
     ]:
         own = f"{keyspace}.{table}"
         seen[table] = [row[0] for row in session.execute(f"SELECT JSON * FROM {own}")]

@@ -45,11 +45,15 @@ def test_collections_as_a_dump(db, other, tmp_path):
 
 def test_a_cql_script_has_the_schema_and_each_cell_s_stamp(db, other, tmp_path):
     db.cql(samples.CQL.format(ks="shop"))
-    for name, stamps in [("visits", "writetime(price), ttl(price), ttl(owner)"), ("Hits", "total")]:
+    for name, stamps in [
+        ("visits", "writetime(price), ttl(price), ttl(owner)"),
+        ("Hits", "total"),
+        ("rare", "k"),
+    ]:
         db.export_file(f"shop.{name}", file := tmp_path / "table.cql")
         other.cql(file.read_text())
         for query in f'SELECT * FROM shop."{name}"', f'SELECT {stamps} FROM shop."{name}"':
-            assert other.cql(query).fetchall() == db.cql(query).fetchall()
+            assert repr(other.cql(query).fetchall()) == repr(db.cql(query).fetchall())
 
 
 def test_csv_for_psql_tells_null_from_empty_and_guards_no_formula(db, tmp_path):

@@ -18,7 +18,7 @@ SHOP = """
 CREATE TABLE customers (
     id INTEGER PRIMARY KEY AUTOINCREMENT, -- CHECK (in a comment)
     email VARCHAR(5) NOT NULL UNIQUE COLLATE NOCASE, active BOOLEAN DEFAULT 1, born DATE,
-    seen DATETIME DEFAULT CURRENT_TIMESTAMP, note TEXT DEFAULT 'CHECK ({})', photo BLOB);
+    seen DATETIME DEFAULT CURRENT_TIMESTAMP, note TEXT DEFAULT "CHECK ({})", photo BLOB);
 CREATE TABLE [order "lines"; --] (
     customer INT REFERENCES customers ON DELETE CASCADE, n INT, price DECIMAL(8,2),
     twice AS (n * 2), CONSTRAINT positive CHECK ([n] > (0)), PRIMARY KEY (customer, n)

@@ -133,6 +133,7 @@ def test_rows_keep_each_cell_s_timestamp_and_ttl(db, source):
         "shop.Hits": 1,
         "shop.brief": 602,
         "shop.members": 1,
+        "shop.rare": 1,
         "shop.visits": 3,
     }
     assert (subjects(report.changed), report.not_carried) == ({"1 of the rows of shop.members"}, [])

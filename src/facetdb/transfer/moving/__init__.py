@@ -41,8 +41,8 @@ def copy(
 ) -> MoveReport:
     if not is_foreign(source):
         raise InvalidArgument(
-            "the source is not a database of another system. To copy one of FacetDB's own, open "
-            "it and call copy_to."
+            "the source is missing, or is no database of another system. Give a URL, a SQLite file "
+            "or a mongodump folder; to copy a FacetDB database, open it and call copy_to."
         )
     module = import_module(f"{__name__}.{_module_for(source)}")
 

@@ -74,7 +74,7 @@ class Move:
         self._changed.append(Remark(subject, reason))
 
     def leave(self, subject: str, reason: object) -> None:
-        self._left.append(Remark(subject, str(reason)))
+        self._left.append(Remark(subject, str(reason).partition("\n")[0]))
 
     def skip(self, name: str, reason: object) -> None:
         """Leave out one record. `verify` makes one remark of all those of a container."""

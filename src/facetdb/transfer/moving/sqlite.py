@@ -186,6 +186,8 @@ class _Described:
         elif default is not None:
             if meant == ["BOOLEAN"] and default in ("0", "1"):
                 default = literal(default)
+            elif re.fullmatch(r'"([^"]|"")*"', default):  # Here SQLite takes it for text.
+                default = literal(default[1:-1].replace('""', '"'))
             start = f"ALTER TABLE {table.sql} ALTER COLUMN {quoted(name)} SET DEFAULT {{}}"
             table.before += self._expression(f"the default for {name}", start, default)
 

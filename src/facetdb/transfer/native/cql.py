@@ -3,8 +3,10 @@
 It is not CSV, since cqlsh's COPY takes empty text for null, and has no place for either of those.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from facetdb.core.transaction import Transaction
@@ -19,6 +21,11 @@ from facetdb.models.wide.cql.types.base import Type
 from facetdb.transfer.batches import TABLE
 from facetdb.transfer.native import Job, Written
 from facetdb.transfer.writers import write_lines
+
+_BRACKETS = {"list": "[]", "set": "{}", "tuple": "()", "udt": "{}"}
+_PLAIN = {"boolean", "tinyint", "smallint", "int", "bigint", "varint", "decimal", "blob"}
+_PLAIN |= {"uuid", "timeuuid", "duration"}
+"""Their constants are their JSON without quotes. Any value can be given as its bytes."""
 
 
 def export(job: Job) -> Written:
@@ -66,20 +73,39 @@ def _inserts(table: Table, row: Row, now: int) -> Iterator[str]:
     key = [column for column in table.key if row[column.slot] is not None]
     for (timestamp, until), columns in groups.items():
         names = ", ".join(quote(each.name) for each in (*key, *columns))
-        values = ", ".join(_value(each, row) for each in (*key, *columns))
+        values = ", ".join(_literal(each.type, row[each.slot]) for each in (*key, *columns))
         using = f"USING TIMESTAMP {timestamp} AND TTL {until and until - now}"
         yield f"INSERT INTO {table} ({names}) VALUES ({values}) {using};"
 
 
 def _increments(table: Table, row: Row, now: int) -> Iterator[str]:
     key = [column for column in table.key if row[column.slot] is not None]
-    where = " AND ".join(f"{quote(each.name)} = {_value(each, row)}" for each in key)
+    where = " AND ".join(
+        f"{quote(each.name)} = {_literal(each.type, row[each.slot])}" for each in key
+    )
     for column in table.others:
         if (count := row[column.slot]) is not None:
             name = quote(column.name)
             yield f"UPDATE {table} SET {name} = {name} + {count} WHERE {where};"
 
 
-def _value(column: Column, row: Row) -> str:
-    text = column.type.to_json(row[column.slot]).replace("'", "''")
-    return f"fromJson('{text}')"
+def _literal(type_: Type, value: Any) -> str:
+    """Not JSON, from which Cassandra reads a decimal as a double, and which has no NaN."""
+    if value is None:
+        return "null"
+    if type_.name == "map":
+        pairs = (": ".join(map(_literal, type_.members, pair)) for pair in value)
+        return f"{{{', '.join(pairs)}}}"
+    if type_.name in _BRACKETS:
+        is_record = type_.name in ("tuple", "udt")
+        items = map(_literal, type_.members if is_record else repeat(type_.members[0]), value)
+        if type_.name == "udt":
+            items = map("{}: {}".format, map(quote, type_.fields), items)
+        return ", ".join(items).join(_BRACKETS[type_.name])
+    if type(value) is str and value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    if type_.name == "timestamp":
+        return str(value)
+    if type_.name in _PLAIN or (type(value) is float and math.isfinite(value)):
+        return type_.to_json(value).strip('"')
+    return f"blobAs{type_.name}(0x{type_.encode(value).hex()})"
