@@ -98,7 +98,7 @@ def _grouped(source: Source, record: Record) -> Iterator[Example]:
     amount = next((name for name, value in others.items() if type(value) in (Decimal, float)), None)
     measure = "count(*)" if amount is None else f"sum({_name(amount)})"
     title = f"Count {source.name}" if amount is None else f"Sum {amount}"
-    text = f"SELECT {by}, {measure}\nFROM {table}\nGROUP BY 1 ORDER BY 2 DESC LIMIT 10"
+    text = f"SELECT {by}, {measure}\nFROM {table}\nGROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10"
     yield f"{title} by {texts[-1]}", "sql", text
 
 
