@@ -57,9 +57,9 @@ def _started(command, **options):
 
 
 @contextmanager
-def facetdb_server(target, *options):
+def facetdb_server(target, *options, python=sys.executable):
     ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "cql", "postgres", "http")]
-    command = [sys.executable, "-m", "facetdb", "serve", target, *ports, *options]
+    command = [python, "-m", "facetdb", "serve", target, *ports, *options]
     with _started(command, stdout=subprocess.PIPE) as process:
         urls = filter(None, (re.search(r"(\w+)://.*:(\d+)", line) for line in process.stdout))
         yield Running(process, {url[1]: int(url[2]) for url in islice(urls, len(ports))})
