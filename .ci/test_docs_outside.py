@@ -129,7 +129,8 @@ class ShellReader(Reader):
         )
         printed, usual = "", list(PROTOCOLS.values())
         while usual:
-            assert (row := process.stdout.readline()), f"{line}\n{printed}"
+            row = process.stdout.readline()
+            assert row, f"{line}\n{printed}"
             if port := re.match(r"\w+ +[\w+]+://\S*:(\d+)", row):
                 number = usual.pop(0)
                 for host in ("localhost", "127.0.0.1"):
