@@ -226,7 +226,7 @@ def test_a_request_that_has_committed_runs_to_its_end(db):
 def test_users_know_only_of_their_own(db, server):
     db.sql("CREATE USER ana PASSWORD 'a'; CREATE USER bo PASSWORD 'b'")
     db.sql("GRANT ALL ON NAMESPACE kv TO ana")
-    url = server.redis_url
+    url = f"{server.redis_url}?socket_timeout=60"
     with (
         redis.from_url(url, username="ana", password="a") as ana,
         redis.from_url(url, username="bo", password="b") as bo,

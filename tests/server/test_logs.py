@@ -90,7 +90,7 @@ def test_slow_queries_have_values_only_if_asked_and_never_a_password(db, caplog,
     caplog.set_level(logging.DEBUG, "facetdb")
     with (
         db.serve(slow_query=0, log_literals=literals) as server,
-        redis.from_url(server.redis_url) as keys,
+        redis.from_url(server.redis_url, socket_timeout=60) as keys,
         pymongo.MongoClient(server.mongo_url) as mongo,
         neo4j.GraphDatabase.driver(server.bolt_url, auth=("ana", "hunter2")) as graph,
         psycopg.connect(server.postgres_url, autocommit=True) as link,
@@ -124,7 +124,7 @@ def test_the_command_logs_json_from_start_to_stop(tmp_path):
     with subprocess.Popen(command, env=variables, **pipes) as process:
         try:
             url = next(line for line in process.stdout if "://" in line).split()[-1]
-            with redis.from_url(url, username="ana", password="right") as client:
+            with redis.from_url(url, username="ana", password="right", socket_timeout=60) as client:
                 client.set("k", "v")
                 with pytest.raises(redis.RedisError):
                     client.execute_command("AUTH", "hunter2", "hunter2")
