@@ -222,6 +222,7 @@ def postgresql(reader):
 
 
 def import_export(reader):
+    reader.hosts['open("shop.facet")'] = 'open("new.facet")'  # It shows the same import in Python.
     Path("products.csv").write_text(blocks(reader.page)[0].text.split("$ ")[1].split("\n", 1)[1])
     Path("orders-1.jsonl.gz").write_bytes(gzip.compress(b'{"total": 5}\n'))
     workbook = openpyxl.Workbook()
