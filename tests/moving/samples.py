@@ -178,7 +178,8 @@ CREATE TABLE {ks}.rare (k uuid PRIMARY KEY, a float, b double, c time, d inet, e
 INSERT INTO {ks}.rare (k, a, b, c, d, e, f, g, h, i, j, l) VALUES (
     123e4567-e89b-42d3-a456-426614174000, 0.1, NaN, '01:02:03.000000004', '::1',
     -123456789012345678901234567890, true, {{0.12345678901234567890120: 'a', 1E+30: ''}},
-    {{{{street: 's', zip: 1}}}}, blobAsText(0x610d0a0062), 50554d6e-29bb-11e5-b345-feff819cdc9f, []);
+    {{{{street: 's', zip: 1}}}}, blobAsText(0x610d0a0062), 50554d6e-29bb-11e5-b345-feff819cdc9f,
+    []);
 CREATE TABLE {ks}.members (club int, who int, PRIMARY KEY (club, who));
 CREATE TABLE {ks}.brief (k int PRIMARY KEY, v text) WITH default_time_to_live = 3000;
 INSERT INTO {ks}.visits (who, at, "a ""b", price, far, day, span, owner, notes, tags, steps, scores,
