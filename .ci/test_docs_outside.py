@@ -12,13 +12,16 @@ import runpy
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import bson
 import openpyxl
+import psycopg
 import pytest
 import realms
 
@@ -37,7 +40,7 @@ PROTOCOLS = {
 }
 PASSWORD = "correct horse battery\n"
 SERVER = re.compile(
-    r"\b(?:postgresql|cassandra|rediss?|mongodb|bolt|spark|s3)://(?:[^\s/]*@)?([^\s/:]*)"
+    r"\b(?:postgresql|cassandra|rediss?|mongodb|bolt|bolt\+s|spark|s3)://(?:[^\s/]*@)?([^\s/:]*)"
 )
 UNKNOWN_HOST = re.compile(
     rf"example\.com[:/]|localhost:|:({'|'.join(map(str, PROTOCOLS.values()))})\b"
@@ -242,6 +245,33 @@ def rdf(reader):
     Path("prices.jsonld").write_text('{"@id": "urn:tea", "urn:price": 5}')
 
 
+def moving(reader):
+    """Real servers of the other three are the sources in `test_moving.py`."""
+    old = reader.stack.enter_context(facetdb.open(":memory:"))
+    old.collection("orders", "shop").insert_one({"total": 5})
+    old.graph.add_node("Customer", {"id": 1})
+    replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}"
+    old.cql(f"CREATE KEYSPACE events WITH replication = {replication}")
+    old.cql("CREATE TABLE events.clicks (id int PRIMARY KEY)")
+    served, cluster = reader.stack.enter_context(old.serve()), reader.fixture("postgres")
+    cluster.sql("CREATE DATABASE documented")
+    with psycopg.connect(accounts := cluster.url.rpartition("/")[0] + "/documented") as sql:
+        sql.execute("CREATE TABLE balances (id int PRIMARY KEY)")
+    reader.fixture("monkeypatch").setenv("RING", "secret")
+    reader.hosts |= {
+        "redis://cache.example.com": reader.fixture("real_redis").url,
+        "mongodb://reader:secret@docs.example.com": served.mongo_url,
+        "bolt+s://neo4j:secret@graph.example.com": served.bolt_url,
+        "ring.example.com": f"127.0.0.1:{served.ports['cql']}",
+        "postgresql://reader@db.example.com/accounts": accounts,
+        "copy legacy.sqlite": "copy older.sqlite",  # The page goes on to make the first.
+    }
+    with closing(sqlite3.connect("older.sqlite")) as older:
+        older.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY)")
+    Path("dump/archive").mkdir(parents=True)
+    Path("dump/archive/letters.bson").write_bytes(bson.encode({"_id": 1}))
+
+
 def shell(reader):
     Path("nightly.sql").write_text("SELECT count(*) FROM orders;\n")
 
@@ -293,6 +323,7 @@ SCENES = {
     "deployment": postgresql,
     "import-export": import_export,
     "mapreduce": spark,
+    "moving": moving,
     "performance": nothing,
     "postgresql": postgresql,
     "rdf": rdf,

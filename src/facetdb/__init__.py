@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from facetdb.transfer.backup import CopyReport
     from facetdb.transfer.exporter import ExportReport
     from facetdb.transfer.importer import ImportReport
+    from facetdb.transfer.moving.move import MoveReport
     from facetdb.transfer.sync import SyncReport
 else:
 
@@ -109,6 +110,7 @@ _LOADED_WHEN_NAMED = {
     "transfer.backup": "CopyReport",
     "transfer.exporter": "ExportReport",
     "transfer.importer": "ImportReport",
+    "transfer.moving.move": "MoveReport",
     "transfer.sync": "SyncReport",
 }
 
@@ -165,6 +167,7 @@ __all__ = [
     "Keys",
     "Listing",
     "Match",
+    "MoveReport",
     "Node",
     "NotFound",
     "Path",

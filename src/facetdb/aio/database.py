@@ -131,6 +131,7 @@ class AsyncDatabase(_AsyncModels[Database]):
     backup = awaited(Database.backup)
     check = awaited(Database.check)
     compact = awaited(Database.compact)
+    copy_from = awaited(Database.copy_from)
     copy_to = awaited(Database.copy_to)
     create_function = awaited(Database.create_function)
     describe_ring = awaited(Database.describe_ring)
