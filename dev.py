@@ -22,6 +22,7 @@ PYTEST = "pytest --numprocesses auto --maxprocesses 8"
 PROOFS = f"{PYTEST} --long --no-skips tests/proof tests/core/test_against_a_dict.py"
 PROOFS += " tests/security/test_noninterference.py"
 MODELS = "tests/buckets tests/warehouse"
+OUTSIDE = f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"
 RING = "pytest --long --override-ini testpaths=.ci .ci/test_ring_failures.py"
 
 # For each task, the extras that it needs and its commands, which take the further arguments.
@@ -29,7 +30,7 @@ TASKS = {
     "demo": ("", ["facetdb demo"]),
     "test": ("test", [PYTEST]),
     "prove": ("test", [f"{PROOFS} {MODELS}", f"{PROOFS} tests/postgres --engine postgres", RING]),
-    "outside": ("test,lint,clients,bench", [f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"]),
+    "outside": ("test,lint,clients,bench", [OUTSIDE]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),
 }
