@@ -210,12 +210,21 @@ class _Models:
         infer: str | None = None,
         terms: bool = False,
         timeout: float | None = 60.0,
+        load_from: PathLike | None = None,
     ) -> Result:
         """Run a SPARQL query or update. `params` gives variables their values, by name.
 
         `infer` is "rdfs" or "owl-rl". With `terms`, each value is its exact text in N-Triples.
+        `load_from` is a folder whose files LOAD may read, which only the owner can give.
         """
-        return _sparql()(self._runner, text, params, infer=infer, terms=terms, timeout=timeout)
+        fetch = None
+        if load_from is not None:
+            from facetdb.transfer.rdf import fetcher
+
+            fetch = fetcher(self._runner, load_from)
+        return _sparql()(
+            self._runner, text, params, infer=infer, terms=terms, timeout=timeout, fetch=fetch
+        )
 
     def cql(
         self,

@@ -37,3 +37,12 @@ def test_only_those_with_the_same_key_are_the_same(run, axiom):
     run(f"INSERT DATA {{ {axiom} . :a a :K; :id 1 . :b a :K; :id 1 . :c a :K; :id 2 . :d a :K }}")
     same = run("SELECT * { ?x owl:sameAs ?y } ORDER BY ?x", infer="owl-rl")
     assert same == [("urn:x:a", "urn:x:b"), ("urn:x:b", "urn:x:a")]
+
+
+def test_an_inverse_needs_no_name(run):
+    run("""INSERT DATA { :child rdfs:subPropertyOf [owl:inverseOf :parent] . :bo :child :al .
+           [owl:onProperty [owl:inverseOf :parent]; owl:hasValue :al] rdfs:subClassOf :Elder }""")
+    assert run("SELECT * { :al ?p ?o }", infer="owl-rl") == [("urn:x:parent", "urn:x:bo")]
+    assert run("SELECT * { ?x a :Elder }", infer="owl-rl") == [("urn:x:bo",)]
+    made_up = "ASK { ?s ?p ?o FILTER(?p = owl:sameAs || CONTAINS(STR(?o), 'uuid')) }"
+    assert run(made_up, infer="owl-rl") == [(False,)]

@@ -168,6 +168,50 @@ def test_what_would_reach_outside_is_refused_by_name(shared, text, name):
         shared.sparql(text)
 
 
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("0 / 1.5", 0),
+        ("1 + 1 / 3 * 1.5", Decimal("1.499999999999999999")),
+        ("10 -2*3 - 8/2/2", 2),
+        ("1 / 0", None),
+        ("9223372036854775807 * 2", None),
+        ("'2' * 2", None),
+        ("(1 + 2 * " * 30 + "0" + ")" * 30, 2**30 - 1),
+        ("(" * 9 + "-1e0 / 0" + ")" * 9, float("-inf")),
+        ("(" * 9 + "01 / 4 * 2e0" + ")" * 9, 0.5),
+        ("REPLACE('ab', '(a)(b)', '$2_$1x')", "b_ax"),
+        ("REPLACE('ab', '(a)', CONCAT('$1', '0'))", "a0b"),
+        (r"REPLACE('ab', 'a', '\\$1\\\\')", "$1\\b"),
+        ("REPLACE('a.', '.', '$1', 'q')", "a$1"),
+        ("REPLACE('ab', 'a', '$')", None),
+        ("STRDT('a', <http://www.w3.org/1999/02/22-rdf-syntax-ns#dirLangString>)", None),
+    ],
+    ids=lambda each: str(each)[:40],
+)
+def test_what_the_evaluator_would_get_wrong_is_computed_rightly(run, expression, value):
+    assert run(f"SELECT ({expression} AS ?it) {{}}") == [(value,)]
+
+
+def test_solutions_are_counted_as_the_standard_has_them(run):
+    run("INSERT DATA { :a :net 5; :tax 5; :item 1, 2; :next :a }")
+    assert run("SELECT (SUM(?n) AS ?sum) { :a :net|:tax ?n }") == [(10,)]
+    assert run("SELECT * { :a !(:net|:tax|:item|^:net) ?n }") == [("urn:x:a",)] * 2
+    assert run("SELECT (COUNT(DISTINCT *) AS ?n) { ?s :item [] }") == [(1,)]
+    grouped = "SELECT ?k (COUNT(*) AS ?n) { ?s :item ?o } GROUP BY (?s AS ?k)"
+    assert run(grouped) == [("urn:x:a", 2)]
+
+
+def test_a_graph_that_a_blank_node_names_is_queried_as_any_other(rdf, run, tmp_path):
+    (path := tmp_path / "signed.trig").write_text("_:g { _:g <x:by> 'ana' } <x:h> { [] <x:by> 1 }")
+    rdf.import_files(path)
+    assert run("SELECT ?who { GRAPH ?g { ?g <x:by> ?who } }") == [("ana",)]
+    within = "SELECT ?o { GRAPH ?h { ?s ?p ?o } FILTER EXISTS { GRAPH ?s { ?a ?b ?c } } }"
+    assert run(within) == run(within, infer="rdfs") == [("ana",)]
+    run("DELETE WHERE { GRAPH ?g { ?s ?p 'ana' } }")
+    assert run("SELECT ?o { GRAPH ?g { ?s ?p ?o } }") == [(1,)]
+
+
 def test_those_words_are_harmless_elsewhere(shared):
     text = "PREFIX SERVICE: <x:> SELECT ('LOAD' AS ?service) (SERVICE:a AS ?b) {} # SERVICE"
     assert shared.sparql(text).fetchall() == [("LOAD", "x:a")]

@@ -133,6 +133,9 @@ def sparql_command(
     infer: Annotated[Inference | None, typer.Option(help="Also match what follows.")] = None,
     terms: Annotated[bool, typer.Option("--terms", help="Print terms as in N-Triples.")] = False,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="0 is no limit.")] = 60,
+    load_from: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Let LOAD read the files in it.")
+    ] = None,
     key_file: KeyFile = None,
 ) -> None:
     """Run a SPARQL query or update on the RDF quads."""
@@ -142,7 +145,13 @@ def sparql_command(
     request = parse(text, {})
     writes = not isinstance(request, Query)
     with open_database(database, key_file, create=writes and bool(request)) as db:
-        result = db.sparql(text, infer=infer and infer.value, terms=terms, timeout=timeout or None)
+        result = db.sparql(
+            text,
+            infer=infer and infer.value,
+            terms=terms,
+            timeout=timeout or None,
+            load_from=load_from,
+        )
     if writes:
         print(*filter(None, ["OK", counted(result.counters)]), sep=", ", file=sys.stderr)
     else:

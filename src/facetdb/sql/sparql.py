@@ -10,7 +10,7 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import QueryError
 from facetdb.models.rdf.sparql import updates, values
 from facetdb.models.rdf.sparql.answers import Answer
-from facetdb.models.rdf.sparql.queries import Options, evaluate
+from facetdb.models.rdf.sparql.queries import Fetch, Options, evaluate
 from facetdb.models.rdf.sparql.syntax.requests import Query, parse
 from facetdb.sql.found import Found
 from facetdb.sql.result import Result
@@ -24,8 +24,9 @@ def execute(
     infer: str | None = None,
     terms: bool = False,
     timeout: float | None = 60.0,
+    fetch: Fetch | None = None,
 ) -> Result:
-    options, request = Options(infer, timeout), parse(text, values.parameters(params))
+    options, request = Options(infer, timeout, None, fetch), parse(text, values.parameters(params))
     if not isinstance(request, Query):
         return Result((), [], updates.run(runner, request, options))
     answer = runner.read(lambda txn: evaluate(txn, request, options))

@@ -1,16 +1,21 @@
 """Importing and exporting RDF. A database has one dataset, so a name stands for a graph in it."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote_to_bytes
 
 from facetdb.core import catalog
-from facetdb.core.access import DELETE, INSERT, SELECT
+from facetdb.core.access import DELETE, INSERT, OWNER, SELECT
 from facetdb.core.catalog import Container
 from facetdb.core.modes import Mode
-from facetdb.core.runners import Autocommit
+from facetdb.core.runners import Autocommit, Runner
+from facetdb.core.security import trail
 from facetdb.core.transaction import Transaction
 from facetdb.errors import BadFile, InvalidArgument, NotFound
 from facetdb.models.rdf import quads, terms
@@ -22,6 +27,7 @@ from facetdb.transfer.files import RDF_FORMATS, InputFile, PathLike, Progress, r
 _WHOLE, _DEFAULT = ("rdf", "rdf.quads"), "default"
 _GENERIC = {"xml": "rdfxml", "json": "jsonld"}
 _BATCH, _CLEARS = 100, 100
+_LOCAL = re.compile("file:(?://(?:localhost)?)?(/(?!/)(?:(?!%00)[^?#])*)")
 
 
 def load(
@@ -68,6 +74,28 @@ def load(
         return count
 
     return graph or quads.NAMESPACE, runner.persist(run), notes
+
+
+def fetcher(runner: Runner, folder: PathLike) -> Callable[[str], Iterator[Quad]]:
+    """What reads the files in a folder for SPARQL's LOAD, by their IRIs."""
+    store = runner.store
+    if runner.principal.proof != OWNER.proof:
+        raise trail.refused(store, runner.principal, "only the owner may let LOAD read files")
+    if not isinstance(folder, str | os.PathLike) or not os.path.isdir(folder):
+        raise InvalidArgument(f"LOAD is given a folder to read from, and {folder!r:.200} is none")
+    allowed = Path(os.path.realpath(folder))
+
+    def fetch(iri: str) -> Iterator[Quad]:
+        local = _LOCAL.fullmatch(iri)
+        path = local and Path(os.path.realpath(os.fsdecode(unquote_to_bytes(local[1]))))
+        if not path or not path.is_relative_to(allowed) or store.is_own(path):
+            said = f"LOAD may read only files under <{allowed.as_uri()}>, and not <{iri:.200}>"
+            raise refusal(said, InvalidArgument)
+        with ExitStack() as cleanup:
+            file = InputFile(path, None, store, cleanup)
+            yield from parsing.parse(Document(file.name, file.data, iri), _format(file))
+
+    return fetch
 
 
 def writer(

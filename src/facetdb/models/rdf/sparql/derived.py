@@ -101,21 +101,21 @@ class _Move:
     def make(self, *, is_small: bool = False) -> bool:
         """False, with nothing done, if the log cannot tell how, or if it is not small after all."""
         txn, state = self._txn, self._process.state
-        here = txn.position()
+        here, own = txn.position(), txn.buffered(*_SPAN)
+        if here == state.position and not (own or state.written or state.cleared):
+            return True
         if state.position is None:
             changed: KeySet | None = KeySet((), [_SPAN])
         else:
             changed = txn.changed_since(state.position, *_SPAN)
         if changed is None or (is_small and (changed.ranges or len(changed.keys) > _SMALL_MOVE)):
             return False
-        own = txn.buffered(*_SPAN)
         written, cleared = {key: txn.own_write(key) for key in own.keys}, set(own.ranges)
         changed.keys.update(key for key, _ in written.items() ^ state.written.items())
         changed.ranges += cleared ^ state.cleared
         if changed and self._send(changed):
             self._process.views.clear()
-            settled = self._process.ask(self._check, "settle")
-            state.wrapped, state.cased, state.is_worn = settled
+            state.facts, state.is_worn = self._process.ask(self._check, "settle")
             state.is_worn |= txn.position() != here  # A cursor's snapshot can move meanwhile.
         state.position, state.written, state.cleared = here, written, cleared
         return True

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from uuid import uuid4
 
 import pyoxigraph as ox
 
@@ -146,6 +147,21 @@ REGIMES: dict[str, Callable[[ox.Store, Any], Iterable[Rule]]] = {
 }
 
 
+def _stand_ins(store: ox.Store, graph: Any) -> list[ox.NamedNode]:
+    """No predicate is a blank node, so [owl:inverseOf :p] is made the same as a new IRI."""
+    inverses = store.quads_for_pattern(None, ox.NamedNode(f"{_OWL}inverseOf"), None, graph)
+    blanks = {quad.subject for quad in inverses if isinstance(quad.subject, ox.BlankNode)}
+    names = {blank: ox.NamedNode(f"urn:uuid:{uuid4()}") for blank in blanks}
+    same = ox.NamedNode(f"{_OWL}sameAs")
+    store.extend(ox.Quad(blank, same, name, graph) for blank, name in names.items())
+    return list(names.values())
+
+
 def entail(store: ox.Store, graph: Any, regime: str) -> None:
+    stand_ins = _stand_ins(store, graph) if regime == "owl-rl" else []
     while sum(_apply(store, graph, rule) for rule in REGIMES[regime](store, graph)):
         pass
+    for name in stand_ins:
+        for s, p, o in (name, None, None), (None, name, None), (None, None, name):
+            for quad in list(store.quads_for_pattern(s, p, o, graph)):
+                store.remove(quad)

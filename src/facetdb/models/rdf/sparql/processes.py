@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import select
 import signal
 import socket
@@ -42,7 +43,7 @@ class State:
         self.position: Position | None = None
         self.written: dict[bytes, object] = {}
         self.cleared: set[Range] = set()
-        self.wrapped = self.cased = self.is_worn = False
+        self.facts, self.is_worn = (False, False, False), False
 
 
 class Process:
@@ -64,7 +65,7 @@ class Process:
 
     def tell(self, method: str, *arguments: Any, replies: bool = False) -> None:
         try:
-            self._connection.send((method, arguments, replies))
+            self._connection.send_bytes(pickle.dumps((method, arguments, replies)))
         except OSError:
             raise Died from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from facetdb.core import catalog
@@ -17,6 +18,10 @@ from facetdb.models.rdf.sparql.inference import REGIMES
 from facetdb.models.rdf.sparql.processes import Died
 from facetdb.models.rdf.sparql.syntax.requests import Dataset, Query
 from facetdb.models.rdf.sparql.syntax.texts import Facts
+from facetdb.models.rdf.terms import Quad
+
+Fetch = Callable[[str], Iterator[Quad]]
+"""Reads the document that has an IRI. It raises `BadFile` for one that is missing or malformed."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Options:
     """For each query, and each WHERE of an update. Loading the derived store does not count."""
     dataset: Dataset | None = None
     """In place of the query's own."""
+    fetch: Fetch | None = None
+    """Without it LOAD is refused."""
 
     def __post_init__(self) -> None:
         if self.infer not in (None, *REGIMES):
@@ -56,7 +63,7 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
             return listed
 
         try:
-            text = query.written(Facts(process.state.wrapped, process.state.cased, graphs))
+            text = query.written(Facts(*process.state.facts, graphs))
             found = process.ask(check, "evaluate", text, view, query.cased)
         except Died:
             said = "the query ran out of memory, or is too complex; narrow it or divide it"

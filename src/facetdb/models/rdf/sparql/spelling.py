@@ -41,6 +41,11 @@ def wrapped(term: str) -> str:
     return wrappings([term]).get(term, term) if _TYPED in term else term
 
 
+def held_graph(graph: str) -> str:
+    """A query cannot name a blank node, so a graph that has one for its name is given an IRI."""
+    return f"<{MARK}{graph[2:]}>" if graph[:1] == "_" else graph
+
+
 def canonical(objects: list[str]) -> list[str]:
     """What the evaluator makes of each term, which is found by trying."""
     if not objects:
@@ -57,7 +62,8 @@ def typed(lexical: object, datatype: object) -> ox.Literal | None:
     """STRDT, with its result wrapped if need be."""
     if not (isinstance(lexical, ox.Literal) and isinstance(datatype, ox.NamedNode)):
         return None
-    if lexical.datatype.value != terms.XSD_STRING or datatype.value == terms.LANG_STRING:
+    is_tagged = datatype.value in (terms.LANG_STRING, terms.DIR_LANG_STRING)
+    if is_tagged or lexical.datatype.value != terms.XSD_STRING:
         return None
     made = ox.Literal(lexical.value, datatype=datatype)
     return made if wrapped(str(made)) == str(made) else _marked(lexical.value, datatype.value)

@@ -5,20 +5,21 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from facetdb.core import catalog
 from facetdb.core.access import DELETE, INSERT, SELECT
 from facetdb.core.runners import Runner
 from facetdb.core.security import gate
 from facetdb.core.transaction import UNBOUNDED, Transaction
-from facetdb.errors import AlreadyExists, InvalidArgument, NotFound
+from facetdb.errors import AlreadyExists, BadFile, InvalidArgument, NotFound, Unsupported
 from facetdb.models.rdf import quads
-from facetdb.models.rdf.sparql.queries import Options, evaluate
-from facetdb.models.rdf.sparql.syntax.requests import Change, Management, Update
+from facetdb.models.rdf.sparql.queries import Fetch, Options, evaluate
+from facetdb.models.rdf.sparql.syntax.requests import Change, Load, Management, Update
 from facetdb.models.rdf.terms import DEFAULT_GRAPH, Quad
 
 MAX_QUADS = 5_000_000
-"""That one DELETE or INSERT may make from its template."""
+"""That one DELETE or INSERT may make from its template, or one LOAD read."""
 
 _NEEDS = {
     "CREATE": (INSERT,),
@@ -30,6 +31,11 @@ _NEEDS = {
 
 def run(runner: Runner, update: Update, options: Options) -> dict[str, int]:
     """Until it commits, one that reads holds no lock that a runaway could keep."""
+    if options.fetch is None and any(isinstance(each, Load) for each in update):
+        raise Unsupported(
+            "LOAD is not supported unless the owner allows a folder, with load_from= in Python or "
+            "facetdb sparql --load-from. Or use facetdb import. Nothing was written."
+        )
     reads = any(not isinstance(each, Change) or each.where for each in update)
     return runner.write(lambda txn: _apply(txn, update, options), long=reads)
 
@@ -42,8 +48,10 @@ def _apply(txn: Transaction, update: Update, options: Options) -> dict[str, int]
     for operation in update:
         if isinstance(operation, Change):
             counts += _change(txn, operation, options)
-        else:
+        elif isinstance(operation, Management):
             _manage(txn, operation)
+        elif options.fetch is not None:
+            counts += _load(txn, operation, options.fetch)
     return dict(counts)
 
 
@@ -88,6 +96,23 @@ def _filled(
 
 def _is_node(term: str, beginnings: str) -> bool:
     return term[0] in beginnings and term[1] != "<"
+
+
+def _load(txn: Transaction, load: Load, fetch: Fetch) -> Counter[str]:
+    """All is read first, so that a SILENT one that fails adds nothing."""
+    txn.spend(UNBOUNDED)
+    rdf = catalog.shared(txn, quads.NAMESPACE, INSERT)
+    try:
+        found = list(islice(fetch(load.source), MAX_QUADS + 1))
+    except BadFile:
+        if load.silent:
+            return Counter()
+        raise
+    if len(found) > MAX_QUADS:
+        raise InvalidArgument(f"one LOAD may read {MAX_QUADS:,} quads; use facetdb import")
+    quads.create_graph(txn, rdf, load.graph)
+    quads.add(txn, rdf, ((graph or load.graph, s, p, o) for graph, s, p, o in found))
+    return Counter(quads_inserted=len(found))
 
 
 def _manage(txn: Transaction, operation: Management) -> None:

@@ -12,6 +12,7 @@ Nothing is written to any file.
 from __future__ import annotations
 
 import os
+import pickle
 import re
 import resource
 import signal
@@ -27,7 +28,7 @@ from typing import Any
 import pyoxigraph as ox
 
 from facetdb.models.rdf import terms
-from facetdb.models.rdf.sparql import inference, spelling
+from facetdb.models.rdf.sparql import functions, inference, spelling
 from facetdb.models.rdf.terms import DEFAULT_GRAPH, Quad
 
 MAX_MEMORY = 2 << 30
@@ -56,27 +57,31 @@ class _Answer(BytesIO):
 
 def _parsed(quads: Iterable[Quad]) -> ox.QuadParser:
     """`Store.load` would rename blank nodes."""
-    return ox.parse("".join(map(terms.line, quads)), ox.RdfFormat.N_QUADS, lenient=True)
+    held = (q if q[0][:1] != "_" else (spelling.held_graph(q[0]), *q[1:]) for q in quads)
+    return ox.parse("".join(map(terms.line, held)), ox.RdfFormat.N_QUADS, lenient=True)
+
+
+def _graph(name: str) -> Any:
+    return ox.DefaultGraph() if name == DEFAULT_GRAPH else _node(spelling.held_graph(name))
 
 
 def _node(term: str) -> Any:
-    if term == DEFAULT_GRAPH:
-        return ox.DefaultGraph()
     return ox.BlankNode(term[2:]) if term[0] == "_" else ox.NamedNode(term[1:-1])
 
 
 class Holding:
     def __init__(self) -> None:
         self._store = ox.Store()
-        self._wrapped = False
+        self._wrapped = self._blank_graphs = False
         self._cased: dict[str, dict[ox.Quad, str]] = {}
         """The store has language tags in lower case. By that form, how each quad spells its own."""
         self._own_cased: dict[str, str] = {}
         """The same, for the literals of the running query."""
         self._views: dict[View, ox.Store] = {}
         self._added, self._count_at = 0, _SPARE_QUADS
-        functions = {"typed": spelling.typed, "as-found": spelling.as_found, "lang": self._language}
-        self._functions: Any = {ox.NamedNode(spelling.MARK + n): f for n, f in functions.items()}
+        ours = {"typed": spelling.typed, "as-found": spelling.as_found, "lang": self._language}
+        ours |= {"product": functions.product, "replacement": functions.replacement}
+        self._functions: Any = {ox.NamedNode(spelling.MARK + n): f for n, f in ours.items()}
 
     # Moving. Only `settle` replies.
 
@@ -96,24 +101,27 @@ class Holding:
         """Remove a graph and its name; or given a subject and a predicate, their quads there."""
         subject, predicate = map(_node, start) if start else (None, None)
         if start or self._cased:
-            for quad in list(self._store.quads_for_pattern(subject, predicate, None, _node(graph))):
+            for quad in list(
+                self._store.quads_for_pattern(subject, predicate, None, _graph(graph))
+            ):
                 self._store.remove(quad)
                 self._uncase(quad)
         if not start:
-            self._store.remove_graph(_node(graph))
+            self._store.remove_graph(_graph(graph))
             self._count_at = _SPARE_QUADS
 
     def name(self, graphs: list[str]) -> None:
         for graph in graphs:
-            self._store.add_graph(_node(graph))
+            self._store.add_graph(_graph(graph))
+            self._blank_graphs |= graph[0] == "_"
 
-    def settle(self) -> tuple[bool, bool, bool]:
-        """`Facts.wrapped`, `Facts.cased`, and whether most is garbage, which is never freed."""
+    def settle(self) -> tuple[tuple[bool, bool, bool], bool]:
+        """The first three `Facts`; and whether most is garbage, which is never freed."""
         self._views, is_worn = {}, False
         if self._added >= self._count_at:
             self._count_at = self._added * 3 // 2
             is_worn = self._added > 2 * len(self._store) + _SPARE_QUADS
-        return self._wrapped, bool(self._cased), is_worn
+        return (self._wrapped, bool(self._cased), self._blank_graphs), is_worn
 
     def _held(self, quads: list[Quad]) -> list[Quad]:
         if wrapped := spelling.wrappings([quad[3] for quad in quads]):
@@ -130,7 +138,8 @@ class Holding:
     # Reading
 
     def graphs(self) -> list[str]:
-        return sorted(map(str, self._store.named_graphs()))
+        names = [graph.value.partition(spelling.MARK) for graph in self._store.named_graphs()]
+        return sorted(f"_:{label}" if label else f"<{iri}>" for iri, _, label in names)
 
     def evaluate(self, text: str, view: View, cased: dict[str, str]) -> bool | bytes:
         """A truth; or rows in the TSV format, or N-Triples."""
@@ -157,12 +166,15 @@ class Holding:
     def _seen(self, view: View) -> tuple[ox.Store, dict[str, Any]]:
         """Several graphs are merged here, since the evaluator would repeat what they share."""
         regime, default, named = view
-        graphs = None if named is None else list(map(_node, named))
+        graphs = None if named is None else list(map(_graph, named))
         if regime is None and len(default) < 2:
-            return self._store, {"default_graph": list(map(_node, default)), "named_graphs": graphs}
+            return self._store, {
+                "default_graph": list(map(_graph, default)),
+                "named_graphs": graphs,
+            }
         if (made := self._views.pop(view, None)) is None:
             self._views, made = dict(list(self._views.items())[1 - _VIEWS :]), ox.Store()
-            sources: dict[Any, list[Any]] = {ox.DefaultGraph(): list(map(_node, default))}
+            sources: dict[Any, list[Any]] = {ox.DefaultGraph(): list(map(_graph, default))}
             for graph in self._store.named_graphs() if graphs is None else graphs:
                 made.add_graph(graph)
                 sources[graph] = [graph]
@@ -197,7 +209,7 @@ class Holding:
                 if method == "fork":
                     connection.send((True, self._fork(connection)))
                 elif replies:
-                    connection.send(self._reply(method, arguments))
+                    connection.send_bytes(pickle.dumps(self._reply(method, arguments)))
                 else:
                     getattr(self, method)(*arguments)
 

@@ -1,7 +1,7 @@
 """Expressions. Each is written twice: as the term that it is, and as the value to compute with.
 
 The two differ only where a literal may be wrapped; see `spelling`. Operators keep the order and the
-brackets that they came with, so their precedence is the evaluator's business.
+brackets that they came with, so but for * and / their precedence is the evaluator's business.
 """
 
 from __future__ import annotations
@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import pyoxigraph as ox
+
 from facetdb.errors import Unsupported
 from facetdb.models.rdf import terms
+from facetdb.models.rdf.sparql.functions import replacement
 from facetdb.models.rdf.sparql.spelling import MARK, XSD
 from facetdb.models.rdf.sparql.syntax.texts import Text, call, if_wrapped
 from facetdb.models.rdf.sparql.syntax.tokens import IRIS, NUMBERS, Token
@@ -61,6 +64,17 @@ def _typed(lexical: Expression, datatype: Expression) -> Expression:
     )
 
 
+def _replace(text: Expression, *others: Expression) -> Expression:
+    """Without flags it would be parsed twice at each level."""
+    pattern, new, flags = [*(each.term for each in others), '""'][:3]
+    made: Text = call(f"<{MARK}replacement>", pattern, new, flags)
+    given = [each for each in (pattern, new, flags) if isinstance(each, str) and each[-1] == '"']
+    if len(given) == 3:
+        known = replacement(*(ox.Literal(terms.parts(each).value) for each in given))
+        made = made if known is None else str(known)
+    return _computed(call("REPLACE", text.term, pattern, made, flags))
+
+
 _ARITIES = {
     name: arity
     for names, arity in [
@@ -79,7 +93,7 @@ _ARITIES = {
     for name in names.split()
 }
 _OF_TERMS = {"STR", "ISIRI", "ISURI", "ISBLANK", "ISLITERAL", "SAMETERM"}
-_OF_STRINGS = {"STRLEN", "UCASE", "LCASE", "CONCAT", "REGEX", "REPLACE", "LANGMATCHES"}
+_OF_STRINGS = {"STRLEN", "UCASE", "LCASE", "CONCAT", "REGEX", "LANGMATCHES"}
 _OF_STRINGS |= {"CONTAINS", "STRSTARTS", "STRENDS", "STRBEFORE", "STRAFTER"}
 """No string is wrapped, so these need no unwrapping either."""
 _SPECIAL: dict[str, Callable[..., Expression]] = {
@@ -87,6 +101,7 @@ _SPECIAL: dict[str, Callable[..., Expression]] = {
     "DATATYPE": _datatype,
     "IF": _if,
     "LANG": _language,
+    "REPLACE": _replace,
     "STRDT": _typed,
 }
 _AGGREGATES = {"COUNT", "SUM", "AVG", "MIN", "MAX", "SAMPLE", "GROUP_CONCAT"}
@@ -99,7 +114,8 @@ _CASTS = {
     for name in names.split()
 }
 _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "IN", "NOT"}
-_OPERATORS = {"||", "&&", "+", "-", "*", "/", *_COMPARISONS}
+_OPERATORS = {"||", "&&", "+", "-", *_COMPARISONS}
+_DOUBLINGS = 8
 CALLS = {*_ARITIES, *_AGGREGATES, *IRIS, "BOUND", "EXISTS", "NOT"}
 """The tokens with which a call may begin."""
 
@@ -109,6 +125,8 @@ class Uses:
 
     def __init__(self, *, may_aggregate: bool = False) -> None:
         self.may_aggregate, self.aggregates = may_aggregate, False
+        self.counts_rows = False
+        """COUNT(DISTINCT *)."""
         self.variables: list[Token] = []
         """Those outside any aggregate."""
         self.row: list[str] = []
@@ -125,7 +143,7 @@ class Expressions(Triples):
         raise NotImplementedError
 
     def expression(self) -> Expression:
-        first = self._unary()
+        first = self._product()
         parts, compared = [first.value], False
         while (key := self.token.key) in _OPERATORS or (
             key in NUMBERS and self.token.text[0] in "+-"
@@ -134,13 +152,26 @@ class Expressions(Triples):
                 raise self.fault("comparisons cannot be chained; use &&", self.token)
             compared = key in _COMPARISONS or (compared and key not in ("||", "&&"))
             if key in NUMBERS:
-                parts += "+", self._unary().value
+                parts += "+", self._product().value
             elif key in ("IN", "NOT"):
                 parts += "NOT" * self.accept("NOT"), self.expect("IN").key
                 parts.append(call("", *(each.value for each in self._arguments())))
             else:
-                parts += self.take().key, self._unary().value
+                parts += self.take().key, self._product().value
         return first if len(parts) == 1 else _computed(parts)
+
+    def _product(self) -> Expression:
+        """Ours is slow, so it is called when the evaluator's fails. That doubles the text."""
+        first, operators = self._unary(), ""
+        operands, parts = [first.value], [first.value]
+        while self.token.key in ("*", "/"):
+            operators += self.take().key
+            operands.append(self._unary().value)
+            parts += operators[-1], operands[-1]
+        if not operators:
+            return first
+        ours = call(f"<{MARK}product>", f'"{operators}"', *operands)
+        return _computed(call("COALESCE", parts, ours) if self.depth < _DOUBLINGS else ours)
 
     def constraint(self) -> Expression:
         """A call, or anything in brackets."""
@@ -209,8 +240,6 @@ class Expressions(Triples):
             self.uses.row[:] = ["STRUUID()"]
             label = call("CONCAT", self.uses.row, call("MD5", arguments[0].value))
             return _computed(call(name, call("MD5", label)))
-        if name == "REPLACE" and len(arguments) == 3:  # Or it is parsed twice at each level.
-            arguments.append(_computed('""'))
         as_terms = name in _OF_TERMS or name in _OF_STRINGS
         return _computed(call(name, *(each.term if as_terms else each.value for each in arguments)))
 
@@ -228,6 +257,7 @@ class Expressions(Triples):
                 self.expect("=")
                 separator = self.string()
         self.uses = outer
+        outer.counts_rows |= bool(distinct) and of.term == "*"
         if name == "GROUP_CONCAT":
             return _computed(_joined(distinct, call("STR", of.term), separator))
         term, value = (call(name, (distinct, each)) for each in of)

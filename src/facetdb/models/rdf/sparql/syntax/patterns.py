@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from facetdb.models.rdf.sparql.spelling import MARK, held_graph
 from facetdb.models.rdf.sparql.syntax.expressions import CALLS, Expressions, Uses
 from facetdb.models.rdf.sparql.syntax.texts import Facts, Text, call, union
 from facetdb.models.rdf.sparql.syntax.tokens import Token
-from facetdb.models.rdf.sparql.syntax.triples import OURS, Triple
+from facetdb.models.rdf.sparql.syntax.triples import OURS, Path, Triple
 
 Scope = dict[str, None]
 """The variables that a pattern may bind, in order of appearance."""
@@ -126,21 +127,37 @@ class Patterns(Expressions):
         return name
 
     def _graph(self, scope: Scope) -> Text:
-        self.uses_graphs, self._mixed = True, self._mixed + 1
+        self._mixed += 1
         is_variable, name = self.at_variable, self.variable_or_iri()
         at, inner = len(self._read), self.group()
         scope |= dict.fromkeys([name] * is_variable) | inner.scope
-        if inner.is_plain and name not in self._read[at:]:
-            return "GRAPH", name, inner.text
+        return self.in_graph(name, inner.text, inner.is_plain and name not in self._read[at:])
+
+    def in_graph(self, name: str, inner: Text, is_plain: bool) -> Text:
+        """See `spelling.held_graph` for the graphs that blank nodes name."""
+        self.uses_graphs, is_variable = True, name[0] == "?"
+        held, node = (f"{OURS}{self.number()}" for _ in range(2))
+
+        def in_any(facts: Facts) -> Text:
+            if not (is_variable and facts.blank_graphs):
+                return "GRAPH", name, inner
+            blank = f'BNODE(STRAFTER(STR({held}), "{MARK}"))'
+            found = f'IF(STRSTARTS(STR({held}), "{MARK}"), {blank}, {held})'
+            fits = f"FILTER(COALESCE(sameTerm({name}, {node}), true))"  # EXISTS may have bound it.
+            named = f"BIND({found} AS {node}) {fits} }} BIND({node} AS {name}) }}"
+            return "{ { GRAPH", held, inner, named
+
+        def in_one(graph: str) -> Text:
+            named = f"VALUES {name} {{ {graph} }}" * is_variable
+            if graph[0] == "_":
+                named = f'{{ BIND(BNODE("{graph[2:]}") AS {name}) }}'
+            return "{ GRAPH", held_graph(graph), inner, named, "}"
 
         def in_each(facts: Facts) -> Text:
             """The evaluator would give the graph to each triple, and not to the whole."""
-            graphs = [each for each in facts.graphs() if is_variable or each == name]
-            named = [f"VALUES {name} {{ {each} }}" * is_variable for each in graphs]
-            pairs = zip(graphs, named, strict=True)
-            return union([("{ GRAPH", each, inner.text, its, "}") for each, its in pairs])
+            return union([in_one(each) for each in facts.graphs() if is_variable or each == name])
 
-        return in_each
+        return in_any if is_plain else in_each
 
     def variable(self) -> str:
         self._read.append(name := super().variable())
@@ -151,27 +168,36 @@ class Patterns(Expressions):
         parts: list[Text] = []
         for subject, path, object_ in triples:
             scope |= {each: None for each in (subject, path.text, object_) if each[0] == "?"}
-            start, end = self._matched(subject), self._matched(object_)
-            triple = f"{start} {path.text} {end} ."
-            given, other = (end, start) if start[0] == "?" else (start, end)
-            if path.stays and given[0] != "?" and (other[0] == "?" or other == given):
-                parts.append(("{", triple, "} UNION", self._staying(given, other, path.stays)))
-            else:
-                parts.append(triple)
+            parts.append(self._walk(self._matched(subject), path, self._matched(object_)))
         return parts
+
+    def _walk(self, start: str, path: Path, end: str) -> Text:
+        """The evaluator would give one solution where several choices lead to the same node."""
+        if path.operator == "|":
+            return union([("{", self._walk(start, each, end), "}") for each in path.parts])
+        if path.operator == "^":
+            return self._walk(end, path.parts[0], start)
+        if path.operator == "/":
+            stops = [start, *(f"{OURS}{self.number()}" for _ in path.parts[1:]), end]
+            return list(map(self._walk, stops, path.parts, stops[1:]))
+        triple = f"{start} {path.text} {end} ."
+        given, other = (end, start) if start[0] == "?" else (start, end)
+        if path.stays and given[0] != "?" and (other[0] == "?" or other == given):
+            return "{", triple, "} UNION", self._staying(given, other)
+        return triple
 
     def _matched(self, term: str) -> str:
         if term[0] == "_":
             return self._blanks.setdefault(term, f"{OURS}{self.number()}")
         return self.constant(term)
 
-    def _staying(self, given: str, other: str, times: int) -> Text:
+    def _staying(self, given: str, other: str) -> Text:
         """A path of no length matches a term that the graph lacks, but not in the evaluator."""
         self._mixed += 1
         one, two = (f"{OURS}{self.number()}" for _ in range(2))
         name = other if other[0] == "?" else f"{OURS}{self.number()}"
         present = f"{{ {given} {one} {two} }} UNION {{ {one} {two} {given} }}"
-        return f"{{ VALUES {name} {{ {f'{given} ' * times}}} FILTER NOT EXISTS {{ {present} }} }}"
+        return f"{{ VALUES {name} {{ {given} }} FILTER NOT EXISTS {{ {present} }} }}"
 
     def values(self, scope: Scope) -> Text:
         def cell() -> str:
@@ -234,6 +260,8 @@ class Patterns(Expressions):
             names, columns = self._columns(projection, where.scope, grouped, nested)
         row = self._row(projection.uses, []) if grouped is None else ""
         body = ("{", where.text, row, "}") if row else where.text
+        if projection.uses.counts_rows:  # Our own variables must not tell rows apart.
+            body = "{ SELECT", list(where.scope) or OURS, body, "}"
         return ("SELECT", projection.modifier, columns or OURS, body, modifiers), names
 
     def _columns(
@@ -295,7 +323,8 @@ class Patterns(Expressions):
                 term = self.expression().term
                 if self.accept("AS"):
                     keys[name := self.new_variable()] = None
-                    return "(", term, "AS", name, ")"
+                    # The evaluator would not assign a bare variable.
+                    return name if term == name else ("(", call("COALESCE", term), "AS", name, ")")
             if isinstance(term, str):
                 keys[term] = None
             return call("", term)

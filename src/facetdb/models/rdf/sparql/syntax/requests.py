@@ -48,9 +48,9 @@ class Query:
         """For the evaluator. The query's own literals may be wrapped or cased too."""
         key = facts.wrapped, facts.cased or bool(self.cased)
         if (text := self._plain.get(key)) is None:
-            text = written(self.text, Facts(*key, facts.graphs))
+            text = written(self.text, facts._replace(cased=key[1]))
             if not facts.wrapped and (f"^^<{MARK}" in text or f"<{MARK}typed>" in text):
-                text = written(self.text, Facts(True, key[1], facts.graphs))
+                text = written(self.text, facts._replace(wrapped=True, cased=key[1]))
             if not self.uses_graphs:
                 self._plain[key] = text
         return text
@@ -72,7 +72,13 @@ class Management(NamedTuple):
     to: str = DEFAULT_GRAPH
 
 
-Update = list[Change | Management]
+class Load(NamedTuple):
+    silent: bool
+    source: str
+    graph: str
+
+
+Update = list[Change | Management | Load]
 
 
 class _Parser(Patterns):
@@ -157,12 +163,21 @@ class _Parser(Patterns):
                 operations.append(self._change())
             elif self.token.key in ("CLEAR", "DROP", "CREATE", "ADD", "COPY", "MOVE"):
                 operations.append(self._management())
+            elif self.accept("LOAD"):
+                operations.append(self._load())
             else:
                 raise self.expected("an update" if operations else "a query or an update")
             if not self.accept(";"):
                 break
             self.prologue()
         return operations
+
+    def _load(self) -> Load:
+        silent, source = self.accept("SILENT"), self.iri()[1:-1]
+        if not self.accept("INTO"):
+            return Load(silent, source, DEFAULT_GRAPH)
+        self.expect("GRAPH")
+        return Load(silent, source, self.iri())
 
     def _management(self) -> Management:
         verb, silent = self.take().key, self.accept("SILENT")
@@ -196,8 +211,9 @@ class _Parser(Patterns):
             for its, *triple in deletes:
                 scope |= {each: None for each in (its, *triple) if each[:1] == "?"}
                 text = " ".join(map(self.constant, triple))
-                parts.append(f"GRAPH {its} {{ {text} }}" if its else f"{text} .")
-                self.uses_graphs |= bool(its)
+                parts.append(
+                    self.in_graph(its, f"{{ {text} }}", its not in triple) if its else f"{text} ."
+                )
             return Change(deletes, [], self._solutions(scope, ("{", parts, "}"), None))
         deletes = [] if inserting else self._quads(graph, "_")
         inserts = self._quads(graph, "") if inserting or self.accept("INSERT") else []

@@ -18,6 +18,8 @@ class Facts(NamedTuple):
     """Whether any literal may be wrapped; see `spelling`."""
     cased: bool
     """Whether any language tag has a capital."""
+    blank_graphs: bool
+    """Whether any graph may be named by a blank node."""
     graphs: Callable[[], Sequence[str]]
     """The named graphs of the dataset."""
 

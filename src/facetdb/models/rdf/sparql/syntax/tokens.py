@@ -53,8 +53,7 @@ _SIMPLE = re.compile(r'"[ !#-\[\]-~]*"')
 NUMBERS = ("integer", "decimal", "double")
 IRIS = ("iri", "prefixed")
 _REFUSED = {
-    "SERVICE": "SERVICE is not supported: a query reads only this database",
-    "LOAD": "LOAD is not supported: a request reads no file and no address. Use facetdb import",
+    "SERVICE": "SERVICE is not supported: a query reads only this database, so import that data",
     "<<": "triple terms (<<) are SPARQL 1.2, which is not supported",
     "LATERAL": "LATERAL is not supported",
 }
@@ -89,7 +88,7 @@ def _tokens(text: str) -> Iterator[Token]:
 class Cursor:
     def __init__(self, text: str, params: Mapping[str, str]) -> None:
         self._text, self._tokens = text, _tokens(_CODE_POINT.sub(_decoded, text))
-        self._depth = 0
+        self.depth = 0
         self._iris: dict[str, str] = {}
         self.token = next(self._tokens)
         self.params, self.unused = params, set(params)
@@ -137,11 +136,11 @@ class Cursor:
     def inside(self, opening: str, closing: str) -> Iterator[None]:
         """All recursion passes through here."""
         token = self.expect(opening)
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
             raise self.fault(f"brackets may be nested {MAX_DEPTH} deep at most", token)
         yield
-        self._depth -= 1
+        self.depth -= 1
         self.expect(closing)
 
     def prologue(self) -> None:

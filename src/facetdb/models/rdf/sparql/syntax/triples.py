@@ -19,8 +19,21 @@ _VERBS = {*IRIS, "variable", "a", "^", "!", "("}
 
 class Path(NamedTuple):
     text: str
-    stays: int = 0
-    """In how many ways it matches without following any triple."""
+    stays: bool = False
+    """Whether it matches without following any triple."""
+    operator: str = ""
+    """One of | / ^, if it has a choice outside any repetition. Each way is then a solution."""
+    parts: tuple[Path, ...] = ()
+
+
+def _joined(operator: str, parts: list[Path]) -> Path:
+    if len(parts) == 1:
+        return parts[0]
+    text = operator.join(each.text for each in parts)
+    if operator == "|" or any(each.operator for each in parts):
+        stays = operator == "|" and any(each.stays for each in parts)
+        return Path(text, stays, operator, tuple(parts))
+    return Path(text)
 
 
 Triple = tuple[str, Path, str]
@@ -103,34 +116,36 @@ class Triples(Cursor):
         choices = [self._sequence()]
         while self.accept("|"):
             choices.append(self._sequence())
-        return Path("|".join(each.text for each in choices), sum(each.stays for each in choices))
+        return _joined("|", choices)
 
     def _sequence(self) -> Path:
         steps = [self._step()]
         while self.accept("/"):
             steps.append(self._step())
-        return Path("/".join(each.text for each in steps)) if len(steps) > 1 else steps[0]
+        return _joined("/", steps)
 
     def _step(self) -> Path:
-        text, stays = "^" * self.accept("^"), 0
+        is_inverse = self.accept("^")
         if self.accept("!"):
-            text += f"!({self._negated()})"
+            path = self._negated()
         elif self.token.key == "(":
             with self.inside("(", ")"):
-                inner, stays = self._alternatives()
-            text += f"({inner})"
+                path = self._alternatives()
+            path = path._replace(text=f"({path.text})")
         else:
-            text += self._predicate()
-        if self.token.key in ("*", "?", "+"):
-            stays = min(stays, 1) if self.token.key == "+" else 1
-            text += self.take().key
-        return Path(text, stays)
+            path = Path(self._predicate())
+        if (key := self.token.key) in ("*", "?", "+"):
+            path = Path(path.text + self.take().key, path.stays or key != "+")
+        if is_inverse:
+            return Path(f"^{path.text}", path.stays, path.operator and "^", (path,))
+        return path
 
-    def _negated(self) -> str:
-        is_list = self.accept("(")
-        members = ["^" * self.accept("^") + self._predicate()]
-        while is_list and self.accept("|"):
-            members.append("^" * self.accept("^") + self._predicate())
+    def _negated(self) -> Path:
+        is_list, members = self.accept("("), dict[str, list[str]]()
+        while not members or (is_list and self.accept("|")):
+            way = "^" * self.accept("^")
+            members.setdefault(way, []).append(way + self._predicate())
         if is_list:
             self.expect(")")
-        return "|".join(members)
+        path = _joined("|", [Path(f"!({'|'.join(each)})") for each in members.values()])
+        return path._replace(text=f"({path.text})")
