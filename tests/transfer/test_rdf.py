@@ -11,6 +11,7 @@ import pytest
 import facetdb
 from facetdb.cli import main
 from facetdb.models.rdf.formats import common, jsonld, rdfxml, turtle
+from facetdb.models.rdf.terms import LANG_STRING
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
@@ -174,6 +175,10 @@ FAULTS = [
     ("rdf", xml("", '<!DOCTYPE r SYSTEM "a.dtd">'), "line 1, column .*external DTD"),
     ("rdf", xml("", '<?xml version="1.0" encoding="sjis"?>'), "line 1, column .*encoding"),
     ("rdf", XML + '<e:p rdf:parseType="Resource">' * 2000, "line 3, column .*nested"),
+    ("rdf", xml(f'<e:p rdf:datatype="{LANG_STRING}">a</e:p>'), "line 3, column .*a language"),
+    ("owl", '<Ontology ontologyIRI="a:o"/>', "line 1, column 1: it is OWL/XML"),
+    ("owl", "@prefix a: <a:> .", "line 1, column 1: .*Turtle, pass --format"),
+    ("jsonld", f'{{"a:p": {{"@value": "", "@type": "{LANG_STRING}"}}}}', "line 1.*a language"),
     ("jsonld", f'[{GOOD} {{"a:p": 1,,}}]', "line 2, column 12: it is not JSON"),
     ("jsonld", f'{{"@graph": [{GOOD * 3}  {{"@id": 5}}]}}', "line 4, column 3: @id"),
     ("jsonld", f'[{GOOD}{{"@id": "a:b c", "a:p": 1}}]', "line 2, column 1: 'a:b c' is malformed"),

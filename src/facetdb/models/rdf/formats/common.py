@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 import pyoxigraph as ox
 
 from facetdb.errors import BadFile
-from facetdb.models.rdf.terms import DEFAULT_GRAPH, Quad
+from facetdb.models.rdf.terms import DEFAULT_GRAPH, DIR_LANG_STRING, LANG_STRING, Quad
 
 BLOCK = 1 << 20
 MAX_TERM = 8 << 20
@@ -22,6 +22,7 @@ TOO_LONG = f"a term here has no end, or more than {MAX_TERM >> 20} MB"
 
 _POSITION = re.compile(r"^Parser error (at|between) line .*?: ")
 _RELATIVE = "No scheme found in an absolute IRI"
+_UNTAGGED = f"<{LANG_STRING}>", f"<{DIR_LANG_STRING}>"
 
 
 class Document:
@@ -60,6 +61,8 @@ class Document:
             if object_[0] != '"':
                 if object_[0] == "_" or " " in object_:
                     object_ = self._term(quad.object)
+            elif object_.endswith(_UNTAGGED):  # Only some of the grammars refuse it.
+                raise SyntaxError("a literal of the datatype rdf:langString must have a language")
             elif languages and object_[-1] not in '">':
                 head, _, tag = object_.rpartition("@")
                 object_ = f"{head}@{tag}" if (tag := languages.get(tag, tag)) else head

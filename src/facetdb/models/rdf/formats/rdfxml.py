@@ -69,6 +69,8 @@ class _Plain:
             self._parser.Parse(block, not block)
         except expat.ExpatError as error:
             said = f"it cannot be read as XML: {expat.ErrorString(error.code)}"
+            if len(self._open) == 1 and error.offset == 0 and block:
+                said += "; if it is in another format, such as Turtle, pass --format"
             raise self._document.fault(error.lineno, error.offset + 1, said) from None
         except (LookupError, ValueError) as error:
             if type(error) not in (LookupError, ValueError):
@@ -76,6 +78,8 @@ class _Plain:
             self._refuse(f"its encoding cannot be read ({error}); save it as UTF-8")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
+        if len(self._open) == 1 and "ontologyIRI" in attributes:
+            self._refuse("it is OWL/XML, which is not RDF; save the ontology as RDF/XML or Turtle")
         language = attributes.get("xml:lang", self._open[-1][1])
         self._open.append((attributes, language))
         if len(self._open) > MAX_DEPTH + 1:
