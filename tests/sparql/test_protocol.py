@@ -109,6 +109,7 @@ def test_a_bad_request_has_its_status_and_writes_nothing(send):
         (400, send({"query": "ASK {"})),
         (400, send(body=b"\xff", kind="application/sparql-query")),
         (400, send()),
+        (400, send(body=urlencode({"update": "DROP ALL; LOAD SILENT <urn:x:a>"}))),
         (403, send(body=drop, origin="http://elsewhere.example")),
         (415, send(body="DROP ALL", kind="text/plain")),
     ]:
