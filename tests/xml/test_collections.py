@@ -8,7 +8,9 @@ import facetdb
 from facetdb.cli import main
 from facetdb.core import layout
 from tests.security.users import user
+from tests.xml.test_saxon import stylesheet
 
+IMPORT = '<xsl:import href="../b.xsl"/>'
 BODY = '<!DOCTYPE a SYSTEM "a.dtd" [<!ENTITY e "caf">]>\r\n<!-- é --><a  b = \'1\'>&e;é</a>\n'
 DOCUMENTS = {
     "plain.xml": BODY.encode(),
@@ -25,6 +27,7 @@ DOCUMENTS = {
         ]
     },
 }
+XHTML = 'PUBLIC "-//W3C//DTD XHTML 1.0 Strict//EN" "xhtml1-strict.dtd"'
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 BAD = {
     b"<a>\n  <b></a>": "line 2, column 10: Opening and ending tag mismatch",
@@ -33,6 +36,10 @@ BAD = {
     b'<?xml version="1.0" encoding="rot13"?><a/>': "column 31: the encoding rot13 is unknown",
     b"<p:a/>": "prefix p on a is not defined",
     b'<!DOCTYPE a SYSTEM "a.dtd"><a>&nbsp;</a>': "are never read",
+    b'<!DOCTYPE a SYSTEM "a.dtd"><a>&e;<b xmlns="b"/></a>': "declare it in the DOCTYPE",
+    b'<a><p:b/><b xmlns="b"/></a>': "prefix p on b is not defined",
+    b'<!DOCTYPE a [<!ENTITY e SYSTEM "e.xml">]><a>&e;</a>': "entity e.xml is never read",
+    b'<?xml version="1.0" encoding="utf-16"?><a/>': "it declares utf-16, but is not",
     b"<a>" * 300 + b"</a>" * 300: "nested 256 deep at most",
     f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><a>&e12;</a>'.encode(): "expand it too far",
     b'<!DOCTYPE a [<!ATTLIST b c CDATA "%b">]><a>%b</a>'
@@ -53,9 +60,12 @@ def contents(folder):
 
 
 def test_any_encoding_is_kept_and_read(db, tmp_path):
-    report = db.import_files(fill(tmp_path / "in", DOCUMENTS | {"notes.txt": b"<"}), "docs")
+    folder = fill(tmp_path / "in", DOCUMENTS | {"notes.txt": b"<"})
+    (folder / "again").symlink_to(folder)
+    report = db.import_files(folder, "docs")
     assert (report.action, report.counts) == ("created", {"xml": len(DOCUMENTS)})
     assert "left out 1 file" in report.notes[0]
+    assert report.notes[1].endswith("again, which is a link to a folder")
     docs = db.xml("docs")
     assert {name: docs.get(name) for name in docs.names()} == DOCUMENTS
     assert docs.xpath("string(/a)") == [(name, "café") for name in sorted(DOCUMENTS)]
@@ -65,6 +75,23 @@ def test_any_encoding_is_kept_and_read(db, tmp_path):
     db.backup(tmp_path / "copy.facet")
     with facetdb.open(tmp_path / "copy.facet") as copy:
         assert {name: copy.xml("docs").get(name) for name in DOCUMENTS} == DOCUMENTS
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "value"),
+    [
+        (f'<!DOCTYPE a {XHTML}><a b="&eacute;">&nbsp;&lt;&LT;</a>', "concat(@b, .)", "é\xa0<<"),
+        ("<!DOCTYPE a [<!ENTITY % p \"<!ENTITY e 'x'>\">%p;]><a>&e;</a>", "string()", "x"),
+        ('<!DOCTYPE a [<!ENTITY % p SYSTEM "p.ent">%p;]><a>x</a>', "string()", "x"),
+        ('<!DOCTYPE a [<!ENTITY e "<b/>">]><a xmlns="u:">&e;</a>', "namespace-uri(*)", "u:"),
+        ('<a xmlns="My Schema"><b xml:id="x"/><b xml:id="x"/><b xml:id="1"/></a>', "count(*)", 3),
+        ('<?xml version="1.0" encoding="Windows-31J"?><a>①</a>', "string()", "①"),
+    ],
+)
+def test_what_is_well_formed_is_stored(db, text, path, value):
+    db.xml("docs").put("a", text)
+    assert db.xml("docs").xpath(path) == [("a", value)]
+    assert db.xml("docs").xquery(f"*/{path}", document="a") == [value]
 
 
 def test_text_is_stored_as_it_declares(db):
@@ -86,7 +113,9 @@ def test_a_bad_document_imports_nothing(db, tmp_path, data):
     assert db.info().containers == []
 
 
-@pytest.mark.parametrize("name", ["", "/a", "a/", "../a", "a/./b", "a//b", "a\\b", "a\n", 1])
+@pytest.mark.parametrize(
+    "name", ["", "/a", "a/", "../a", "a/./b", "a//b", "a\\b", "C:/a", "a\n", 1]
+)
 def test_a_name_cannot_leave_a_folder(db, name):
     with pytest.raises(facetdb.InvalidArgument, match="relative path"):
         db.xml("docs").put(name, "<a/>")
@@ -197,5 +226,8 @@ def test_the_commands(target, tmp_path, capsys):
     query = "string(collection()), map {'n': [0.1, true()]}"
     assert run("xml", "xquery", *on, query) == ["x=y", '{"n": [0.1, true]}']
     assert "<b>x=y</b>" in run("xml", "xslt", *on, tmp_path / "b.xsl", "--document", "1.xml")[0]
+    fill(tmp_path, {"s/c.xsl": stylesheet("<xsl:apply-imports/>", IMPORT).encode()})
+    options = "--document", "1.xml", "--folder", tmp_path
+    assert run("xml", "xslt", *on, tmp_path / "s/c.xsl", *options) == ["<b>x=y</b>"]
     run("export", *on, tmp_path / "out")
     assert contents(tmp_path / "out") == contents(folder)

@@ -5,6 +5,11 @@ Each attempt is aimed at the test's own files, and at its own listening socket.
 
 import select
 import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 import psycopg
@@ -148,3 +153,25 @@ def test_a_process_that_dies_is_an_error(docs, monkeypatch):
         with pytest.raises(facetdb.QueryError, match="process ended with status -9"):
             docs.find(RUNAWAY)
     assert docs.find("/a") == ["a"]
+
+
+@pytest.mark.sqlite
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it lasts until its timeout")
+def test_a_runaway_ends_with_its_parent():
+    program = f"""if True:
+        import os, facetdb
+        from facetdb.models.xml import processes, worker
+        def leave(process, request, limit):
+            worker.send(process.stdin, request)
+            print(process.pid, flush=True)
+            os._exit(0)
+        docs = facetdb.open(":memory:").xml("docs")
+        docs.put("a", {TANGLE!r})
+        docs.find("/a")
+        exchange = processes._exchange
+        processes._exchange = lambda *it: (leave if b"<b/>" in it[1] else exchange)(*it)
+        docs.find({RUNAWAY!r}, timeout=200)"""
+    state = Path(f"/proc/{int(subprocess.check_output([sys.executable, '-c', program]))}/stat")
+    with suppress(FileNotFoundError, ProcessLookupError):
+        while ") Z " not in state.read_text():
+            time.sleep(0.01)

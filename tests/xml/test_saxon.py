@@ -9,6 +9,7 @@ import facetdb
 from facetdb.models.xml import programs
 from tests.security.users import user
 
+FN = "http://www.w3.org/2005/xpath-functions"
 XSL = 'xmlns:xsl="http://www.w3.org/1999/XSL/Transform"'
 
 
@@ -43,6 +44,15 @@ def db(new_db):
          ['<x y="doc(1)">it\'s; doc(2)<z/>{doc(}</x>', 1.0]),
         ("<x><![CDATA[{doc(]]><!--{doc(--></x>", ["<x>{doc(<!--{doc(--></x>"]),
         ("let $doc := 0 return $doc <count(collection())", [True]),
+        ("map {1: <x>it's doc(1)</x>}?1, doc('a')/<y>doc(</y>, 2 * <z t='doc(1)'>1</z>",
+         ["<x>it's doc(1)</x>", "<y>doc(</y>", 2.0]),
+        ("doc('a')[in<a or case<a], typeswitch (1) case item()* return <x>'</x> default return 0,"
+         "doc (: here :) ('a') + 0", ["<x>'</x>", 1.0]),
+        (f"declare namespace f = '{FN}'; f:doc-available('a'), Q{{{FN}}}doc-available('a')",
+         [True, True]),
+        ("declare default function namespace 'urn:m'; declare function doc($n) { 5 };"
+         "doc('a') + fn:doc('a'), map {'doc': [7]}?doc(1)", [6.0, 7]),
+        ("xquery version '3.1'; declare context item := doc('a'); /a + 0", [1.0]),
         ("document { <doc/> }/doc, ()", ["<doc/>"]),
         ("map {1: [(), (1.10, 1e0)]}, 10000000000000000000001",
          [{1: [None, [Decimal("1.1"), 1.0]]}, 10**22 + 1]),
@@ -68,6 +78,9 @@ def test_variables_keep_their_types_and_stay_data(db):
         ('<o n="doc({count(collection())})">doc({.})</o>', '<o n="doc(2)">doc({.})</o>'),
         ("<o xsl:expand-text='yes'><i/>é{doc('/shop.people/ana')}</o>", "<o><i/>éAna</o>"),
         ('<xsl:value-of select="document(collection()/b/@to) is ."/>', "true"),
+        ("<xsl:value-of select=\"document('ana', doc('/shop.people/ana'))\"/>", "Ana"),
+        ("<xsl:value-of select=\"document('')/*/xsl:param/@name\"/>", "p"),
+        (f"<xsl:value-of xmlns:f='{FN}' select=\"f:doc-available('a')\"/>", "true"),
         ('<xsl:value-of select="$p"/><xsl:apply-templates/>', "1 2found"),
     ],
 )
@@ -76,6 +89,19 @@ def test_stylesheets(db, body, output):
     if "apply" in body:
         top += "<xsl:template match=\"a[doc('/shop.people/ana')]\">found</xsl:template>"
     assert db.xml("docs").xslt(stylesheet(body, top), {"p": [1, 2]}, document="a") == output
+
+
+def test_space_is_stripped_from_every_document(db):
+    db.xml("spaced").put("a", "<a> <b> </b> </a>")
+    top = '<xsl:strip-space elements="a"/><xsl:variable name="all" select="//text()"/>'
+    counts = "count($all), count(//text()), count(collection()//text()), doc('a') is ."
+    for select, output in {
+        counts: "1 1 1 true",
+        "count($all), count($all | //text())": "1 1",
+    }.items():
+        sheet = stylesheet(f'<xsl:value-of select="{select}"/>', top)
+        assert db.xml("spaced").xslt(sheet, document="a") == output
+    db.xml("spaced").drop()
 
 
 def test_a_stylesheet_needs_no_document(db):
@@ -106,10 +132,18 @@ def test_what_cannot_be_carried_over_is_refused(db):
 
 
 def test_an_error_has_its_line(db):
-    with pytest.raises(facetdb.QueryError, match=r"line 3 .*FOAR0001"):
+    with pytest.raises(facetdb.QueryError, match=r"line 3: FOAR0001"):
         db.xml("docs").xquery("doc('a'),\n\n1 idiv (count(collection()) - 2)")
     with pytest.raises(facetdb.QueryError, match="stylesheet is malformed at line 2"):
         db.xml("docs").xslt("<a>\n</b>")
+    for body, said in {
+        '<o\na="1"\n/>\n<xsl:valu/>': "line 4: XTSE0010",
+        '<xsl:message terminate="yes">Too dear</xsl:message>': "at line 1: Too dear$",
+    }.items():
+        with pytest.raises(facetdb.QueryError, match=said):
+            db.xml("docs").xslt(stylesheet(body), document="a")
+    with pytest.raises(facetdb.QueryError, match=r"^XQuery: FODC0002 nothing stored .* be read$"):
+        db.xml("docs").xquery("doc('a') is doc('b')")
 
 
 def test_what_is_not_granted_does_not_exist(db):

@@ -8,6 +8,7 @@ import pytest
 from lxml import etree
 
 import facetdb
+from facetdb.models.xml import processes
 from facetdb.models.xml.collection import Match
 
 PREFIXES = {"p": "urn:p", "q": "urn:p"}
@@ -146,3 +147,14 @@ def test_in_sql_embedded_and_served(db):
         assert client.execute(text).fetchall() == expected
         with pytest.raises(psycopg.errors.InvalidXmlDocument, match="line 1, column 8"):
             client.execute("SELECT xpath('<a></b>', '/a')")
+
+
+def test_sql_asks_about_many_rows_at_once(db, monkeypatch):
+    trips, ask = [], processes.Pool.ask
+    monkeypatch.setattr(processes.Pool, "ask", lambda *given: trips.append(1) or ask(*given))
+    rows = db.sql("""
+        SELECT xpath(CASE WHEN n % 7 > 0 THEN '<a>' || n || '</a>' END,
+            CASE WHEN n % 2 = 0 THEN '. + $v' ELSE '. - $v' END, NULL, {'v': n % 5})[1]::INTEGER
+        FROM range(3000) t(n) ORDER BY n""").fetchall()
+    assert rows == [(n + (-1) ** n * (n % 5) if n % 7 else None,) for n in range(3000)]
+    assert len(trips) < 10

@@ -34,6 +34,9 @@ Variables = Annotated[
     list[str] | None, typer.Option("--var", metavar="NAME=TEXT", help="May be repeated.")
 ]
 Document = Annotated[str | None, typer.Option(metavar="NAME", help="The context item.")]
+Folder = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Let it import and read the files in this folder.")
+]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="0 is no limit.")]
 
 
@@ -105,6 +108,7 @@ def xquery_command(
     name: Name,
     text: Annotated[str, typer.Argument(help="The XQuery, or - to read it from standard input.")],
     document: Document = None,
+    folder: Folder = None,
     var: Variables = None,
     timeout: Timeout = 60,
     key_file: KeyFile = None,
@@ -112,7 +116,9 @@ def xquery_command(
     """Print the items of an XQuery, one a line. Maps and arrays are JSON."""
     text = sys.stdin.read() if text == "-" else text
     with _opened(database, name, key_file) as documents:
-        items = documents.xquery(text, _variables(var), document=document, timeout=timeout or None)
+        items = documents.xquery(
+            text, _variables(var), document=document, folder=folder, timeout=timeout or None
+        )
     for item in items:
         _write(item if isinstance(item, str) else _json(item), "\n")
 
@@ -123,17 +129,18 @@ def xslt_command(
     name: Name,
     stylesheet: Annotated[str, typer.Argument(metavar="FILE", help="Or - for standard input.")],
     document: Document = None,
+    folder: Folder = None,
     var: Variables = None,
     timeout: Timeout = 60,
     key_file: KeyFile = None,
 ) -> None:
     """Print a stylesheet's output for a --document, or else that of its xsl:initial-template."""
-    try:
-        data = sys.stdin.buffer.read() if stylesheet == "-" else Path(stylesheet).read_bytes()
-    except OSError as error:
-        raise facetdb.InvalidArgument(f"cannot read {stylesheet}: {error.strerror}") from None
+    given = sys.stdin.buffer.read() if stylesheet == "-" else Path(stylesheet)
     with _opened(database, name, key_file) as documents:
-        _write(documents.xslt(data, _variables(var), document=document, timeout=timeout or None))
+        output = documents.xslt(
+            given, _variables(var), document=document, folder=folder, timeout=timeout or None
+        )
+    _write(output)
 
 
 @contextmanager

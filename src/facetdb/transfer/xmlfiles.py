@@ -29,12 +29,13 @@ def listed(
     Of a folder it takes the .xml files, or with a format given all but the hidden ones.
     """
     found: dict[str, str] = {}
+    links: list[str] = []
     places, left_out = [os.fspath(path) for path in paths], 0
     for given in places:
         if given == STANDARD_STREAM:
             raise refusal("a document is named after its file, so it cannot be piped in")
         is_folder = os.path.isdir(given)
-        for path in _within(given) if is_folder else [given]:
+        for path in _within(given, links) if is_folder else [given]:
             if is_folder and not (given_format or files.has_xml_name(path)):
                 left_out += 1
                 continue
@@ -50,7 +51,8 @@ def listed(
         folders = ", ".join(places)
         raise refusal(f"there is no .xml file in {folders}; name the files in it, or {way}")
     said = f"left out {files.count(left_out, 'file')} without the ending .xml; {way}"
-    return found, [said] * bool(left_out)
+    notes = [f"left out {link}, which is a link to a folder" for link in links]
+    return found, [said] * bool(left_out) + notes
 
 
 def load(
@@ -114,12 +116,15 @@ def export(
     return report
 
 
-def _within(folder: str) -> Iterator[str]:
+def _within(folder: str, links: list[str]) -> Iterator[str]:
+    """Links to folders are not followed, and are added to `links`."""
+
     def fail(error: OSError) -> None:
         raise refusal(f"{error.filename} cannot be read ({error.strerror})")
 
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = sorted(each for each in folders if each[0] != ".")
+        links += filter(os.path.islink, (os.path.join(parent, each) for each in folders))
         yield from (os.path.join(parent, each) for each in sorted(names) if each[0] != ".")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,9 +12,10 @@ from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.xml import libxml, parsing, programs, store
+from facetdb.models.xml.folders import PathLike
 from facetdb.models.xml.processes import TIMEOUT, Limit
 from facetdb.models.xml.store import Documents
-from facetdb.models.xml.xpath import XPath, checked_namespaces
+from facetdb.models.xml.xpath import XPath, checked_namespaces, checked_variables
 
 T = TypeVar("T")
 Variables = Mapping[str, Any] | None
@@ -138,23 +140,30 @@ class XmlCollection:
         variables: Variables = None,
         *,
         document: str | None = None,
+        folder: PathLike | None = None,
         timeout: float | None = TIMEOUT,
     ) -> list[Any]:
-        """The items of an XQuery, whose `collection()` is this one. `document` is its context."""
-        items: list[Any] = self._run(programs.XQUERY, text, variables, document, timeout)
+        """The items of an XQuery, whose `collection()` is this one. `document` is its context.
+
+        The owner may name a `folder`, whose files it can then import and read.
+        """
+        items: list[Any] = self._run(programs.XQUERY, text, variables, document, folder, timeout)
         return items
 
     def xslt(
         self,
-        stylesheet: bytes | str,
+        stylesheet: bytes | str | os.PathLike[str],
         variables: Variables = None,
         *,
         document: str | None = None,
+        folder: PathLike | None = None,
         timeout: float | None = TIMEOUT,
     ) -> str:
-        """Transform a `document`, or with none call `xsl:initial-template`."""
-        text = parsing.decode(stylesheet) if isinstance(stylesheet, bytes) else stylesheet
-        return str(self._run(programs.XSLT, text, variables, document, timeout))
+        """Transform a `document`, or with none call `xsl:initial-template`.
+
+        The owner may give the stylesheet as a `Path`, and name a `folder` of files that it uses.
+        """
+        return str(self._run(programs.XSLT, stylesheet, variables, document, folder, timeout))
 
     def _defined(self, txn: Transaction) -> catalog.Container:
         return store.require(txn, *self._place, DEFINE).container
@@ -162,13 +171,15 @@ class XmlCollection:
     def _run(
         self,
         language: str,
-        text: str,
+        given: str | bytes | os.PathLike[str],
         variables: Variables,
         document: str | None,
+        folder: PathLike | None,
         timeout: float | None,
     ) -> Any:
         def run(txn: Transaction, source: Documents, limit: Limit) -> Any:
-            return programs.run(txn, source, language, text, variables or {}, document, limit)
+            values = checked_variables(variables)
+            return programs.run(txn, source, language, given, values, document, folder, limit)
 
         return self._query(run, timeout)
 

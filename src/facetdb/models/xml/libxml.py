@@ -14,27 +14,25 @@ from facetdb.models.xml import parsing, paths
 FILTER, VALUES, TEXTS = "filter", "values", "texts"
 """What is wanted of each document: a bool, a list of values, or those as XPath spells them."""
 
-_SAMPLE = parsing.parse("<sample/>")
 _STRING = etree.XPath("string($value)", smart_strings=False)
 
 
-def answer(
-    expression: str,
-    namespaces: dict[str, str],
-    variables: dict[str, Any],
-    wanted: str,
-    documents: list[str],
-) -> list[Any]:
-    """With no documents, it only finds what is wrong with the expression."""
+def answer(questions: list[Any]) -> list[Any]:
+    return [_answer(*each) for each in questions]
+
+
+def _answer(
+    expression: str, namespaces: dict[str, str], variables: dict[str, Any], wanted: str, text: str
+) -> Any:
     try:
         evaluate = _compiled(expression, tuple(namespaces.items()), tuple(variables), wanted)
-        if not documents:
-            evaluate(_SAMPLE, variables)
-        return [evaluate(parsing.parse(text), variables) for text in documents]
+        return evaluate(parsing.parse(text), variables)
     except parsing.Malformed as error:
         raise QueryError(f"the XML is malformed at {error}").coded(error.sqlstate) from None
     except Exception as error:  # EXSLT's functions are Python's, and raise whatever it does.
-        raise QueryError(f"cannot evaluate the XPath {expression!r:.200}: {error}") from None
+        said = f"cannot evaluate the XPath {expression!r:.200}: {error}"
+        later = " (this is XPath 1.0; xquery has the functions of 3.1)"
+        raise QueryError(said + later * ("Unregistered function" in said)) from None
 
 
 @lru_cache(maxsize=64)

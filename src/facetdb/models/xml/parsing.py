@@ -1,6 +1,7 @@
 """From a document's bytes to its text, and from that to a tree. Nothing else parses XML.
 
-The parser opens nothing: an external DTD counts as empty, and an external entity is an error.
+The parser opens nothing. An external DTD counts as empty, but for the named characters of standard
+ones, and an external entity in the content is an error.
 libxml2 bounds the depth, the length of a text node, and how far entities may expand a document.
 """
 
@@ -8,6 +9,8 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
+from html.entities import html5
 from typing import Any
 
 from lxml import etree
@@ -31,6 +34,7 @@ _SIGNS = {
 _EBCDIC = "<?xm".encode("cp037")
 _DECLARED = re.compile(r"""<\?xml\s[^>]*?encoding\s*=\s*["']([A-Za-z][\w.-]*)["']""", re.ASCII)
 _HEAD = 512
+_ALIASES = {"windows-31j": "cp932", "windows-874": "cp874", "windows-949": "cp949"}
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape"}
 _CAUSES = {
     "Excessive depth": "elements may be nested 256 deep at most",
@@ -39,6 +43,16 @@ _CAUSES = {
     "XML_PARSE_HUGE": "a text or an attribute's value may have 10,000,000 bytes at most",
 }
 _UNDEFINED = re.compile(r"Entity '.*' not defined")
+_REMEDY = "expand the document first, as xmllint --noent --loaddtd does"
+_EXTERNAL = "external"
+_STANDARD_DTDS = "-//W3C//", "-//OASIS//", "-//NLM//"
+"""XHTML, MathML, DocBook and JATS, whose named characters are those of HTML."""
+_REFERENCE = re.compile(r"&(\w+;)")
+_PREDEFINED = {"amp;", "apos;", "gt;", "lt;", "quot;"}
+_HARMLESS = {"DTD_ID_REDEFINED", "DTD_XMLID_VALUE", "WAR_NS_URI"}
+"""What libxml2 calls an error in a document that is well-formed."""
+_LOGGED = 100
+"""After so many errors libxml2 tells of no more."""
 
 
 class Malformed(InvalidArgument):
@@ -53,16 +67,27 @@ class Malformed(InvalidArgument):
         return "line {}, column {}: {}".format(*self.args)
 
 
-class _Nothing(etree.Resolver):
+class _Outside(etree.Resolver):
+    """Stands for all that is external. It gives declarations, which only a DTD can hold."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self.last = text, ""
+
     def resolve(self, url: Any, public_id: Any, context: Any) -> Any:  # type: ignore[override]
-        return self.resolve_string("", context, base_url=None)  # type: ignore[call-arg, unused-ignore]
+        self.last, declared = url or "", '<!ENTITY amp "&#38;#38;">'
+        if (public_id or "").startswith(_STANDARD_DTDS):
+            for name in (html5.keys() & _REFERENCE.findall(self._text)) - _PREDEFINED:
+                characters = "".join(f"&#38;#{ord(each)};" for each in html5[name])
+                declared += f'<!ENTITY {name[:-1]} "{characters}">'
+        return self.resolve_string(declared, context, base_url=_EXTERNAL)  # type: ignore[call-arg, unused-ignore]
 
 
 def decode(data: bytes) -> str:
     """The text, by the byte order mark or else the declaration. It has no such mark."""
-    encoding = next((name for sign, name in _SIGNS.items() if data.startswith(sign)), None)
+    encoding = next((name for sign, name in _SIGNS.items() if data.startswith(sign)), "")
     head = data[:_HEAD].decode("cp037" if data.startswith(_EBCDIC) else "latin-1")
-    encoding = encoding or _declared(head)
+    if not encoding and (encoding := _declared(head)).lower().startswith(("utf-16", "utf-32")):
+        raise Malformed(1, 1, f"it declares {encoding}, but is not; declare the encoding it has")
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -85,18 +110,36 @@ def encode(text: str) -> bytes:
 
 
 def parse(text: str) -> Tree:
-    options: dict[str, Any] = {"resolve_entities": "internal", "attribute_defaults": True}
-    parser = etree.XMLParser(encoding="utf-8", no_network=True, **options)
-    parser.resolvers.add(_Nothing())
-    try:
-        return etree.fromstring(text.encode(errors="surrogatepass"), parser).getroottree()
-    except etree.XMLSyntaxError as error:
-        line, column = error.position  # type: ignore[attr-defined, unused-ignore]
-        said = re.sub(r"\s*, line \d+, column \d+$", "", error.msg).strip()
-        if _UNDEFINED.match(said):
-            said += " (external DTDs, and external or parameter entities, are never read)"
-        cause = next((cause for sign, cause in _CAUSES.items() if sign in said), said)
-        raise Malformed(max(line, 1), max(column, 1), cause) from None
+    tree = _parse(text)
+    declared = tree.docinfo.internalDTD if "<!ENTITY" in text else None
+    if declared and any("<" in (each.content or "") for each in declared.iterentities()):
+        return _parse(etree.tostring(tree, encoding="unicode"))  # Their elements had no namespace.
+    return tree
+
+
+def _parse(text: str, *, lenient: bool = False) -> Tree:
+    options: dict[str, Any] = {"resolve_entities": True, "attribute_defaults": True}
+    parser = etree.XMLParser(encoding="utf-8", no_network=True, recover=lenient, **options)
+    parser.resolvers.add(outside := _Outside(text))
+    root = None
+    with suppress(etree.XMLSyntaxError):  # lxml misses an error that a warning follows.
+        root = etree.fromstring(text.encode(errors="surrogatepass"), parser)
+    logged = [each for each in parser.error_log if each.level >= etree.ErrorLevels.ERROR]
+    faults = [each for each in logged if each.type_name not in _HARMLESS or len(logged) >= _LOGGED]
+    if not faults:
+        if root is not None:
+            return root.getroottree()
+        if lenient or not logged:
+            raise Malformed(1, 1, "it has no root element")
+        return _parse(text, lenient=True)
+    line, column, said = faults[0].line, faults[0].column, faults[0].message.strip()
+    if faults[0].filename == _EXTERNAL:
+        line, column = _place(text[: max(text.find(outside.last), 0)])
+        said = f"the external entity {outside.last} is never read; {_REMEDY}"
+    elif _UNDEFINED.match(said):
+        said += f" (external DTDs are never read); declare it in the DOCTYPE, or {_REMEDY}"
+    cause = next((cause for sign, cause in _CAUSES.items() if sign in said), said)
+    raise Malformed(max(line, 1), max(column, 1), cause)
 
 
 def spelled(node: Any) -> str:
@@ -115,9 +158,10 @@ def _declared(head: str) -> str:
     found = _DECLARED.match(head)
     if found is None:
         return "utf-8"
+    name = _ALIASES.get(found[1].lower(), found[1])
     try:
-        if codecs.lookup(found[1]).name not in _NOT_CHARSETS and "<".encode(found[1]):
-            return found[1]
+        if codecs.lookup(name).name not in _NOT_CHARSETS and "<".encode(name):
+            return name
     except LookupError:
         pass
     raise Malformed(*_place(head[: found.start(1)]), f"the encoding {found[1]} is unknown")

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from facetdb.errors import InvalidArgument, QueryError
+from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.models.xml import worker
 
 TIMEOUT = 60.0
@@ -55,7 +55,8 @@ class Pool:
         self._idle: deque[tuple[float, subprocess.Popen[bytes]]] = deque()
         self._inherited: list[object] = []
         atexit.register(self._close)
-        os.register_at_fork(after_in_child=self._disown)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._disown)
 
     def ask(self, limit: Limit, *arguments: Any) -> Any:
         """The module's `answer` to arguments that `marshal` can carry."""
@@ -74,6 +75,8 @@ class Pool:
         return result
 
     def _take(self) -> subprocess.Popen[bytes]:
+        if sys.platform == "win32":
+            raise Unsupported("XML queries need Linux or macOS")
         with suppress(IndexError):
             while True:
                 since, process = self._idle.pop()
@@ -86,7 +89,7 @@ class Pool:
                 [*program, self._module, *map(os.path.abspath, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 cwd="/",
                 env={name: value for name, value in os.environ.items() if "LIBRARY_PATH" in name},
             )

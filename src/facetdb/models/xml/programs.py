@@ -7,6 +7,7 @@ for another that the principal may read, it is run again with that one too.
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
@@ -19,7 +20,7 @@ from facetdb.core import catalog
 from facetdb.core.catalog import Container
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
-from facetdb.models.xml import parsing, rewriting, store
+from facetdb.models.xml import folders, parsing, rewriting, store
 from facetdb.models.xml.processes import Limit, Pool
 from facetdb.models.xml.store import Documents
 
@@ -54,18 +55,23 @@ def run(
     txn: Transaction,
     source: Documents,
     language: str,
-    text: str,
+    given: str | bytes | os.PathLike[str],
     variables: Mapping[str, Any],
     document: str | None,
+    folder: folders.PathLike | None,
     limit: Limit,
 ) -> Any:
     """A query's items, or a stylesheet's output. `document` names the context item."""
     txn.spend(UNBOUNDED)
     if find_spec("saxonche") is None:
         raise Unsupported(f"{language} needs Saxon; install the extra facetdb[xml]")
+    place = folders.place(txn, folder, given if isinstance(given, os.PathLike) else None)
+    content = place.read() if place.files else given
+    text = parsing.decode(content) if isinstance(content, bytes) else content
     if not isinstance(text, str) or _NOT_XML.search(text):
         raise InvalidArgument(f"{language} is text of the characters of XML, not {text!r:.80}")
-    program = (rewriting.xquery if language == XQUERY else rewriting.xslt)(text)
+    program = rewriting.Program()
+    text = (program.xquery if language == XQUERY else program.xslt)(text, place)
     values = {str(name): _written(name, value) for name, value in variables.items()}
     base, context = _uri(source.container), None
     if document is not None:
@@ -83,7 +89,7 @@ def run(
         for uri in wanted:
             loaded[uri] = _load(txn, absent.pop(uri), limit)
         try:
-            asked = language, program.text, values, context, base, loaded, list(absent)
+            asked = language, text, values, context, base, loaded, list(absent), program.strips
             answer = _POOL.ask(limit, *asked)
             return list(map(_read, json.loads(answer))) if language == XQUERY else answer
         except RecursionError:

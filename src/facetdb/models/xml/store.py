@@ -32,7 +32,7 @@ MODEL = "xml"
 MAX_NAME = 1024
 
 _TERM_CHARACTERS = 200
-_UNFIT = re.compile(r"[\x00-\x1f\\\ud800-\udfff]|(?:^|/)\.{0,2}(?:/|\Z)")
+_UNFIT = re.compile(r"[\x00-\x1f\\\ud800-\udfff]|^[A-Za-z]:|(?:^|/)\.{0,2}(?:/|\Z)")
 _NUMBERS = pack(-math.inf), prefix_end(pack(math.inf))
 
 
@@ -59,7 +59,8 @@ def check_name(name: str) -> None:
     if not isinstance(name, str) or len(name) > MAX_NAME or _UNFIT.search(name):
         raise InvalidArgument(
             f"a document's name is a relative path such as 2024/order.xml, of up to {MAX_NAME:,} "
-            f"characters and without '..', backslashes or control characters, unlike {name!r:.80}"
+            "characters of UTF-8, without '..', a drive, backslashes or control characters, "
+            f"unlike {name!r:.80}"
         )
 
 

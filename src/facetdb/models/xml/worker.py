@@ -5,12 +5,11 @@
     reply   = (None, result), or (SQLSTATE, message)
 
 Once that module is loaded, the process gives up opening anything, be it a file or a socket. It has
-no environment, and leaves no core dump. It ends with its input, when idle, and when it overruns.
+no environment, and leaves no core dump. It ends with its parent, when idle, and when it overruns.
 """
 
 import marshal
 import os
-import resource
 import signal
 import sys
 from importlib import import_module
@@ -35,9 +34,17 @@ def receive(stream: IO[bytes]) -> Any:
 
 
 def main(module: str) -> None:
+    import fcntl
+    import resource
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Nobody uses this pipe, so its only SIGIO comes when the parent is gone. On Linux that kills.
+    lifeline = os.dup(2)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
+    for printed in (1, 2):  # Whatever a library prints must not pass for a reply.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), printed)
     answer = import_module(module).answer
     limits = {resource.RLIMIT_NOFILE: 0, resource.RLIMIT_CORE: 0}
     if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +13,7 @@ from facetdb.models.xml.processes import Limit, Pool
 from facetdb.models.xml.store import Documents
 
 _POOL = Pool(libxml.__name__)
+_BATCH_CHARACTERS = 1 << 20
 
 
 class XPath:
@@ -28,13 +29,9 @@ class XPath:
             raise InvalidArgument(f"an XPath is text, not {expression!r:.80}")
         self._expression, self._wanted = str(expression), wanted
         self._namespaces = checked_namespaces(namespaces)
-        self._variables = {str(name): _value(name, it) for name, it in (variables or {}).items()}
-
-    def of_texts(self, texts: list[str], limit: Limit) -> list[Any]:
-        """What is wanted of each."""
-        asked = self._expression, self._namespaces, self._variables, self._wanted
-        found: list[Any] = _POOL.ask(limit, *asked, texts)
-        return found
+        given = checked_variables(variables)
+        self._variables = {str(name): _value(name, value) for name, value in given.items()}
+        self.question = self._expression, self._namespaces, self._variables, wanted
 
     def over(self, txn: Transaction, source: Documents, limit: Limit) -> Iterator[tuple[str, Any]]:
         """The name of each document that gives anything, in order, with what it gives."""
@@ -44,7 +41,7 @@ class XPath:
         else:
             pages = source.fetch(txn, sorted(source.keys_meeting(txn, served[0])))
         for _, records in pages:
-            results = self.of_texts([record["doc"] for record in records], limit)
+            results = answers([(self, record["doc"]) for record in records], limit)
             yield from ((r["name"], each) for r, each in zip(records, results, strict=True) if each)
 
     def plan(
@@ -52,14 +49,35 @@ class XPath:
     ) -> tuple[paths.Need, list[str]] | None:
         """As `Documents.served`. Raises if the expression is unsound."""
         txn.spend(UNBOUNDED)
-        self.of_texts([], limit)
+        next(answers([(self, "<sample/>")], limit))  # Even an empty collection shows a fault.
         filters = self._wanted == libxml.FILTER
         return source.served(
             paths.need(self._expression, self._namespaces, self._variables, filters=filters)
         )
 
 
+def answers(asked: Iterable[tuple[XPath, str]], limit: Limit) -> Iterator[Any]:
+    """What each path wants of its text. Many make one trip to the worker."""
+    batch, size = [], 0
+    for path, text in asked:
+        batch.append((*path.question, text))
+        size += len(text)
+        if size >= _BATCH_CHARACTERS:
+            yield from _POOL.ask(limit, batch)
+            batch, size = [], 0
+    if batch:
+        yield from _POOL.ask(limit, batch)
+
+
+def checked_variables(given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InvalidArgument(f"variables is a dict of names and values, not {given!r:.80}")
+    return given or {}
+
+
 def checked_namespaces(given: Mapping[str, str] | None) -> dict[str, str]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InvalidArgument(f"namespaces is a dict of prefixes and URIs, not {given!r:.80}")
     for prefix, uri in (given or {}).items():
         if not (prefix and uri and isinstance(prefix, str) and isinstance(uri, str)):
             raise InvalidArgument(

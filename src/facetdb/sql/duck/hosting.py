@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +82,7 @@ class Host:
         """Of the users' functions. What was worked out from a query's types depends on them."""
         return tuple((udf.name, udf.parameters, udf.returns) for udf in self.functions.values())
 
-    def call(self, name: str, arguments: list[str | None]) -> object:
+    def call(self, name: str, arguments: Iterable[object]) -> Any:
         function = HOSTED[name]
         with self.lock:
             if (make := function.subject) and make not in self._subjects:
@@ -100,7 +100,7 @@ class Host:
                 continue
             self._defined.add(name)
             if name in HOSTED:
-                self._routines.register(_callbacks)
+                self._routines.register(_batches if HOSTED[name].batched else _callbacks)
                 yield f"CREATE MACRO {quote(name)}{HOSTED[name].macro(name, self.number)}"
             elif name in MACROS:
                 yield from self.definitions(_called_by(name))
@@ -173,6 +173,21 @@ def _callbacks(routines: Routines) -> None:
     types = [duckdb.sqltype(name) for name in ("INTEGER", "VARCHAR", "VARCHAR[]")]
     for name, volatile in (("facetdb_stable", False), ("facetdb_volatile", True)):
         routines.add(name, call, types, types[1], side_effects=volatile, null_handling="special")
+
+
+def _batches(routines: Routines) -> None:
+    import pyarrow as pa
+
+    def call(numbers: Any, names: Any, arguments: Any) -> Any:
+        rows, results = arguments.to_pylist(), iter(())
+        if whole := [row for row in rows if None not in row]:
+            host = routines.hosts[numbers[0].as_py()]
+            results = iter(host.call(names[0].as_py(), zip(*whole, strict=True)))
+        return pa.array([None if None in row else next(results) for row in rows], pa.large_string())
+
+    types = [duckdb.sqltype(name) for name in ("INTEGER", "VARCHAR", "VARCHAR[]")]
+    options = {"type": "arrow", "side_effects": True, "null_handling": "special"}
+    routines.add("facetdb_batched", call, types, types[1], **options)
 
 
 def _arithmetic(routines: Routines) -> None:

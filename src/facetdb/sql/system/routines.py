@@ -23,11 +23,14 @@ class Hosted(NamedTuple):
     """Whether it uses the transaction, which must then last until the last row is made."""
     subject: Callable[[Any], object] | None
     """Makes, once for a statement, what it is given in the place of the `Context`."""
+    batched: bool
+    """Whether each argument is a column of many rows, and it gives a result for each."""
 
     def macro(self, name: str, workspace: int) -> str:
         parameters = list(inspect.signature(self.run).parameters.values())[1:]
         least = sum(each.default is each.empty for each in parameters)
         call = "facetdb_volatile" if self.volatile else "facetdb_stable"
+        call = "facetdb_batched" if self.batched else call
         forms = []
         for count in range(least, len(parameters) + 1):
             names = [f"facetdb_{at}" for at in range(count)]
@@ -54,11 +57,12 @@ def hosted(
     volatile: bool = False,
     reads: bool = False,
     subject: Callable[[Any], object] | None = None,
+    batched: bool = False,
 ) -> Callable[[F], F]:
     """The function gives NULL, without being called, if any argument is NULL."""
 
     def register(run: F) -> F:
-        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads, subject)))
+        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads, subject, batched)))
         return run
 
     return register

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from facetdb.errors import InvalidArgument, QueryError
 from facetdb.sql.context import Context
 from facetdb.sql.system.routines import MACROS, hosted
+
+Column = Sequence[str]
 
 _DOCUMENT = """typeof(d) = 'BLOB',
     CASE WHEN typeof(d) = 'BLOB' THEN base64(CAST(d AS BLOB)) ELSE CAST(d AS VARCHAR) END"""
@@ -34,7 +38,7 @@ class _Statement:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.fault: QueryError | None = None
-        """The first. DuckDB's other threads each have a row waiting, which must not run on."""
+        """The first. DuckDB's other threads each have rows waiting, which must not run on."""
 
     def check(self) -> None:
         if self.fault is not None:
@@ -43,23 +47,31 @@ class _Statement:
             raise QueryError("the statement was interrupted").coded("57014")
 
 
-@hosted("facetdb_xpath", volatile=True, subject=_Statement)
+@hosted("facetdb_xpath", volatile=True, subject=_Statement, batched=True)
 def _xpath(
     statement: _Statement,
-    wanted: str,
-    is_blob: str,
-    document: str,
-    expression: str,
-    namespaces: str,
-    variables: str,
-) -> str:
+    wanted: Column,
+    are_blobs: Column,
+    documents: Column,
+    expressions: Column,
+    namespaces: Column,
+    variables: Column,
+) -> list[str]:
     from facetdb.models.xml import parsing, processes, xpath
 
-    text = parsing.decode(base64.b64decode(document)) if is_blob == "true" else document
-    given = _mapping(variables, "variables"), _mapping(namespaces, "namespaces")
+    @cache
+    def path(expression: str, values: str, prefixes: str) -> xpath.XPath:
+        given = _mapping(values, "variables"), _mapping(prefixes, "namespaces")
+        return xpath.XPath(expression, *given, wanted[0])
+
+    texts = (
+        parsing.decode(base64.b64decode(document)) if is_blob == "true" else document
+        for is_blob, document in zip(are_blobs, documents, strict=True)
+    )
+    asked = zip(map(path, expressions, variables, namespaces), texts, strict=True)
     limit = processes.Limit(processes.TIMEOUT, statement.check)
     try:
-        return json.dumps(xpath.XPath(expression, *given, wanted).of_texts([text], limit)[0])
+        return list(map(json.dumps, xpath.answers(asked, limit)))
     except QueryError as error:
         statement.fault = error
         raise
