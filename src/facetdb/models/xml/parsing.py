@@ -49,8 +49,8 @@ _STANDARD_DTDS = "-//W3C//", "-//OASIS//", "-//NLM//"
 """XHTML, MathML, DocBook and JATS, whose named characters are those of HTML."""
 _REFERENCE = re.compile(r"&(\w+;)")
 _PREDEFINED = {"amp;", "apos;", "gt;", "lt;", "quot;"}
-_HARMLESS = {"DTD_ID_REDEFINED", "DTD_XMLID_VALUE", "WAR_NS_URI"}
-"""What libxml2 calls an error in a document that is well-formed."""
+_HARMLESS = "DTD_", "WAR_NS_URI"
+"""How the errors begin that libxml2 finds in well-formed documents, such as an ID used twice."""
 _LOGGED = 100
 """After so many errors libxml2 tells of no more."""
 
@@ -76,7 +76,8 @@ class _Outside(etree.Resolver):
     def resolve(self, url: Any, public_id: Any, context: Any) -> Any:  # type: ignore[override]
         self.last, declared = url or "", '<!ENTITY amp "&#38;#38;">'
         if (public_id or "").startswith(_STANDARD_DTDS):
-            for name in (html5.keys() & _REFERENCE.findall(self._text)) - _PREDEFINED:
+            text, self._text = self._text, ""  # Once is enough, however often it is asked.
+            for name in (html5.keys() & _REFERENCE.findall(text)) - _PREDEFINED:
                 characters = "".join(f"&#38;#{ord(each)};" for each in html5[name])
                 declared += f'<!ENTITY {name[:-1]} "{characters}">'
         return self.resolve_string(declared, context, base_url=_EXTERNAL)  # type: ignore[call-arg, unused-ignore]
@@ -125,7 +126,8 @@ def _parse(text: str, *, lenient: bool = False) -> Tree:
     with suppress(etree.XMLSyntaxError):  # lxml misses an error that a warning follows.
         root = etree.fromstring(text.encode(errors="surrogatepass"), parser)
     logged = [each for each in parser.error_log if each.level >= etree.ErrorLevels.ERROR]
-    faults = [each for each in logged if each.type_name not in _HARMLESS or len(logged) >= _LOGGED]
+    harmless = _HARMLESS if len(logged) < _LOGGED else ()
+    faults = [each for each in logged if not each.type_name.startswith(harmless)]
     if not faults:
         if root is not None:
             return root.getroottree()

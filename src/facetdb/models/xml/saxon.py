@@ -68,9 +68,11 @@ _EMBEDDED = re.compile(
 )
 _NOISE = re.compile(
     rf"Q\{{{OURS}\}}| (?:During lazy evaluation|invoked by) .*|(?: column| at char) \d+"
-    r"| (?:of|in) (?:file:///|facetdb:/[^/ ]*/)(?=[: ]|$)|Error on line 1(?: column \d+)? of FacetDB: "
+    r"| (?:of|in) (?:file:///|facetdb:/[^/ ]*/)(?=[: ]|$)"
+    r"|Error on line 1(?: column \d+)? of FacetDB: "
+    r"""|(?<=near \{\.\.\.)\S*?(?:facetdb\}|%[0-9A-F]{2}[\w.~-]*["'];?)"""
 )
-"""Rewriting keeps lines, but not columns."""
+"""What comes of rewriting, which keeps lines but not columns."""
 
 _LOADED = saxonche.PySaxonProcessor(license=False)
 """Saxon starts while files can be opened, and lasts as long as one processor does."""
