@@ -87,7 +87,7 @@ def test_any_encoding_is_kept_and_read(db, tmp_path):
         ('<a xmlns="My Schema"><b xml:id="x"/><b xml:id="x"/><b xml:id="1"/></a>', "count(*)", 3),
         ('<?xml version="1.0" encoding="Windows-31J"?><a>①</a>', "string()", "①"),
         (
-            f"<!DOCTYPE a [<!ENTITY % p {XHTML}>{'%p;' * 5000}]><a>{'&nbsp;' * 100_000}</a>",
+            f"<!DOCTYPE a [<!ENTITY % p {XHTML}>{'%p;' * 5000}]><a>{'&amp;' * 100_000}</a>",
             "string-length()",
             100_000,
         ),

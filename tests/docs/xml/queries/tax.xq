@@ -1,0 +1,2 @@
+module namespace t = "urn:tax";
+declare function t:total() { sum(collection()//@price) div 10 };
