@@ -103,7 +103,7 @@ class _Reader:
         while (word := self._ahead(0).key) in ("EXPLAIN", "PROFILE", "CYPHER"):
             self.at += 1
             if word != "CYPHER":
-                mode = word
+                mode = "EXPLAIN" if mode == "EXPLAIN" else word  # It promises that nothing runs.
                 continue
             self.at += self._ahead(0).type == "NUMBER"
             if self._ahead(1).key == "=":
