@@ -118,6 +118,23 @@ def test_a_failure_is_told_beside_what_was_done_before_it(db, api):
     assert db.keys.keys() == [b"a"]
 
 
+def test_a_text_that_may_be_misread_is_refused_or_gets_a_hint(db, api):
+    db.cql("CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}")
+    with pytest.raises(Failed, match="two languages"):
+        api.script("CREATE TABLE k.c (a int PRIMARY KEY)")
+    for text in ["SELECT 1\nFROM range(1)\nGET k", "UNWIND [1] AS a\nRETURN a\nGET k"]:
+        with pytest.raises(Failed, match="line 4, column") as caught:
+            api.script(f"PING\n{text}")
+        assert "Lines 2 to 4 were read as one" in caught.value.answer["hint"]
+
+
+def test_a_failed_commit_is_told_as_a_rollback(db, api):
+    db.sql("CREATE TABLE t (a int PRIMARY KEY, b int REFERENCES t DEFERRABLE INITIALLY DEFERRED)")
+    with pytest.raises(Failed, match="409") as caught:
+        api.script("BEGIN\nINSERT INTO t VALUES (1, 2)\nCOMMIT")
+    assert (caught.value.answer["line"], caught.value.answer["rolled_back"]) == (3, True)
+
+
 def test_parameters_stay_values_and_a_plan_writes_nothing(db, api):
     body = b'{"text": "SELECT ?, ?", "params": ["\'; --", 0.12345678901234567890123]}'
     [[text, number]] = api.call("POST", "query", body)["results"][0]["rows"]
@@ -198,8 +215,9 @@ def test_every_container_is_browsed_and_its_examples_run(db, api, tmp_path):
     db.import_files(tmp_path / "a.nt")
     examples, models = api.get("examples")["examples"], set()
     for entry in api.get("containers")["containers"]:
-        models.add(entry.pop("model"))
+        models.add(model := entry.pop("model"))
         [record] = api.get("records", **entry)["records"]
+        assert api.get("count", **entry)["count"] == (None if model == "view" else 1)
         assert set(record) == {each["name"] for each in api.get("schema", **entry)["columns"]}
         examples += api.get("container", **entry)["examples"]
     assert models == {

@@ -14,9 +14,9 @@ def session(db):
 def run(session):
     """Runs a script, and gives its last statement's rows or value."""
 
-    def run(text, on=session, **options):
-        for each in statements(text):
-            answer = on.run(each.language, each.text, **options)
+    def run(text, on=session, language="auto", **options):
+        for each in statements(text, language):
+            answer = on.run(each, **options)
         return answer.value if answer.result is None else answer.result.fetchall()
 
     return run

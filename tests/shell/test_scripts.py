@@ -15,6 +15,14 @@ TOLD = {
         SET my.own TO 1
         SET TIME ZONE 'UTC'
         SET timezone UTC
+        SET sparql.infer rdfs
+        UPDATE t SET a = 1 WHERE EXISTS (SELECT 1 UNION ALL SELECT time FROM u)
+        INSERT INTO t (a) SELECT type FROM u ON CONFLICT (a) DO UPDATE SET a = 1
+        WITH a AS (SELECT 1) DELETE FROM t WHERE a = 1 AND NOT EXISTS (FROM a)
+        CREATE VIEW v AS SELECT a, time FROM t UNION SELECT 1, 2
+        ALTER TABLE t ALTER COLUMN a TYPE int, DROP COLUMN b, RENAME a TO c
+        GRANT SELECT, UPDATE ON t TO ana
+        EXPLAIN SELECT * FROM t SORT BY a
         SET LOCAL statement_timeout TO 5
         SET CONSTRAINTS ALL DEFERRED
         RESET ALL
@@ -52,7 +60,8 @@ TOLD = {
         MATCH (a)--(b) RETURN a
         create (:A {b: 'it\\'s;'})
         CREATE p = (a)-[:B]->(c)
-        WITH 1 AS x RETURN x
+        WITH 1 AS x RETURN x UNION MATCH (a) RETURN a.b AS x
+        MATCH (a) CREATE (b) SET a:B SET a += {c: 1} WITH a WHERE EXISTS { (a) } DETACH DELETE a
         EXPLAIN MATCH (n) RETURN n
         CREATE INDEX i IF NOT EXISTS FOR (n:A) ON (n.b)
         SHOW INDEXES""",
@@ -64,6 +73,8 @@ TOLD = {
         INSERT DATA { <urn:a> <urn:b> 1 }
         DELETE WHERE { ?s ?p ?o }
         DROP GRAPH <urn:g>
+        WITH a:g DELETE { ?s ?p ?o } INSERT { ?s ?p 1 } WHERE { ?s ?p ?o }
+        INSERT DATA {}; PREFIX a: <urn:a> DELETE DATA {} ; CLEAR ALL
         COPY DEFAULT TO <urn:g>
         MOVE a:b TO a:c""",
     "mongo": """
@@ -71,7 +82,7 @@ TOLD = {
         db["a b"].drop()
         show collections""",
 }
-REDIS = ["SET k v", "set user:1 a=b", 'SET k "a = b"', "COPY a b", "MOVE k 1", "DISCARD", "GET k;"]
+REDIS = ["SET k v", "set user:1 a=b", 'SET k "a = b"', "COPY a b", "MOVE k 1", "DISCARD"]
 
 
 def cut(text, language="auto"):
@@ -83,6 +94,42 @@ def test_a_language_is_told_from_the_text(language):
     for text in map(str.strip, TOLD[language].strip().splitlines()):
         after = ("redis", "GET k", 3)
         assert cut(f"{text}\n;\nGET k") == [(language, text, 1), after]
+
+
+@pytest.mark.parametrize("language", ["sql", "cql", "cypher", "sparql"])
+def test_no_line_break_cuts_a_statement_in_two(language):
+    for text in map(str.strip, TOLD[language].strip().splitlines()):
+        for at in (at for at, each in enumerate(text.partition(" -- ")[0]) if each == " "):
+            broken = f"{text[:at]}\n{text[at + 1 :]};"
+            assert len(cut(broken)) == 1 or text[:at] in ("RESET", "DISCARD"), broken  # Redis's.
+
+
+@pytest.mark.parametrize("end", ["", ";", " -- why"])
+def test_one_statement_a_line_needs_no_semicolons(end):
+    lines = [
+        ("sql", f"BEGIN TRANSACTION{end}"),
+        ("sql", f"DELETE FROM t{end}"),
+        ("redis", "PING"),
+        ("sparql", "INSERT DATA { <urn:a> <urn:b> 1 }"),
+        ("sparql", "ASK { ?s ?p ?o }"),
+        ("sql", f"UPDATE t SET a = 1{end}"),
+        ("redis", "SET k v"),
+        ("cypher", "CREATE (:A)"),
+        ("cql", f"INSERT INTO c (a) VALUES (1) USING TTL 5{end}"),
+        ("cypher", "MATCH (a) RETURN *"),
+        ("cypher", "MATCH (b) RETURN b"),
+        ("sql", f"SELECT * FROM t ORDER BY name{end}"),
+        ("mongo", "db.a.find()"),
+        ("sql", f"COMMIT{end}"),
+    ]
+    script = "\n".join(text if end != ";" else f"{text};" for _, text in lines)
+    assert [each[::2] for each in cut(script)] == [(own, n) for n, (own, _) in enumerate(lines, 1)]
+
+
+def test_a_line_that_may_go_on_is_not_run_alone():
+    for text in ["DELETE FROM t\nWHER a = 1", "DELETE FROM t\n  PING", "SELECT $$\nGET k\n$$"]:
+        assert len(cut(text)) == 1
+    assert len(list(statements("DELETE FROM t\nROLLBACK", is_typed=True))) == 1
 
 
 def test_a_redis_command_is_its_line():

@@ -1,8 +1,12 @@
 """One transaction, one cancel and one set of rights, whatever the language."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import facetdb
+from facetdb.core.modes import Mode
+from facetdb.core.transaction import Transaction
 from facetdb.languages import names
 from facetdb.languages.session import Session
 from facetdb.sql.watch import Watch
@@ -120,9 +124,13 @@ def test_use_moves_every_language(db, run):
 def test_redis_keeps_its_state_and_its_semicolons_out_of_data(db, run):
     assert run("\\redis SELECT 1\nMULTI\nSET k 'a;'\nGET k;\nEXEC") == [b"OK", b"a;"]
     assert db.keys.dbsize() == 0
-    for text in ["SET k v;", "SET k v ;", "RPUSH l a; RPUSH l b", "DEL k;"]:
+    for text in ["SET k v;", "SET k v ;", "DEL k;"]:
+        with pytest.raises(facetdb.QueryError, match="ends with its line"):
+            run(text, language="redis")
+    for text in ["RPUSH l a; RPUSH l b", "DEL l -- not k", "RPUSH l a # why", "SET k v; // why"]:
         with pytest.raises(facetdb.QueryError, match="ends with its line"):
             run(text)
+    assert run("SET a 1;\nSET b '2;' ;\nSET c #\nMGET a b c;") == [b"1", b"2;", b"#"]
     with pytest.raises(facetdb.UsageError, match="only Redis"):
         run("MULTI\ndb.d.insertOne({})")
     with pytest.raises(facetdb.Error, match="command 1 of MULTI"):
@@ -138,14 +146,39 @@ def test_sparql_keeps_its_prefixes_and_may_infer(run):
     assert run("SET sparql.infer = 'rdfs'; SELECT ?x { ?x a :Pet };") == [("urn:a:tom",)]
 
 
-def test_an_explanation_writes_nothing(run, session):
+def test_the_parts_of_a_sparql_update_commit_together(run):
+    first = "INSERT DATA { <urn:a> <urn:b> 1 };\n"
+    for rest in ["DROP GRAPH <urn:none>", "INSERT DTA {}", "PREFIX a: <urn:> CLEAR GRAPH a:none"]:
+        with pytest.raises(facetdb.Error):
+            run(first + rest)
+    assert run("ASK { ?s ?p ?o }") == [(False,)]
+    run(first + "PREFIX a: <urn:>\nINSERT DATA { a:a a:b 'PREFIX a: <urn:not:>' };")
+    assert run("SELECT (COUNT(*) AS ?n) { a:a a:b ?o }") == [(2,)]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("before", ["", "BEGIN\nSET other 1"])
+def test_a_cancel_ends_the_wait_for_another_writer(db, run, session, before):
+    run("SET first 1\n" + before)
+    holder = Transaction(db._runner.store, db._runner.principal, Mode.LOCKED)
+    try:
+        with ThreadPoolExecutor(1) as pool, pytest.raises(facetdb.QueryError, match="canceling"):
+            pool.submit(run, "COMMIT" if before else "SET k v", watch=Watch(0.1)).result()
+    finally:
+        holder.rollback()
+    assert run("KEYS *") == [b"first"]
+    assert not session.in_transaction
+
+
+def test_an_explanation_writes_nothing(run):
     run(SCHEMA)
-    assert session.explain("sql", "INSERT INTO t VALUES (1)").result.rowcount
-    assert session.explain("cypher", "PROFILE CREATE (:N)").result.rowcount
-    assert "command" in session.explain("mongo", "db.t.aggregate([{$out: 'd'}])").value
-    for language, text in [("mongo", "db.d.insertOne({})"), ("redis", "SET k v")]:
+    assert run("INSERT INTO t VALUES (1)", explains=True)
+    for before in ["PROFILE", "EXPLAIN PROFILE", "/* first */ PROFILE", "CYPHER 5 PROFILE"]:
+        assert run(rf"\cypher {before} CREATE (:N)", explains=True)
+    assert "command" in run("db.t.aggregate([{$out: 'd'}])", explains=True)
+    for text in ["db.d.insertOne({})", "SET k v"]:
         with pytest.raises(facetdb.Unsupported):
-            session.explain(language, text)
+            run(text, explains=True)
     assert not any(counts(run))
 
 

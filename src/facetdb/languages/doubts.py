@@ -9,8 +9,11 @@ from facetdb.core.runners import Runner
 from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Error, QueryError, Unsupported
-from facetdb.languages import guessing
+from facetdb.languages import endings, guessing
+from facetdb.languages.scripts import COMMAND, Statement
+from facetdb.languages.table import LANGUAGES
 
+_SYNTAX = re.compile(r"syntax error|\bline \d+(?:, column |:)\d", re.IGNORECASE)
 _CREATE_TABLE = re.compile(r"CREATE\s+TABLE\b", re.IGNORECASE)
 _DROP_INDEX = re.compile(r"DROP\s+INDEX\s+(\w+)\s*\Z", re.IGNORECASE)
 
@@ -31,11 +34,20 @@ def settle(runner: Runner, namespace: str, text: str) -> None:
         )
 
 
-def hint(error: Error, text: str) -> str:
-    """What to add to SQL's error, if CQL would have understood."""
-    is_misread = isinstance(error, Unsupported) or str(error).startswith("syntax error")
-    said = r"It was read as SQL. If it is CQL, put \cql before it."
-    return said if is_misread and _keyspace(text, catalog.MAIN) else ""
+def hint(error: Error, statement: Statement) -> str:
+    """What to add to the error, if the text may have been misread."""
+    text, is_wrong = statement.text, bool(_SYNTAX.search(str(error)))
+    if statement.language == COMMAND or not (is_wrong or isinstance(error, Unsupported)):
+        return ""
+    if statement.is_assumed and _keyspace(text, catalog.MAIN):
+        return r"It was read as SQL. If it is CQL, put \cql before it."
+    if is_wrong and any(endings.begins(text, each.end()) for each in re.finditer("\n", text)):
+        last, title = statement.line + text.count("\n"), LANGUAGES[statement.language].title
+        return (
+            f"Lines {statement.line} to {last} were read as one statement of {title}. "
+            "If they are several, end each with a semicolon."
+        )
+    return ""
 
 
 def _keyspace(text: str, namespace: str) -> str:

@@ -12,7 +12,7 @@ from functools import cache
 from facetdb.sql.settings import SETTINGS
 
 
-def _pattern(source: str) -> re.Pattern[str]:
+def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE | re.VERBOSE | re.DOTALL)
 
 
@@ -23,36 +23,36 @@ FIRST_WORDS = frozenset(
 )
 """The usual ones, other than Redis's commands."""
 
-BATCH = _pattern(r"BEGIN \s+ (?: (?:UNLOGGED|COUNTER) \s+ )? BATCH \b")
-BARE_SET = _pattern(
+BATCH = pattern(r"BEGIN \s+ (?: (?:UNLOGGED|COUNTER) \s+ )? BATCH \b")
+BARE_SET = pattern(
     r"""SET [ \t]+ [\w.]+ [ \t]+ (?: [^\s='";]+ | '[^'\n]*' | "[^"\n]*" )
     (?= [ \t\r]* (?:\n|\Z) )"""
 )
 """Redis's SET, and also SQL's without its `=`."""
 
-_STEERS = _pattern(
+_STEERS = pattern(
     r"(?: BEGIN | START \s+ TRANSACTION | COMMIT | END | ROLLBACK | ABORT | SAVEPOINT | RELEASE"
     r" | USE ) \b"
 )
 _GRAPH = r"(?: DEFAULT | (?:GRAPH \s*)? <[^\s<>]*> | (?:GRAPH \s+)? [\w-]*:[\w.-]* )"
 _BEGINNINGS = {
-    "mongo": _pattern(r"(?-i: db \b | show [ ]+ (?:dbs|databases|collections) \b )"),
-    "cql": _pattern(
+    "mongo": pattern(r"(?-i: db \b | show [ ]+ (?:dbs|databases|collections) \b )"),
+    "cql": pattern(
         rf"""{BATCH.pattern}
         | (?:CREATE|ALTER|DROP) \s+ (?: KEYSPACE | COLUMNFAMILY | CUSTOM \s+ INDEX ) \b
         | DESC(?:RIBE)? \s+ (?: KEYSPACES \b | (?:KEYSPACE|TYPE) \s+ [\w"] )"""
     ),
-    "sparql": _pattern(
+    "sparql": pattern(
         rf"""(?: PREFIX | BASE | ASK | CONSTRUCT | CLEAR ) \b
         | SELECT \s* (?: (?:DISTINCT|REDUCED) \s* )?
           (?: \?\w | \( [^;]{{0,500}}? \b AS \s+ \?\w
             | \* \s* (?: (?:WHERE \s*)? \{{ | FROM \s* (?:NAMED \s*)? < ) )
-        | (?: DESCRIBE | WITH | LOAD (?: \s+ SILENT )? ) \s* [<?]
-        | (?:INSERT|DELETE) \s* (?: (?:DATA|WHERE) \s* )? \{{
+        | (?: DESCRIBE | WITH | LOAD (?: \s+ SILENT )? ) (?: \s* [<?] | \s+ [\w-]*:\w )
+        | (?:INSERT|DELETE) \s*+ \w*+ \s*+ \{{
         | (?:CREATE|DROP) \s+ (?: SILENT | GRAPH ) \b | DROP \s+ (?: ALL | DEFAULT | NAMED ) \b
         | (?:ADD|COPY|MOVE) \s+ (?: SILENT \s+ )? {_GRAPH} \s+ TO \s+ {_GRAPH}"""
     ),
-    "cypher": _pattern(
+    "cypher": pattern(
         r"""(?: EXPLAIN \s+ )? (?:
           (?: MATCH | OPTIONAL | UNWIND | RETURN | CALL | FOREACH | PROFILE | LOAD \s+ CSV ) \b
         | (?:CREATE|MERGE) \s* (?: \w+ \s* = \s* )? \(
@@ -65,15 +65,15 @@ _BEGINNINGS = {
         """
     ),
 }
-_NOT_REDIS = _pattern(
+_NOT_REDIS = pattern(
     rf"""SELECT \b | (?:DISCARD|RESET) [ \t]+ \w
     | COPY \s* (?: \( | \S+ \s* (?: \( | (?:FROM|TO) \b ) )
     | SET \s+ (?: (?:LOCAL|SESSION) \s+ )? (?: [\w."]+ \s* (?: = | TO \s ) |
       (?: {"|".join(SETTINGS)} | TIME \s+ ZONE | TRANSACTION | CONSTRAINTS | SCHEMA | NAMES | ROLE
-        | CHARACTERISTICS | AUTHORIZATION ) (?: \s | \Z ) )"""
+        | CHARACTERISTICS | AUTHORIZATION | sparql\.infer ) (?: \s | \Z ) )"""
 )
 _FIRST_WORD = re.compile(r"\w+(?=[\s;]|\Z)", re.ASCII)
-_CQL = _pattern(
+_CQL = pattern(
     r"""(?: SELECT \b .* \b (?: ALLOW \s+ FILTERING \s* \Z | PER \s+ PARTITION \s+ LIMIT \s )
     | (?:INSERT|UPDATE|DELETE) \b .* \b
       (?: USING \s+ (?:TTL|TIMESTAMP) \s+ \d | IF \s+ (?: NOT \s+ )? EXISTS \s* \Z

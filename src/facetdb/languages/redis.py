@@ -22,10 +22,11 @@ commands.load()
 _ADDRESS = "in-process:0"
 _NEED_A_CONNECTION = {"CLIENT|REPLY", "QUIT", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"}
 _NEED_A_CONNECTION |= {"UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE"}
-_NO_SEMICOLON = (
-    "a Redis command ends with its line, and a ; would be part of its data. Nothing was written; "
+_NOT_DATA = (
+    "a Redis command ends with its line, and {} would be part of its data. Nothing was written; "
     "leave it out, or put the word in quotes."
 )
+_COMMENTS = b"--", b"//", b"#"
 
 
 class _Session(Session):
@@ -123,7 +124,10 @@ def _parse(text: str) -> Call:
     call = resolve([word for word, _ in found])
     strays = [word for word, quoted in found if not quoted and word.endswith(b";")]
     if strays or (line.endswith(b";") and call[0].writes and call[1] and not found[-1][1]):
-        raise QueryError(_NO_SEMICOLON)
+        raise QueryError(_NOT_DATA.format("a ;"))
+    is_commented = any(not quoted and word in _COMMENTS for word, quoted in found[:-1])
+    if is_commented and call[0].writes and call[0].name != "SORT":  # It has GET #.
+        raise QueryError(_NOT_DATA.format("a comment"))
     if call[0].name in _NEED_A_CONNECTION:
         raise Unsupported(f"{call[0].name.replace('|', ' ')} needs a Redis client, or db.keys")
     return call

@@ -3,7 +3,7 @@
 import re
 
 _SECRET = re.compile(
-    r"""pass(?:w|phrase) | pwd | secret | credential | requirepass | auth\b | setuser
+    r"""pass(?:w|phrase) | pwd | secret | credential | requirepass | auth2?\b | setuser
     | \b (?:CREATE|ALTER) \s++ (?:USER|ROLE) \b | ://[^\s/@:]*+:[^\s@]*+@""",
     re.IGNORECASE | re.VERBOSE,
 )

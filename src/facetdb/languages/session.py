@@ -7,21 +7,23 @@ been lost to a conflict refuses every statement until it is ended, so none commi
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Self
 
 from facetdb.core import catalog
 from facetdb.core.access import OWNER
-from facetdb.core.cancelling import Cancellation
+from facetdb.core.cancelling import Impatient
 from facetdb.core.columns import quote
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Guarded, Operation, Runner, T, Within
 from facetdb.core.security import gate
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.errors import CommitUnknown, Error, QueryError, Unsupported, UsageError
-from facetdb.languages import guessing, table
+from facetdb.languages import doubts, guessing, table
 from facetdb.languages.contract import Answer, Parameters, Request
+from facetdb.languages.scripts import Statement
 from facetdb.sql import syntax
 from facetdb.sql.context import Client
 from facetdb.sql.result import Result
@@ -98,21 +100,41 @@ class Session:
 
     def run(
         self,
-        language: str,
-        text: str,
+        statement: Statement,
         params: Parameters = None,
         *,
         watch: Watch | None = None,
         limit: int | None = None,
+        explains: bool = False,
     ) -> Answer:
-        """Run one statement. If its `watch` stops it, the error has the sqlstate 57014."""
-        return self._run(language, text.strip(" \t\r\n"), params, watch, limit, explains=False)
-
-    def explain(
-        self, language: str, text: str, params: Parameters = None, *, watch: Watch | None = None
-    ) -> Answer:
-        """The plan of a statement. Nothing is written."""
-        return self._run(language, text.strip(" \t\r\n"), params, watch, None, explains=True)
+        """If its `watch` stops it, the error has the sqlstate 57014. A plan writes nothing."""
+        language, text, client = statement.language, statement.text, self._client
+        function, watch = table.named(language).function, watch or self.new_watch()
+        if steers := guessing.steers(text):
+            function = table.named("hive" if language == "hive" else "sql").function
+        if self.in_multi and not function.startswith("redis."):
+            raise UsageError("only Redis commands can follow MULTI; end it with EXEC or DISCARD")
+        if steers and not explains and (status := self._steer(language, text, watch)):
+            return Answer(Result.written(0), status=status)
+        module, _, name = function.partition(".")
+        run = getattr(import_module(f"{__package__}.{module}"), name)
+        runner = self._inside or Guarded(self._alone, self._check_writable)
+        request = Request(
+            runner, watch, client, self.namespace, self._state, text, params, limit, explains
+        )
+        client.watch = watch
+        try:
+            with _stopped_by(watch):
+                if runner.principal is not OWNER:
+                    runner.read(gate.require_login)
+                if statement.is_assumed:
+                    doubts.settle(runner, self.namespace, text)
+                answer: Answer = run(request)
+                return answer
+        finally:
+            client.watch = None
+            if self._inside is None:
+                client.settings = client.lasting
 
     def begin(self) -> None:
         if self._inside is not None:
@@ -150,47 +172,7 @@ class Session:
         if "redis" in self._state:
             self._state.pop("redis").close()
 
-    def _run(
-        self,
-        language: str,
-        text: str,
-        params: Parameters,
-        watch: Watch | None,
-        limit: int | None,
-        *,
-        explains: bool,
-    ) -> Answer:
-        function, client = table.named(language).function, self._client
-        if guessing.steers(text):
-            function = table.named("hive" if language == "hive" else "sql").function
-        if self.in_multi and not function.startswith("redis."):
-            raise UsageError("only Redis commands can follow MULTI; end it with EXEC or DISCARD")
-        if guessing.steers(text) and not explains and (status := self._steer(language, text)):
-            return Answer(Result.written(0), status=status)
-        module, _, name = function.partition(".")
-        run = getattr(import_module(f"{__package__}.{module}"), name)
-        watch = client.watch = watch or self.new_watch()
-        runner = self._inside or Guarded(self._alone, self._check_writable)
-        request = Request(
-            runner, watch, client, self.namespace, self._state, text, params, limit, explains
-        )
-        cancellation = Cancellation()
-        try:
-            with watch.timing(), watch.stopping(cancellation.cancel), cancellation:
-                if runner.principal is not OWNER:
-                    runner.read(gate.require_login)
-                answer: Answer = run(request)
-                return answer
-        except (Error, TooLong) as error:
-            if not (cancellation.is_settled or isinstance(error, CommitUnknown)):
-                watch.check()
-            raise
-        finally:
-            client.watch = None
-            if self._inside is None:
-                client.settings = client.lasting
-
-    def _steer(self, language: str, text: str) -> str:
+    def _steer(self, language: str, text: str, watch: Watch) -> str:
         """What was done, or "" for a statement that SQL is to run."""
         if text[:3].upper() == "USE":
             if (used := _USE.fullmatch(text)) is None:
@@ -207,7 +189,10 @@ class Session:
             case [End(tag, chain)]:
                 if chain:
                     raise Unsupported(f"{tag} AND CHAIN is not supported here; BEGIN again")
-                (self.commit if tag == "COMMIT" else self.rollback)()
+                if tag == "COMMIT":
+                    with _stopped_by(watch):
+                        self.commit()
+                self.rollback()
                 return tag
         return ""
 
@@ -218,3 +203,16 @@ class Session:
     def _check_writable(self) -> None:
         if self._client.settings.read_only:
             raise UsageError("cannot write in a read-only transaction").coded("25006")
+
+
+@contextmanager
+def _stopped_by(watch: Watch) -> Iterator[None]:
+    """That includes a wait for another writer. What has committed is never said to be stopped."""
+    cancellation = Impatient(lambda: None)
+    try:
+        with watch.timing(), watch.stopping(cancellation.cancel), cancellation:
+            yield
+    except (Error, TooLong) as error:
+        if not (cancellation.is_settled or isinstance(error, CommitUnknown)):
+            watch.check()
+        raise

@@ -8,19 +8,20 @@ from typing import Any
 
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.languages.contract import Answer, Request
+from facetdb.languages.table import LANGUAGES
 from facetdb.sql.result import Result, counted
 
-_CYPHER_MODE = re.compile(r"\A(?:EXPLAIN|PROFILE)\b", re.IGNORECASE)
 _DECLARATION = re.compile(
-    r"(?:\s++|#[^\n]*+)*+(?P<whole>(?:BASE|PREFIX\s*+(?P<prefix>[^\s:]*+:))\s*+<[^<>\s]*+>)",
-    re.IGNORECASE,
+    r"(?<![\w:?$@-])(?P<whole>(?:BASE|PREFIX\s*+(?P<prefix>[^\s:]*+:))\s*+<[^<>\s]*+>)"
+    f"|{LANGUAGES['sparql'].comment}|{LANGUAGES['sparql'].quoted}",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
 def cypher(request: Request) -> Answer:
     from facetdb.sql import bridge
 
-    text = f"EXPLAIN {_CYPHER_MODE.sub('', request.text)}" if request.explains else request.text
+    text = f"EXPLAIN {request.text}" if request.explains else request.text
     return _answer(bridge.cypher(request.runner, text, _by_name(request), None))
 
 
@@ -38,16 +39,16 @@ def sparql(request: Request) -> Answer:
 
     if request.explains:
         raise Unsupported("SPARQL has no plan to show")
-    text, own, at = request.text, dict[str, str](), 0
-    while declared := _DECLARATION.match(text, at):
-        own[declared["prefix"] or ""], at = " ".join(declared["whole"].split()), declared.end()
+    text = request.text
+    declared = (each for each in _DECLARATION.finditer(text) if each["whole"])
+    own = {each["prefix"] or "": " ".join(each["whole"].split()) for each in declared}
     earlier: dict[str, str] = request.state.setdefault("sparql", {})
-    needed = [each for name, each in earlier.items() if name not in own and name in text]
+    needed = [each for name, each in earlier.items() if name in text]
     infer = request.client.settings.values.get("sparql.infer") or None
     whole = " ".join([*needed, text])
     result = execute(request.runner, whole, _by_name(request), infer=infer, timeout=None)
     earlier |= own
-    return _answer(result, "nothing changed" if text[at:].strip() else "OK")
+    return _answer(result, "OK")
 
 
 def _by_name(request: Request) -> Mapping[str, Any] | None:

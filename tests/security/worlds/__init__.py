@@ -139,7 +139,8 @@ def browse(client):
     shown += [asked(api.run, each["text"], language=each["language"]) for each in shown]
     for entry in api.get("containers")["containers"]:
         place = {"namespace": entry["namespace"], "name": entry["name"]}
-        shown += [asked(api.get, path, **place) for path in ("container", "schema", "records")]
+        paths = "container", "schema", "count", "records"
+        shown += [asked(api.get, path, **place) for path in paths]
         since = {"since": client.kept.get(key := (browse, *place.values()))}
         if isinstance(feed := asked(api.call, "POST", "changes", since, **place), dict):
             client.kept[key] = feed.pop("token")

@@ -12,6 +12,7 @@ from facetdb.core.columns import VARCHAR, Column
 from facetdb.errors import InvalidArgument
 from facetdb.languages import names
 from facetdb.languages.contract import Answer
+from facetdb.languages.scripts import statements
 from facetdb.languages.table import AUTO, LANGUAGES
 from facetdb.sql.names import from_text, spelled
 from facetdb.sql.result import Result
@@ -108,7 +109,8 @@ def _containers(shell: Shell, watch: Watch) -> Answer:
 
 def _fields(shell: Shell, name: str, watch: Watch) -> Answer:
     rows = []
-    described = shell.session.run("sql", f"DESCRIBE {name}", watch=watch).result
+    [describe] = statements(f"DESCRIBE {name}", "sql")
+    described = shell.session.run(describe, watch=watch).result
     for field, kind, nullable, key, default in described or ():
         rule = " KEY" if key else " NOT NULL" * (nullable == "NO")
         rows.append((field, kind + rule + f" DEFAULT {default}" * (default is not None)))

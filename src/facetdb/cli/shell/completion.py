@@ -42,7 +42,7 @@ class Names(Completer):
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         at, text = document.cursor_position, document.text
         # The x stands for what is yet to be typed, so that there is always a statement.
-        found = statements(f"{text[:at]}x{text[at:]}", self._shell.language)
+        found = statements(f"{text[:at]}x{text[at:]}", self._shell.language, is_typed=True)
         earlier = [each for each in found if each.start <= at]
         if not earlier:
             return

@@ -19,7 +19,7 @@ from typing import Self
 import facetdb
 from facetdb.cli.shell import Format, commands
 from facetdb.cli.shell.printing import Printer
-from facetdb.errors import Cancelled, Conflict, Error, InvalidArgument, UsageError
+from facetdb.errors import Cancelled, CommitUnknown, Conflict, Error, InvalidArgument, UsageError
 from facetdb.languages import doubts
 from facetdb.languages.contract import Answer
 from facetdb.languages.scripts import COMMAND, Statement, statements
@@ -27,7 +27,6 @@ from facetdb.languages.session import Session
 from facetdb.languages.table import LANGUAGES
 from facetdb.sql.watch import Watch
 
-_PLACE = re.compile(r"\A((?:syntax error at )?line |.*\(line )(\d+)(, column )(\d+)")
 _MAX_NESTING = 20
 _LOOK_SECONDS = 0.05
 """A signal that comes just before a wait, or to another thread, does not end that wait."""
@@ -124,12 +123,16 @@ class Shell:
         self.printer.answer(language, answer.result(), seconds, lambda: self._interrupted)
 
     def _run(self, text: str, name: str) -> None:
-        for statement in statements(text, self.language):
+        for statement in statements(text, self.language, is_typed=self.interactive and not name):
+            was_open = self.session.in_transaction
             try:
                 self._one(statement)
             except Error as error:
-                column = statement.start - text.rfind("\n", 0, statement.start) - 1
-                self._complain(error, statement, column, name, is_alone="\n" not in text.strip())
+                self._complain(error, statement, name, is_alone="\n" not in text.strip())
+                if was_open and not (
+                    self.session.in_transaction or isinstance(error, CommitUnknown)
+                ):
+                    self.printer.warn("The transaction has been rolled back, from BEGIN on.")
                 raise Stop(130 if self._interrupted else 1) from None
             if self.has_quit:
                 return
@@ -139,38 +142,24 @@ class Shell:
     def _one(self, statement: Statement) -> None:
         if statement.language == COMMAND or statement.text.lower() in commands.BARE:
             return commands.run(self, statement.text)
-
-        def work(watch: Watch) -> Answer:
-            if statement.is_assumed:
-                doubts.settle(self.session.runner, self.session.namespace, statement.text)
-            return self.session.run(statement.language, statement.text, watch=watch)
-
-        return self.show(statement.language, work, timed=True)
+        run = self.session.run
+        return self.show(statement.language, lambda watch: run(statement, watch=watch), timed=True)
 
     def _interrupt(self, number: int, frame: object) -> None:
         self._interrupted = True
 
-    def _complain(
-        self, error: Error, statement: Statement, column: int, name: str, *, is_alone: bool
-    ) -> None:
-        def in_whole_text(place: re.Match[str]) -> str:
-            line, across = int(place[2]), int(place[4])
-            return f"{place[1]}{line + statement.line - 1}{place[3]}{across + column * (line == 1)}"
-
-        said, session = [_PLACE.sub(in_whole_text, str(error))], self.session
+    def _complain(self, error: Error, statement: Statement, name: str, *, is_alone: bool) -> None:
+        said, session = [statement.placed(error)], self.session
         if self._interrupted and error.sqlstate == "57014":
             said = ["cancelled"]
             self.printer.say("", "")  # The terminal has echoed ^C.
         if isinstance(error, Conflict):
             said = [f"conflict: {error}"]
-        if statement.is_assumed:
-            said.append(doubts.hint(error, statement.text))
+        said.append(doubts.hint(error, statement))
         if self.interactive and session.is_lost:
             said.append("The transaction is lost. ROLLBACK, and run it again from BEGIN.")
         elif self.interactive and session.in_transaction:
             said.append("The transaction is still open.")
-        elif self.interactive and isinstance(error, Conflict):
-            said.append("The transaction has been rolled back, from BEGIN on.")
         place = f"{name}, line {statement.line}: ".lstrip(", ")
         if self.interactive:
             self.printer.complain(f"Error: {place * bool(name or not is_alone)}", *said)

@@ -101,7 +101,7 @@ def _prompt(shell: Shell) -> StyleAndTextTuples:
 
 
 def _last(shell: Shell, text: str) -> Statement | None:
-    found = list(statements(text, shell.language))
+    found = list(statements(text, shell.language, is_typed=True))
     return found[-1] if found and found[-1].text.lower() not in BARE else None
 
 
@@ -139,7 +139,7 @@ class _Highlighter(Lexer):
     def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
         text, done = document.text, 0
         parts: StyleAndTextTuples = []
-        for each in statements(text[:_MAX_HIGHLIGHTED], self._shell.language):
+        for each in statements(text[:_MAX_HIGHLIGHTED], self._shell.language, is_typed=True):
             if each.language == COMMAND:
                 continue
             for token in _tokens(each.language).finditer(

@@ -101,6 +101,17 @@ async def schema(visit: Visit) -> Response:
     return await computed(visit, work)
 
 
+async def count(visit: Visit) -> Response:
+    """Null for a view and for what lies outside, which may take any time."""
+    given = visit.parameters(*_PLACE)
+
+    def work(txn: Transaction) -> Json:
+        source = _find(txn, given).source
+        return {"count": source.count(txn) if source and not source.outside else None}
+
+    return await computed(visit, lambda runner: runner.read(work))
+
+
 async def page(visit: Visit) -> Response:
     given = visit.parameters(*_PLACE, "offset", "limit")
     offset = number(given, "offset", 0, range(10**9 + 1))

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from facetdb import errors
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.store import Store
+from facetdb.languages import doubts
 from facetdb.languages.contract import Answer
 from facetdb.languages.scripts import COMMAND, Statement, statements
 from facetdb.languages.session import Session
@@ -78,9 +79,10 @@ class _Script:
         """A failure is told beside the results before it, whose writes stand."""
         visit, results = self._visit, list[Json]()
         listed, session = await visit.alone(self._open)
+        was_open = False
         try:
             for each in listed:
-                step = partial(self._step, session, each)
+                step, was_open = partial(self._step, session, each), session.in_transaction
                 results.append(await visit.alone(step, (each.language, each.text)))
             if session.in_transaction or session.in_multi:
                 raise errors.UsageError(
@@ -88,10 +90,16 @@ class _Script:
                 )
         except errors.Error as error:
             visit.caller.failed(error)
-            line = {"line": listed[len(results)].line} if len(results) < len(listed) else {}
-            return failures.response(
-                error, 400, results=results, **line, rolled_back=session.in_transaction
-            )
+            told: Json = {"results": results, "rolled_back": session.in_transaction}
+            if len(results) < len(listed):
+                failed = listed[len(results)]
+                told["rolled_back"] = was_open and not isinstance(error, errors.CommitUnknown)
+                told["line"] = failed.line
+                if isinstance(error, errors.QueryError | errors.Unsupported):
+                    told["error"] = failed.placed(error)
+                if hint := await visit.alone(partial(_hint, error, failed)):
+                    told["hint"] = hint
+            return failures.response(error, 400, **told)
         finally:
             await visit.alone(lambda _: session.close())
         return await visit.alone(lambda _: reply({"results": results}))
@@ -108,16 +116,11 @@ class _Script:
         return listed, Session(cast(Autocommit, runner), confined=True, permits=permits)
 
     def _step(self, session: Session, statement: Statement, _: Runner) -> Json:
-        began, asked = (
-            time.monotonic(),
-            (statement.language, statement.text, self._given.get("params")),
-        )
+        began, params = time.monotonic(), self._given.get("params")
         if self._visit.caller.is_gone:
             raise errors.Cancelled
-        if self._given.get("explain"):
-            answer = session.explain(*asked, watch=self.watch)
-        else:
-            answer = session.run(*asked, watch=self.watch, limit=self._limit + 1)
+        limit, explains = self._limit + 1, self._given.get("explain", False)
+        answer = session.run(statement, params, watch=self.watch, limit=limit, explains=explains)
         told = {"language": statement.language, "line": statement.line, "status": answer.status}
         told |= {"seconds": round(time.monotonic() - began, 6)}
         return told | self._content(answer, statement.language)
@@ -131,6 +134,10 @@ class _Script:
             return {"value": self._spelling.value(value), "more": False}
         items, more = self._spelling.some(value, self._limit)
         return {"value": items, "more": more} | ({"status": ""} if more else {})
+
+
+def _hint(error: errors.Error, statement: Statement, _: Runner) -> str:
+    return doubts.hint(error, statement)
 
 
 def _is_statement(statement: Statement) -> bool:

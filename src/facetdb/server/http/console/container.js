@@ -20,8 +20,13 @@ export async function containerPage({ namespace, name }, signal) {
     ...(about.watched !== null && { Changes: () => changesView(place, about.watched, signal) }),
   };
   const facts = [titleOf(about.model), printable(`in ${about.namespace}`)].join(" ");
+  const total = h("span", {});
+  load(total, async () => {
+    const { count } = await get("api/count", place, signal);
+    return count !== null && `, with ${counted(count, "record")}`;
+  });
   return [
-    heading([markOf(about.model), printable(about.name)], facts),
+    heading([markOf(about.model), printable(about.name)], [facts, total]),
     h("section", { class: "card" }, tabs(views)),
     h("h2", {}, "Queries to begin with"),
     exampleCards(about.examples),

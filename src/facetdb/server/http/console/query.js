@@ -7,7 +7,7 @@ import { resultCard } from "./results.js";
 import { printable, shortened } from "./values.js";
 
 const MAX_RECENT = 6;
-const SECRET = /passw|pwd|secret|\b(auth|acl)\b|(create|alter)\s+(user|role)|:\/\/\S*@/i;
+const SECRET = /pass(w|phrase)|pwd|secret|credential|requirepass|auth2?\b|setuser|(create|alter)\s+(user|role)|:\/\/\S*@/i;
 const TITLES = {
   sql: "SQL",
   cypher: "Cypher",
@@ -135,7 +135,7 @@ function build(languages) {
   return { elements: [heading("Query"), card, outcome, history, suggestions], take, suggest };
 }
 
-function told({ results = [], error, line, rolled_back }, text, explaining) {
+function told({ results = [], error, line, hint, rolled_back }, text, explaining) {
   const lines = text.split("\n");
   const isScript = results.length + Boolean(error) > 1;
   const caption = (number) => isScript && number && `Line ${number}: ${lines[number - 1]}`;
@@ -147,6 +147,7 @@ function told({ results = [], error, line, rolled_back }, text, explaining) {
         { class: "card" },
         caption(line) && h("div", { class: "statement" }, h("code", {}, printable(caption(line)))),
         failure(error),
+        hint && notice(hint),
         rolled_back && notice("The transaction was rolled back."),
       ),
     results.map((result) => resultCard(result, caption(result.line), isPlan(result))),
