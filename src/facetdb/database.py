@@ -12,17 +12,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from facetdb.core.access import ADMINISTER, OWNER, Principal
 from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.security import gate
 from facetdb.core.store import Key, Store
-from facetdb.errors import AccessDenied, InvalidArgument
+from facetdb.errors import AccessDenied, InvalidArgument, UsageError
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+    from facetdb.core import transaction as core
     from facetdb.core.feed import ChangeFeed
     from facetdb.core.info import Info
     from facetdb.core.records import Model
@@ -279,7 +281,17 @@ class Database(_Models):
 
     def run(self, function: Callable[[Transaction], T]) -> T:
         """Call `function(tx)` in a transaction, again after each `Conflict`, and commit it."""
-        return self._runner.retry(lambda txn: function(Transaction(Within(txn))))
+
+        def attempt(txn: core.Transaction) -> T:
+            if isinstance(result := function(Transaction(Within(txn))), CoroutineType):
+                result.close()
+                raise UsageError(
+                    "this database cannot await an async def, so nothing was written; "
+                    "use facetdb.open_async"
+                )
+            return result
+
+        return self._runner.retry(attempt)
 
     def as_user(self, name: str) -> Database:
         """The same database under a user's grants and labels. It takes no password.

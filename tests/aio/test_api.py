@@ -170,6 +170,27 @@ async def test_the_change_feed(adb):
     assert len([change async for change in adb.changes("t", token, wait=0.01)]) == 2
 
 
+async def test_a_function_of_the_wrong_kind_is_refused(adb, db, tmp_path):
+    async def later(*_):
+        raise AssertionError
+
+    with pytest.raises(facetdb.UsageError, match=r"use facetdb\.open_async"):
+        db.run(later)
+    with pytest.raises(facetdb.UsageError, match="must be an async def"):
+        await adb.run(lambda tx: None)
+    for call in adb.bucket("b").update("k", later), adb.backup(tmp_path / "b", progress=later):
+        with pytest.raises(facetdb.UsageError, match="not an async def"):
+            await call
+
+
+@pytest.mark.parametrize("value", ["DATE '12000-01-01'", "INTERVAL 2000000000 DAYS"])
+async def test_a_value_that_python_cannot_hold_fails_only_its_fetch(adb, value):
+    result = await adb.sql(f"SELECT {value}")
+    assert result.arrow().num_rows == 1
+    with pytest.raises(facetdb.QueryError, match="Python cannot hold"):
+        result.fetchall()
+
+
 async def test_the_other_models(adb):
     pages = await adb.create_wide("pages", {"c": {}})
     async with pages.batch(batch_size=2) as batch:

@@ -1,9 +1,10 @@
 """Transactions, waiting and cancelling, among many tasks."""
 
 import asyncio
+import os
 import random
 import threading
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 
@@ -302,3 +303,128 @@ async def test_a_cursor_that_was_stopped_never_passes_for_whole(adb, db):
         with pytest.raises(facetdb.UsageError, match="a cancel stopped this cursor"):
             await cursor.to_list()
     assert not db._store.idle._seen
+
+
+async def test_repeated_losers_wait_in_line_without_a_thread(adb):
+    has_turn, go_on, tries = asyncio.Event(), asyncio.Event(), {}
+
+    async def lose(tx):
+        task = asyncio.current_task()
+        tries[task] = tries.get(task, 0) + 1
+        if tries[task] <= QUICK:
+            raise facetdb.Conflict("lost")
+        has_turn.set()
+        await go_on.wait()
+        return await tx.keys.incr("n")
+
+    before, tasks = threading.active_count(), 5 * PLACES
+    counts = asyncio.gather(*(adb.run(lose) for _ in range(tasks)))
+    await until(lambda: has_turn.is_set() and sum(tries.values()) > tasks * QUICK)
+    assert sum(tries.values()) == tasks * QUICK + 1
+    assert threading.active_count() < before + 3 * PLACES
+    go_on.set()
+    assert sorted(await counts) == [*range(1, tasks + 1)]
+
+
+async def test_whoever_has_the_turn_needs_no_place(adb):
+    tries, has_turn, go_on = [], asyncio.Event(), asyncio.Event()
+
+    async def lose(tx):
+        tries.append(await tx.keys.incr("n"))
+        if len(tries) <= QUICK:
+            raise facetdb.Conflict("lost")
+        has_turn.set()
+        await go_on.wait()
+
+    task = asyncio.create_task(adb.run(lose))
+    await has_turn.wait()
+    async with AsyncExitStack() as places:
+        for _ in range(PLACES):
+            await places.enter_async_context(adb._threads._calls.places)
+        go_on.set()
+        await until(task.done)
+    assert await adb.keys.get("n") == b"1"
+
+
+async def test_run_sees_a_conflict_through_a_task_group(adb):
+    faults = [facetdb.Conflict("lost"), KeyError()]
+
+    async def step(tx):
+        await tx.keys.incr("n")
+        raise faults.pop(0)
+
+    async def work(tx):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(step(tx))
+
+    with pytest.raises(ExceptionGroup) as raised:
+        await adb.run(work)
+    assert raised.group_contains(KeyError)
+    assert await adb.keys.get("n") is None
+
+
+async def test_a_transactions_calls_take_one_place_and_end_with_its_block(adb):
+    with suppress(KeyError):
+        async with adb.transaction() as tx:
+            calls = [ENDLESS["query"](tx), *(tx.keys.incr("n") for _ in range(2 * PLACES))]
+            calls = asyncio.gather(*calls, return_exceptions=True)
+            await until(lambda: adb._threads._calls.running)
+            assert adb._threads._calls.places._value == PLACES - 1
+            raise KeyError
+    for error in await calls:
+        assert isinstance(error, facetdb.UsageError)
+        assert "has ended" in str(error)
+    assert await adb.keys.get("n") is None
+
+
+@pytest.mark.parametrize("work", [*ENDLESS, "plain"])
+async def test_closing_stops_what_is_running(new_db, work):
+    adb, began = facetdb.AsyncDatabase(new_db()), threading.Event()
+    await adb.sql("CREATE TABLE t (n INT)")
+    if work == "plain":
+        await adb.create_function("began", lambda n: began.set() or n, ["BIGINT"], "BIGINT")
+        query = "SELECT sum(hash(began(n))) FROM range(1000000000000) t(n)"
+        task = asyncio.create_task(asyncio.to_thread(adb.plain.sql, query))
+        await until(began.is_set)
+    else:
+        task = asyncio.create_task(ENDLESS[work](adb))
+        await asyncio.sleep(0.05)
+    await adb.close()
+    with pytest.raises(facetdb.UsageError, match="the database is closed"):
+        await task
+
+
+async def test_a_cancel_outlasts_a_timeout_that_came_with_it(adb, db):
+    limit = asyncio.timeout(None)
+
+    async def work():
+        async with limit:
+            await adb.keys.incr("n")
+        await adb.keys.incr("n")
+
+    async with paused_after_the_commit(db, work()) as task:
+        limit.reschedule(0)
+        task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert await adb.keys.get("n") == b"1"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_loops_in_turn_at_once_and_after_a_fork(target):
+    async def count():
+        await asyncio.gather(*(adb.keys.incr("n") for _ in range(2 * PLACES)))
+
+    with facetdb.open(target) as db:
+        adb = facetdb.AsyncDatabase(db)
+        asyncio.run(count())
+        (other := threading.Thread(target=asyncio.run, args=[count()])).start()
+        asyncio.run(count())
+        other.join()
+        if not (child := os.fork()):
+            try:
+                asyncio.run(count())
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        assert int(db.keys.get("n")) == 4 * 2 * PLACES

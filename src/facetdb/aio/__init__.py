@@ -63,9 +63,9 @@ def _for_asyncio(plain: Callable[P, Database]) -> Callable[P, Opening[AsyncDatab
 
             await asyncio.to_thread(import_module, "facetdb.aio.database")
             from facetdb.aio.database import AsyncDatabase
-            from facetdb.aio.threads import Threads
+            from facetdb.aio.threads import Calls, Threads
 
-            return AsyncDatabase(await Threads().call(lambda: plain(*args, **options)))
+            return AsyncDatabase(await Threads(Calls()).call(lambda: plain(*args, **options)))
 
         return Opening(opens())
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from functools import cached_property, wraps
+from inspect import isawaitable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 from facetdb.aio import Opening
@@ -15,14 +16,14 @@ from facetdb.aio.documents import AsyncCollection, AsyncDocumentDatabase
 from facetdb.aio.feeds import AsyncChangeFeed
 from facetdb.aio.keys import AsyncKeys
 from facetdb.aio.models import AsyncBucket, AsyncGraph, AsyncWideTable, AsyncXmlCollection
-from facetdb.aio.threads import Threads
+from facetdb.aio.threads import Calls, Threads
 from facetdb.aio.wrapping import Shown, Wrapper, awaited, prompt
-from facetdb.core.attempts import Attempts
+from facetdb.core.attempts import QUICK, Attempts
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Within
 from facetdb.core.store import open_blocks
 from facetdb.database import Database, Transaction, _Models
-from facetdb.errors import Cancelled, Conflict
+from facetdb.errors import Cancelled, Conflict, UsageError
 
 if TYPE_CHECKING:
     from facetdb.server.server import Server
@@ -113,11 +114,13 @@ def _serving(
 
 
 class AsyncDatabase(_AsyncModels[Database]):
-    """An open database, for the tasks of one loop; see `open_async`."""
+    """An open database, for the tasks of any loop; see `open_async`."""
 
-    def __init__(self, plain: Database, threads: Threads | None = None) -> None:
+    def __init__(self, plain: Database) -> None:
         """Use an open `Database` from asyncio as well. Closing either closes both."""
-        super().__init__(plain, threads or Threads())
+        if not isinstance(plain, Database):
+            raise UsageError("AsyncDatabase takes an open Database; for a path, use open_async")
+        super().__init__(plain, Threads(plain._store.owned(Calls)))
 
     @property
     def plain(self) -> Database:
@@ -150,23 +153,30 @@ class AsyncDatabase(_AsyncModels[Database]):
 
     async def run(self, function: Callable[[AsyncTransaction], Awaitable[T]]) -> T:
         """Await `function(tx)` in a transaction, again after each `Conflict`, and commit it."""
-        threads, attempts = self._threads.in_order(), Attempts(self._plain._store)
+        store = self._plain._store
+        threads, attempts = self._threads.in_order(), Attempts(store)
         async with AsyncExitStack() as losing:
             while True:
                 try:
                     async with self._block(threads, attempts.mode) as tx:
-                        return await function(tx)
-                except Conflict:
-                    if not attempts.failed:  # It may now take a turn, which belongs to a thread.
-                        losing.enter_context(threads.held())
+                        if not isawaitable(work := function(tx)):
+                            raise UsageError(
+                                "the function given to run must be an async def that awaits its "
+                                "calls on tx. Nothing was written."
+                            )
+                        return await work
+                except (Conflict, ExceptionGroup) as error:  # A TaskGroup wraps its tasks' errors.
+                    if isinstance(error, ExceptionGroup) and not error.subgroup(Conflict):
+                        raise
+                    if attempts.failed + 1 == QUICK:  # From now on it may hold up other writers.
+                        await losing.enter_async_context(threads.first_in_line(store.timeout))
                         losing.push_async_callback(threads.finish, attempts.finish)
                     if not await threads.call(attempts.wait):
                         raise
 
     async def as_user(self, name: str) -> AsyncDatabase:
         """The same database under a user's grants and labels. Closing it does nothing."""
-        visit = await self._threads.call(lambda: self._plain.as_user(name))
-        return AsyncDatabase(visit, self._threads)
+        return AsyncDatabase(await self._threads.call(lambda: self._plain.as_user(name)))
 
     def changes(
         self, name: str, since: str | None = None, wait: float | None = 0
@@ -179,7 +189,7 @@ class AsyncDatabase(_AsyncModels[Database]):
         return AsyncChangeFeed(self._plain, self._threads, name, since, wait)
 
     async def close(self) -> None:
-        """Release the database. Open transactions are rolled back, and those who wait are told."""
+        """Release the database. Open transactions are rolled back, and running calls stopped."""
         await self._threads.finish(self._plain.close)
 
     async def __aenter__(self) -> Self:
@@ -201,6 +211,7 @@ class AsyncDatabase(_AsyncModels[Database]):
             yield AsyncTransaction(Transaction(within), threads)
             await threads.call(stack.close)
         except BaseException:
+            threads.stop("its transaction has ended")  # Another task may have a call running.
             await threads.finish(lambda: stack.__exit__(Cancelled, Cancelled(), None))
             raise
         finally:

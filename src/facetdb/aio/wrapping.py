@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
 from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from facetdb.aio.threads import Threads
@@ -55,6 +56,13 @@ def awaited(method: Any, wrap: Any = None) -> Any:
 
     @wraps(method)
     async def call(self: Wrapper[Any], /, *args: Any, **options: Any) -> Any:
+        for given in filter(callable, (*args, *options.values())):
+            if iscoroutinefunction(given):
+                raise UsageError(
+                    f"{name} calls its function on a thread, and would never await it; "
+                    "give it a def, not an async def"
+                )
+
         def run() -> Any:
             result = getattr(self._plain, name)(*args, **options)
             return result if wrap is None else wrap(result, self._threads)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from facetdb.core.columns import Column, ColumnType
 from facetdb.core.scalars import Duration
-from facetdb.errors import Unsupported
+from facetdb.errors import QueryError, Unsupported
 
 if TYPE_CHECKING:
     import pandas
@@ -90,8 +90,16 @@ class Result:
         return self._unread
 
     def read_ahead(self, size: int) -> None:
-        """Make Python's values for the next rows now, so that fetching them costs nothing."""
-        self._unread = chain(self.fetchmany(size), self._unread)
+        """Make Python's values for the next rows now, so that fetching them costs nothing.
+
+        One that Python cannot hold raises only when it is fetched, since `arrow` can give it.
+        """
+        rows: list[Row] = []
+        try:
+            rows.extend(islice(self._unread, size))
+        except QueryError as error:
+            self._unread = _raising(error)
+        self._unread = chain(rows, self._unread)
 
     def exact_rows(self) -> Iterator[Row]:
         """Every row, with a `Duration` for each interval, which keeps its months."""
@@ -151,7 +159,10 @@ def for_python(columns: Sequence[Column], rows: list[Row]) -> Iterable[Row]:
 
 def _plain(value: Any) -> Any:
     if type(value) is Duration:
-        return timedelta(value.months * 30 + value.days, microseconds=value.nanoseconds // 1000)
+        try:
+            return timedelta(value.months * 30 + value.days, microseconds=value.nanoseconds // 1000)
+        except OverflowError as error:
+            raise QueryError(f"Python cannot hold this INTERVAL: {error}").coded("22008") from None
     if type(value) is dict:
         return {_plain(key): _plain(item) for key, item in value.items()}
     return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
@@ -168,3 +179,8 @@ def _extra(name: str) -> ModuleType:
 def counted(counters: Mapping[str, int]) -> str:
     """A result's counters, in words."""
     return ", ".join(f"{what.replace('_', ' ')}: {n:,}" for what, n in counters.items() if n)
+
+
+def _raising(error: Exception) -> Iterator[Row]:
+    yield from ()
+    raise error

@@ -24,7 +24,7 @@ from facetdb.columnar.arrow import is_spelled
 from facetdb.columnar.shapes import Shape
 from facetdb.core.columns import MAX_PRECISION, Column, quote
 from facetdb.core.records import Source
-from facetdb.errors import AccessDenied
+from facetdb.errors import AccessDenied, UsageError
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.respelling import CYPHER, SPARQL
@@ -105,6 +105,8 @@ class Duck:
             )
         self._routines = Routines(self._instance)
         self._idle: deque[Workspace] = deque()
+        self._busy: set[Workspace] = set()
+        self._closed = False
         self._numbers = count()
         _inheritable.add(self)
 
@@ -126,16 +128,20 @@ class Duck:
             space = Workspace(connection, self._routines.host(next(self._numbers)))
             _inheritable.add(space)
         reusable = False
+        self._busy.add(space)
         try:
             yield space
             reusable = True
             space.drop_feeds()
         except duckdb.Error as error:
+            if self._closed:
+                raise UsageError("the database is closed") from None
             reusable = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
             reusable &= space.is_sound
             failure = self._routines.failure(error) or faults.translated(error)
             raise failure from failure.__cause__
         finally:
+            self._busy.discard(space)
             space.host.context = None
             if reusable and len(self._idle) < _IDLE_WORKSPACES and space.is_light:
                 self._idle.append(space)
@@ -143,8 +149,14 @@ class Duck:
                 space.close()
 
     def close(self) -> None:
+        """Running queries are stopped."""
+        self._closed = True
         self._idle.clear()
-        self._instance.close()
+        for space in self._busy.copy():
+            with suppress(duckdb.Error):  # It has just ended.
+                space.interrupt()
+        with suppress(duckdb.Error):  # One has yet to stop, and the instance goes when it does.
+            self._instance.close()
 
 
 class Workspace:
