@@ -100,7 +100,9 @@ def test_mongodb_in_from_a_server_and_a_dump_and_out(db, tmp_path, monkeypatch):
 
         run("mongodump", "--uri", root, "--gzip", "--out", tmp_path / "dump")
         with facetdb.open(":memory:") as other:
-            left = subjects(other.copy_from(tmp_path / "dump").not_carried)
+            dumped = other.copy_from(tmp_path / "dump")
+            assert subjects(dumped.left_behind) == {"the time series special.series"}
+            left = subjects(dumped.not_carried)
             assert left == {"admin.system.users", "the time series special.series"}
             ours = pymongo.MongoClient(other.serve().mongo_url)
             assert samples.seen_documents(ours.shop) == expected
@@ -179,6 +181,7 @@ def test_postgresql_in_and_out(db, postgres, tmp_path):
         "the trigger noted of kinds",
         "the constraint positive_check of positive",
     }, report.not_carried
+    assert subjects(report.left_behind) == {"the table guarded"}
 
     ours = psycopg.connect(db.serve().postgres_url, autocommit=True)
     for query in [
@@ -218,6 +221,35 @@ def test_what_a_postgresql_user_may_not_read_is_listed(db, postgres):
     assert {"the table narrow.shut", "the grants on narrow.shown"} <= subjects(report.not_carried)
     assert subjects(report.changed) == {"the sequence narrow.shown_id_seq"}
     assert db.sql("INSERT INTO narrow.shown DEFAULT VALUES RETURNING id").fetchone() == (42,)
+
+
+def test_a_postgresql_table_cannot_be_emptied_under_the_snapshot(db, postgres):
+    postgres.sql("CREATE SCHEMA busy; CREATE TABLE busy.a AS SELECT 1 n")
+    postgres.sql("CREATE TABLE busy.b AS SELECT 1 n")
+    tried = []
+
+    def rewrite(*_):
+        with psycopg.connect(postgres.url) as other, pytest.raises(psycopg.errors.LockNotAvailable):
+            other.execute("SET lock_timeout = 100; ALTER TABLE busy.b ALTER n TYPE bigint")
+        tried.append(True)
+
+    report = db.copy_from(f"{postgres.url}?schema=busy", progress=rewrite)
+    assert (counts(report), len(tried)) == ({"busy.a": 1, "busy.b": 1}, 2)
+
+
+def test_postgresql_rules_that_change_their_meaning_are_listed(db, postgres):
+    postgres.sql("""
+        CREATE SCHEMA s; CREATE TYPE s.level AS ENUM ('low', 'high');
+        CREATE TABLE s.up (e s.level CHECK (e IS NOT NULL)); CREATE TABLE s.base (n int);
+        CREATE TABLE s.heir () INHERITS (s.base); CREATE TABLE s.p (n int) PARTITION BY LIST (n);
+        CREATE TABLE s.p1 PARTITION OF s.p (CONSTRAINT own CHECK (n > 0)) DEFAULT;
+        CREATE VIEW s.top AS SELECT max(e) FROM s.up; CREATE VIEW s.plain AS SELECT n FROM s.p;
+        CREATE VIEW s.total AS SELECT count(*) FROM s.base""")
+    report = db.copy_from(f"{postgres.url}?schema=s")
+    views = {"the view s.top", "the view s.total"}
+    assert subjects(report.changed) == {"s.up.e", "s.heir", "s.p", *views}
+    left = {each for each in subjects(report.not_carried) if "constraint" in each}
+    assert (left, report.left_behind) == ({"the constraint own of s.p1"}, [])
 
 
 def test_a_facetdb_database_on_postgresql_is_told_from_an_ordinary_one(postgres, tmp_path):

@@ -57,7 +57,12 @@ def test_a_sqlite_file_keeps_its_types_and_rules_and_is_untouched(db, file, jour
     report = db.copy_from(path)
     assert path.read_bytes() == before
     assert counts(report) == {"customers": 1, 'order "lines"; --': 2}
-    assert subjects(report.changed) == {'order "lines"; --.twice'}
+    assert subjects(report.changed) == {
+        'order "lines"; --.twice',
+        "the view a_count",
+        "the view b_matches",
+    }
+    assert subjects(report.left_behind) == {"the virtual table words"}
     assert subjects(report.not_carried) == {
         "COLLATE NOCASE in customers",
         "the trigger noted",
@@ -210,6 +215,18 @@ def test_a_damaged_dump_leaves_nothing(db, tmp_path, name, damage):
     assert db.info().containers == []
 
 
+def test_nothing_binds_to_the_wrong_one_of_two_tables_with_one_name(db, file):
+    report = db.copy_from(
+        file("""
+        CREATE TABLE "É" (n INT PRIMARY KEY); CREATE TABLE "é" (n INT PRIMARY KEY);
+        INSERT INTO "é" VALUES (1); CREATE TABLE child (n INT REFERENCES "é");
+        CREATE VIEW v AS SELECT n FROM "é"; CREATE VIEW w AS SELECT n FROM child""")
+    )
+    assert subjects(report.left_behind) == {"the table é"}
+    wrong = {"the view v", 'the foreign key ("n") of child'}
+    assert subjects(report.not_carried) == {"the table é", *wrong}
+
+
 def command(*arguments):
     with pytest.raises(SystemExit) as exited:
         main(list(map(str, arguments)))
@@ -219,8 +236,10 @@ def command(*arguments):
 def test_the_command_gathers_several_sources(target, file, tmp_path, capsys):
     write_dump(tmp_path / "dump" / "shop", "orders", [{"_id": 1}])
     path = file(SHOP)
-    assert command("copy", path, target) == 0
+    assert command("copy", path, target) == 3
     said = capsys.readouterr().err
+    assert said.startswith("Copied part of ")
+    assert "Data left behind:\n  the virtual table words" in said
     assert "  customers          1 row\n" in said
     assert "Not carried:\n" in said
     assert "  the trigger noted: FacetDB has no triggers\n" in said
@@ -238,7 +257,7 @@ def test_the_copy_is_encrypted_if_asked_and_a_failure_leaves_no_file(file, tmp_p
     new = tmp_path / "new.facet"
     assert command("copy", empty, new) == 1
     assert not new.exists()
-    assert command("copy", file(SHOP), new) == 0
+    assert command("copy", file(f"{SHOP} DROP TABLE words"), new) == 0
     assert b"ana@example.com" not in new.read_bytes()
     with facetdb.open(new, key=b"\xab" * 32) as db, pytest.raises(facetdb.InvalidArgument):
         db.copy_from(new)

@@ -48,6 +48,7 @@ def test_a_url_with_a_number_leaves_the_other_databases_and_says_so(db, origin, 
     report = db.copy_from(source.redis_url.removesuffix("/0") + "/3")
     assert (db.keys.keys(), db.keys.with_options(db=3).keys()) == ([], [b"b"])
     assert "the database 0, with 1 key" in subjects(report.not_carried)
+    assert report.left_behind == []
 
 
 def test_a_pending_entry_that_was_deleted_is_listed(db, origin, source):
@@ -118,7 +119,7 @@ def test_an_edge_whose_node_came_too_late_is_listed(db, origin, source):
     origin.cypher("CREATE (a:A)-[:SELF]->(a)")
     report = db.copy_from(source.bolt_url, progress=add)
     assert counts(report) == {"graph (nodes)": 1, "graph (edges)": 1}
-    assert "1 of the edges of graph (edges)" in subjects(report.not_carried)
+    assert "1 of the edges of graph (edges)" in subjects(report.left_behind)
 
 
 def test_rows_keep_each_cell_s_timestamp_and_ttl(db, source):

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from facetdb.transfer.backup import CopyReport
     from facetdb.transfer.moving.move import MoveReport
 
+_INCOMPLETE = 3
+"""The exit status of a copy that was made, but lacks data. A failure has 1, and a misuse 2."""
+
 NewKeyFile = Annotated[
     str | None,
     typer.Option(
@@ -91,7 +94,8 @@ def copy_command(
     """Copy a database to a file or a server, and verify the copy.
 
     SOURCE may also be redis://, mongodb://, bolt://, cassandra://, an ordinary PostgreSQL or SQLite
-    database, or a mongodump folder. Its data is then added to DB.
+    database, or a mongodump folder. Its data is then added to DB, and the exit status is 3 if any
+    was left behind.
     """
     from facetdb.transfer import moving
 
@@ -106,6 +110,8 @@ def copy_command(
         with opened_or_made(database, key) as db, progress_bar() as progress:
             moved = db.copy_from(source, progress=progress)
         _report_move(moved, db.name)
+        if moved.left_behind:
+            raise typer.Exit(_INCOMPLETE)
         return
     with open_database(source, key_file, create=False) as db, progress_bar() as progress:
         report = db.copy_to(
@@ -137,11 +143,16 @@ def _report(done: str, report: "CopyReport") -> None:
 def _report_move(report: "MoveReport", target: str) -> None:
     from facetdb.transfer.files import count
 
-    _say(f"Copied {report.source} to {target}, and verified the counts")
+    part = "part of " * bool(report.left_behind)
+    _say(f"Copied {part}{report.source} to {target}, and verified the counts")
     width = min(40, max((len(each.name) for each in report.copied), default=0))
     for each in report.copied:
         _say(f"  {each.name:{width}}  {count(each.records, each.noun)}")
-    for heading, remarks in ("Changed:", report.changed), ("Not carried:", report.not_carried):
+    for heading, remarks in [
+        ("Changed:", [each for each in report.changed if each not in report.left_behind]),
+        ("Not carried:", [each for each in report.not_carried if each not in report.left_behind]),
+        ("Data left behind:", report.left_behind),
+    ]:
         for line in [heading, *(f"  {each}" for each in remarks)] if remarks else ():
             _say(line)
 

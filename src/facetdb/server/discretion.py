@@ -17,9 +17,13 @@ _DOUBLED, _DOLLARS = r"'[^']*(?:''[^']*)*'?", r"\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?(
 _SINGLE, _DOUBLE = r"'(?:[^'\\]|\\.)*'?", r'"(?:[^"\\]|\\.)*"?'
 _NUMBER = r"(?i:\b[\da-f]{8}-[\da-f-]{27}|\b(?:true|false)\b)|(?<![\w$])\d[\w.]*"
 _QUOTED, _TICKED = r'"[^"]*"', r"`[^`]*`"
+_ESCAPED = (
+    r"(?<![\w$])[eE]'(?:[^'\\]|\\.|'(?:\s|--[^\n\r]*+)*+')*'?"  # It may go on in a next line.
+)
+_RAW, _IRI_OR_LESS = r"\b[rR]['\"].*", r"<[^\s<>\"']*'.*"  # Where either ends is in doubt.
 _LEXICONS = {
-    "sql": (_QUOTED, [r"--[^\n\r]*", r"(?<![\w$])[eE]'(?:[^'\\]|\\.|'')*'?", _DOUBLED, _DOLLARS]),
-    "hive": (_TICKED, [r"--[^\n\r]*", _SINGLE, _DOUBLE, r"\A\s*(?i:set)\b.*"]),
+    "sql": (_QUOTED, [r"--[^\n\r]*", _ESCAPED, _DOUBLED, _DOLLARS]),
+    "hive": (_TICKED, [r"--[^\n\r]*", _RAW, _SINGLE, _DOUBLE, r"\A\s*(?i:set)\b.*"]),
     "cypher": (_TICKED, [r"//[^\n\r]*", _SINGLE, _DOUBLE]),
     "cql": (_QUOTED, [r"(?:--|//)[^\n\r]*", _DOUBLED, _DOLLARS, r"\bP(?=\d|T\d)[\w:-]*"]),
     "mongo": (r'"(?:[^"\\]|\\.)*"(?=:\s)', [_SINGLE, _DOUBLE, r"[/`].*"]),
@@ -27,6 +31,7 @@ _LEXICONS = {
         r"[?$]\w+",
         [
             *(rf"{q}(?:[^\\]|\\.)*?(?:{q}|\Z)" for q in ("'''", '"""')),
+            _IRI_OR_LESS,
             *(_SINGLE, _DOUBLE, r"#[^\n\r]*", r"<[^\s<>\"]*(?:>|\Z)", r":(?:[\w.:%-]|\\.)+"),
         ],
     ),

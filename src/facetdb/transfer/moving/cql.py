@@ -123,7 +123,9 @@ def _define(move: Move, described: list[list[str]]) -> list[Table]:
             move.leave(subject, "FacetDB's CQL has none")
         elif kind == "keyspace" and space in present:
             continue
-        elif move.attempt(subject, partial(run, space, kind, text)) and kind == "table":
+        elif kind != "table":
+            move.attempt(subject, partial(run, space, kind, text))
+        elif move.attempt(subject, partial(run, space, kind, text), is_data=True):
             made.append((space, name))
     return [tables.lookup(txn, *place) for place in made]
 

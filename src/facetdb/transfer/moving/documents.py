@@ -43,7 +43,7 @@ def is_carried(move: Move, database: str, name: str) -> bool:
     if name in SYSTEM:
         move.leave(f"{database}.{name}", SYSTEM[name])
     elif database == "admin" and not name.startswith("system."):
-        move.leave(f"admin.{name}", "the namespace admin is reserved")
+        move.leave(f"admin.{name}", "the namespace admin is reserved", is_data=True)
     return database not in OWN_DATABASES and not name.startswith("system.")
 
 
@@ -55,7 +55,7 @@ def load(move: Move, every: Sequence[Found]) -> None:
         command = partial(_command, namespace, found.name)
         if "viewOn" in found.options:
             move.attempt(f"the view {name}", partial(command, "create", found.options))
-        elif move.attempt(f"the collection {name}", partial(command, "create", {})):
+        elif move.attempt(f"the collection {name}", partial(command, "create", {}), is_data=True):
             _choose_options(move, name, command, found.options)
             for index in found.indexes:
                 if index["name"] != "_id_" and not index.get("clustered"):
@@ -113,7 +113,8 @@ def _fill(move: Move, name: str, documents: store.Documents, found: Found) -> No
         move.tell(name, read, found.expected)
     stored = documents.count(move.txn)
     if found.options.get("capped") and stored < written:
-        move.leave(f"the oldest {written - stored:,} documents of {name}", "its cap was reached")
+        subject = f"the oldest {written - stored:,} documents of {name}"
+        move.leave(subject, "its cap was reached", is_data=True)
         read, written = read - written + stored, stored
     at_source = read if found.recount is None else found.recount()
     move.verify(name, "document", written, stored, at_source, live=found.recount is not None)

@@ -44,7 +44,7 @@ def copy(move: Move, path: str) -> None:
         raise BadFile(f"{path} is a folder, but has none of the .bson files that mongodump writes")
     for name in loose:
         reason = "dump again once writers have stopped" if name == "oplog" else "it has no database"
-        move.leave(f"{name}.bson", reason)
+        move.leave(f"{name}.bson", reason, is_data=True)
     every = [
         found
         for database, named in folders.items()
@@ -71,7 +71,7 @@ def _collection(move: Move, database: str, name: str, files: dict[str, Path]) ->
         return None
     if "timeseries" in options:
         reason = "a dump has only its compressed buckets; copy it from a running server"
-        move.leave(f"the time series {database}.{name}", reason)
+        move.leave(f"the time series {database}.{name}", reason, is_data=True)
         return None
     if data is None and "viewOn" not in options:
         raise BadFile(f"{described} has no .bson file beside it. {NOTHING}; dump it again.")

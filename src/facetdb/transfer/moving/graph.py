@@ -119,7 +119,8 @@ class _Load:
             stored = move.count(prefix) - before
             move.verify(name, noun, written, stored, self._count(pattern), live=True)
         for (name, kind), count in self._unknown.items():
-            move.leave(f"{count:,} of the values of the property {name}", f"FacetDB has no {kind}")
+            subject = f"{count:,} of the values of the property {name}"
+            move.leave(subject, f"FacetDB has no {kind}", is_data=True)
 
     def _count(self, pattern: str) -> int:
         return int(self._run(f"MATCH {pattern} RETURN count(n)").value()[0])

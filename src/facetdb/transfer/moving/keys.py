@@ -75,7 +75,8 @@ def _survey(move: Move, ask: Ask, named: int | None) -> list[int]:
         elif not isinstance(reply, Exception) and reply not in ([], [b"default"]):
             move.leave(subject, reason)
     if isinstance(info, Exception):
-        move.leave("other databases and a cluster's other nodes, if any", "INFO was refused")
+        subject = "other databases and a cluster's other nodes, if any"
+        move.leave(subject, "INFO was refused", is_data=named is None)
         return [named or 0]
     text = info.decode(errors="replace") if isinstance(info, bytes) else info
     if "cluster_enabled:1" in text:
@@ -89,8 +90,9 @@ def _survey(move: Move, ask: Ask, named: int | None) -> list[int]:
         if named is None and number < DATABASES:
             chosen.append(number)
         elif number != named:
-            reason = "the URL names another" if number < DATABASES else f"FacetDB has {DATABASES}"
-            move.leave(f"the database {number}, with {count(int(keys), 'key')}", reason)
+            reason = f"FacetDB has {DATABASES}" if named is None else "the URL names another"
+            subject = f"the database {number}, with {count(int(keys), 'key')}"
+            move.leave(subject, reason, is_data=named is None)
         if number in chosen and re.search("subexpiry=[1-9]", rest):
             move.leave(f"the expiry of hashes' fields in database {number}", "only keys expire")
     return chosen

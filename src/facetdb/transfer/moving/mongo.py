@@ -61,7 +61,8 @@ def _collections(move: Move, database: Database[Any]) -> Iterator[Found]:
     except OperationFailure as error:
         if error.code != _UNAUTHORIZED:
             raise
-        move.leave(f"the database {database.name}", "this user may not list its collections")
+        reason = "this user may not list its collections"
+        move.leave(f"the database {database.name}", reason, is_data=database.name != "admin")
         return
     for entry in listed:
         name, options = entry["name"], entry.get("options", {})

@@ -55,6 +55,8 @@ class MoveReport(NamedTuple):
     changed: list[Remark]
     """What is in the copy, but not as the source has it."""
     not_carried: list[Remark]
+    left_behind: list[Remark]
+    """Those of either list that mean the copy lacks data, and not only a definition."""
 
 
 class Move:
@@ -64,17 +66,20 @@ class Move:
         self._copied: list[Copied] = []
         self._changed: list[Remark] = []
         self._left: list[Remark] = []
+        self._data_left: list[Remark] = []
         self._skipped: Counter[str] = Counter()
         self._first_reason: dict[str, str] = {}
 
     def report(self) -> MoveReport:
-        return MoveReport(self.source, self._copied, self._changed, self._left)
+        return MoveReport(self.source, self._copied, self._changed, self._left, self._data_left)
 
     def change(self, subject: str, reason: str) -> None:
         self._changed.append(Remark(subject, reason))
 
-    def leave(self, subject: str, reason: object) -> None:
+    def leave(self, subject: str, reason: object, *, is_data: bool = False) -> None:
         self._left.append(Remark(subject, str(reason).partition("\n")[0]))
+        if is_data:
+            self._data_left.append(self._left[-1])
 
     def skip(self, name: str, reason: object) -> None:
         """Leave out one record. `verify` makes one remark of all those of a container."""
@@ -96,10 +101,10 @@ class Move:
             return error
         return None
 
-    def attempt(self, subject: str, step: Callable[[], object]) -> bool:
+    def attempt(self, subject: str, step: Callable[[], object], *, is_data: bool = False) -> bool:
         """`refusal`, and list the subject if there is one."""
         if (error := self.refusal(step)) is not None:
-            self.leave(subject, error)
+            self.leave(subject, error, is_data=is_data)
         return error is None
 
     def sql(self, text: str) -> None:
@@ -127,13 +132,15 @@ class Move:
             )
         if skipped:
             reason = f"the first was refused because {self._first_reason[name]}"
-            self.leave(f"{skipped:,} of the {noun}s of {name}", reason)
+            self.leave(f"{skipped:,} of the {noun}s of {name}", reason, is_data=True)
         if read != at_source:
             self.change(
                 name,
                 f"it changed during the copy: {read:,} {noun}s were read, and the source then "
                 f"had {at_source:,}",
             )
+        if read < at_source:
+            self._data_left.append(self._changed[-1])
         self._copied.append(Copied(name, noun, stored, at_source))
 
     @contextmanager

@@ -33,6 +33,7 @@ RELATIONS = f"""
         obj_description(c.oid, 'pg_class') AS comment,
         CASE WHEN relkind = 'v' THEN pg_get_viewdef(c.oid) END AS definition,
         EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) AS inherits,
+        relkind <> 'f' AND relispopulated AS has_rows,
         CASE WHEN relkind = 'f' THEN 'its rows are on another server'
             WHEN NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
             THEN 'this user may not read it'
@@ -41,6 +42,20 @@ RELATIONS = f"""
         END AS obstacle
     FROM {_CLASSES}
     WHERE {_OWN} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition ORDER BY 2, 3"""
+
+REWRITTEN = f"""
+    SELECT c.oid::regclass::text AS name FROM {_CLASSES}
+    WHERE {_OWN} AND relkind IN ('r', 'm')
+        AND relfilenode IS DISTINCT FROM pg_relation_filenode(c.oid)"""
+"""The column is the snapshot's, and the function tells of the present."""
+
+READ_BY_VIEWS = f"""
+    SELECT ev_class AS view, c.oid AS owner, attname AS column,
+        relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs
+    FROM {_CLASSES} JOIN pg_depend ON refclassid = c.tableoid AND refobjid = c.oid
+    JOIN pg_rewrite r ON classid = r.tableoid AND objid = r.oid
+    LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = refobjsubid
+    WHERE {_OWN} ORDER BY 1, 2, 3"""
 
 COLUMNS = f"""
     SELECT attrelid AS owner, attname AS name, attnotnull OR t.typnotnull AS required,
@@ -101,6 +116,10 @@ OTHERS = f"""
         CASE WHEN indisvalid THEN 'it is of one partition' ELSE 'it is not valid' END
     FROM {_CLASSES} JOIN pg_index ON indexrelid = c.oid JOIN pg_class t ON t.oid = indrelid
     WHERE {_OWN} AND (NOT indisvalid OR t.relispartition AND NOT c.relispartition)
+    UNION ALL SELECT format('the constraint %%s of %%s', conname, c.oid::regclass),
+        'it is of one partition'
+    FROM {_CLASSES} JOIN pg_constraint ON conrelid = c.oid
+    WHERE {_OWN} AND relispartition AND contype IN ('c', 'f') AND coninhcount = 0
     UNION ALL SELECT format('the options of the view %%s', c.oid::regclass),
         'FacetDB has none of ' || array_to_string(reloptions, ', ')
     FROM {_CLASSES} WHERE {_OWN} AND relkind = 'v' AND reloptions IS NOT NULL
@@ -118,12 +137,13 @@ OTHERS = f"""
     WHERE {_own("pg_extension", "e")}
     ORDER BY 1"""
 
+LARGE_OBJECTS = """
+    SELECT format('%%s large objects', count(*)) FROM pg_largeobject_metadata HAVING count(*) > 0"""
+
 SERVER_WIDE = f"""
     SELECT format('the roles %%s', string_agg(rolname, ', ' ORDER BY rolname)) AS subject,
         'FacetDB has its own users' AS reason
     FROM pg_roles WHERE rolname !~ '^pg_' HAVING count(*) > 1
-    UNION ALL SELECT format('%%s large objects', count(*)), 'put them in a bytea column first'
-    FROM pg_largeobject_metadata HAVING count(*) > 0
     UNION ALL SELECT format('the event trigger %%s', evtname), 'FacetDB has no triggers'
     FROM pg_event_trigger
     UNION ALL SELECT format('the publication %%s', pubname), 'use the change feed instead'

@@ -97,9 +97,12 @@ class _Source:
         for relation in relations:
             if relation.kind != _VIEW:
                 self._add_table(relation)
+        if rewritten := [name for (name,) in self._ask(queries.REWRITTEN)]:
+            cause = f"{rewritten[0]} was truncated or rewritten as the copy began"
+            raise StorageError(f"{cause}. {NOTHING}; try again.")
         for query, add in [
+            (queries.CONSTRAINTS, self._add_constraint),  # Before an enum's check takes a name.
             (queries.COLUMNS, self._add_column),
-            (queries.CONSTRAINTS, self._add_constraint),
             (queries.INDEXES, self._add_index),
         ]:
             for row in self._ask(query):
@@ -107,10 +110,26 @@ class _Source:
                     add(self._tables[row.owner], row)
         for sequence in sequences:
             self._add_sequence(sequence)
-        tables.load(move, list(self._tables.values()), _converter)
-        tables.create_views(move, [_view(each) for each in views])
+        every, statements = list(self._tables.values()), {each.oid: _view(each) for each in views}
+        made = tables.load(move, map(_place, relations), every, [*statements.values()], _converter)
+        self._doubt({oid: view.subject for oid, view in statements.items() if view in made})
         for subject, reason in [*others, *self._ask(queries.SERVER_WIDE)]:
             move.leave(subject, reason)
+        for (subject,) in self._ask(queries.LARGE_OBJECTS):
+            move.leave(subject, "put them in a bytea column first", is_data=True)
+
+    def _doubt(self, views: dict[int, str]) -> None:
+        """List the views that read what has changed its meaning."""
+        for row in self._ask(queries.READ_BY_VIEWS):
+            if row.view not in views or (table := self._tables.get(row.owner)) is None:
+                continue
+            if row.has_heirs:
+                cause = f"{table} lacks the rows of the tables that inherited from it"
+            elif any(each.became_text for each in table.columns if each.name == row.column):
+                cause = f"{table}.{row.column} now compares as text"
+            else:
+                continue
+            self._move.change(views.pop(row.view), f"it may answer differently, since {cause}")
 
     def _ask(self, query: str) -> list[Any]:
         return self._link.execute(query.encode(), {"schemas": self._schemas}).fetchall()
@@ -119,8 +138,10 @@ class _Source:
         own = f"{'ONLY ' * (row.kind != _PARTITIONED)}{quoted(row.schema)}.{quoted(row.name)}"
         table = Table(*_place(row), partial(self._rows, own), partial(self._count, own))
         if row.obstacle:
-            self._move.leave(f"the table {table}", row.obstacle)
+            self._move.leave(f"the table {table}", row.obstacle, is_data=row.has_rows)
             return
+        # This locks it. A snapshot sees nothing of a table that is later truncated or rewritten.
+        self._link.execute(f"SELECT FROM {own} LIMIT 0".encode())
         if row.kind == _MATERIALIZED:
             self._move.change(str(table), "it was a materialized view, and is a table of its rows")
         elif row.kind == _PARTITIONED:

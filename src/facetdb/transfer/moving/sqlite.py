@@ -86,7 +86,8 @@ def copy(move: Move, path: str) -> None:
         listed = link.execute("SELECT type, name, sql FROM sqlite_schema").fetchall()
         kinds = dict(link.execute("SELECT name, type FROM pragma_table_list WHERE schema = 'main'"))
         own: list[Any] = [row for row in listed if not str(row[1]).lower().startswith("sqlite_")]
-        move.claim((MAIN, name) for _, name, _ in own if kinds.get(name) in ("table", "view"))
+        places = [(MAIN, name) for kind, name, _ in own if kind in ("table", "view")]
+        move.claim(place for place in places if kinds[place[1]] in ("table", "view"))
         every, views = [], []
         for kind, name, text in own:
             if kind == "trigger":
@@ -96,9 +97,10 @@ def copy(move: Move, path: str) -> None:
             elif kind == "table" and kinds[name] == "table":
                 every.append(_Described(move, link, name, text).table)
             elif kind == "table" and kinds[name] == "virtual":
-                move.leave(f"the virtual table {name}", "it belongs to a module of SQLite")
-        tables.load(move, every, _converter)
-        tables.create_views(move, views)
+                reason = "it belongs to a module of SQLite; copy its rows to a plain table first"
+                move.leave(f"the virtual table {name}", reason, is_data=True)
+        for view in tables.load(move, places, every, views, _converter):
+            move.change(view.subject, "it follows PostgreSQL's rules, so compare its answers")
         for pragma in ("user_version", "application_id"):
             if value := link.pragma(pragma):
                 move.leave(f"the {pragma} {value}", "FacetDB has no place for it")

@@ -5,6 +5,8 @@ of the columns in doubt. Each definition is a statement by itself, so one that i
 and costs no other. Indexes are made while their tables are empty, and need no memory to build.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -35,6 +37,8 @@ class Column:
     """Whether a value may not fit the first type that FacetDB has."""
     is_faithful: bool = True
     """Whether the first of `types` means what `declared` does."""
+    became_text: bool = False
+    """Set by `load`."""
 
 
 class Statement(NamedTuple):
@@ -82,7 +86,16 @@ def run(move: Move, statements: Iterable[Statement]) -> None:
         move.attempt(subject, partial(move.sql, text))
 
 
-def load(move: Move, every: Sequence[Table], converter: Callable[[ColumnType], Convert]) -> None:
+def load(
+    move: Move,
+    places: Iterable[tuple[str, str]],
+    every: Sequence[Table],
+    views: Sequence[Statement],
+    converter: Callable[[ColumnType], Convert],
+) -> list[Statement]:
+    """`places` are of all the source's tables and views. Give the views that were made."""
+    counted = Counter((namespace.casefold(), name.casefold()) for namespace, name in places)
+    shared = {name for (_, name), count in counted.items() if count > 1}
     made = []
     for table in every:
         chosen = _choose_types(move, table, converter)
@@ -91,20 +104,35 @@ def load(move: Move, every: Sequence[Table], converter: Callable[[ColumnType], C
             for column, kind in zip(table.columns, chosen, strict=True)
         )
         text = f"CREATE TABLE {table.sql} ({', '.join(columns)})"
-        if move.attempt(f"the table {table}", partial(move.sql, text)):
+        if move.attempt(f"the table {table}", partial(move.sql, text), is_data=True):
             run(move, table.before)
             _own_sequences(move, table)
             made.append(table)
     for table in made:
-        run(move, table.references)
+        run(move, _unambiguous(move, table.references, shared))
     for table in made:
         _fill(move, table, converter)
     for table in made:
         run(move, table.after)
         _verify_references(move, table)
+    return _create_views(move, _unambiguous(move, views, shared))
 
 
-def create_views(move: Move, views: Sequence[Statement]) -> None:
+def _unambiguous(move: Move, statements: Sequence[Statement], shared: set[str]) -> list[Statement]:
+    """Where two of the source's names are one here, a statement could bind to the wrong table."""
+    kept = []
+    for statement in statements:
+        text = statement.text.casefold().replace('""', '"')
+        for name in sorted(shared):
+            if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
+                move.leave(statement.subject, f"it names {name}, which here could be either of two")
+                break
+        else:
+            kept.append(statement)
+    return kept
+
+
+def _create_views(move: Move, views: Sequence[Statement]) -> list[Statement]:
     """A view may read another, so those that fail are tried again while any succeeds."""
     waiting = list(views)
     while True:
@@ -115,6 +143,7 @@ def create_views(move: Move, views: Sequence[Statement]) -> None:
         waiting = [view for view, _ in failed]
     for view, error in failed:
         move.leave(view.subject, error)
+    return [view for view in views if view not in waiting]
 
 
 def _choose_types(
@@ -146,6 +175,7 @@ def _choose_types(
             reason = why.get(column.name, "FacetDB has no such type")
             said = f"it was {column.declared} and is {kind}, since {reason}"
             move.change(f"{table}.{column.name}", said)
+            column.became_text = kind.startswith("TEXT")
     return chosen
 
 
@@ -179,7 +209,10 @@ def _fill(move: Move, table: Table, converter: Callable[[ColumnType], Convert]) 
         try:
             stored.add(move.txn, records)
         except (ConstraintViolation, InvalidArgument) as error:
-            raise type(error)(f"a row of {name} cannot be stored: {error}. {NOTHING}.") from None
+            raise type(error)(
+                f"a row of {name} cannot be stored: {error}. {NOTHING}. Values that differ at the "
+                "source may be equal in one type, as 1 and '1' are; mend the row there."
+            ) from None
         written += len(records)
         move.tell(name, written, expected)
     move.verify(name, "row", written, stored.count(move.txn), expected, live=False)
