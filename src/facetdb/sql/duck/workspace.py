@@ -153,8 +153,7 @@ class Duck:
         self._closed = True
         self._idle.clear()
         for space in self._busy.copy():
-            with suppress(duckdb.Error):  # It has just ended.
-                space.interrupt()
+            space.interrupt()
         with suppress(duckdb.Error):  # One has yet to stop, and the instance goes when it does.
             self._instance.close()
 
@@ -185,7 +184,8 @@ class Workspace:
     def interrupt(self) -> None:
         if (context := self.host.context) is not None:
             context.interrupted = True
-        self._connection.interrupt()
+        with suppress(duckdb.ConnectionException):  # The database has just been closed.
+            self._connection.interrupt()
 
     @property
     def is_light(self) -> bool:
