@@ -123,10 +123,7 @@ class Duck:
         try:
             space = self._idle.pop()
         except IndexError:
-            with self._routines.lock:
-                connection = self._instance.cursor()
-            space = Workspace(connection, self._routines.host(next(self._numbers)))
-            _inheritable.add(space)
+            space = self._new_workspace()
         reusable = False
         self._busy.add(space)
         try:
@@ -134,11 +131,9 @@ class Duck:
             reusable = True
             space.drop_feeds()
         except duckdb.Error as error:
-            if self._closed:
-                raise UsageError("the database is closed") from None
             reusable = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
             reusable &= space.is_sound
-            failure = self._routines.failure(error) or faults.translated(error)
+            failure = self._translated(error)
             raise failure from failure.__cause__
         finally:
             self._busy.discard(space)
@@ -156,6 +151,21 @@ class Duck:
             space.interrupt()
         with suppress(duckdb.Error):  # One has yet to stop, and the instance goes when it does.
             self._instance.close()
+
+    def _new_workspace(self) -> Workspace:
+        try:
+            with self._routines.lock:
+                connection = self._instance.cursor()
+            space = Workspace(connection, self._routines.host(next(self._numbers)))
+        except duckdb.Error as error:
+            raise self._translated(error) from None
+        _inheritable.add(space)
+        return space
+
+    def _translated(self, error: duckdb.Error) -> BaseException:
+        if self._closed:
+            return UsageError("the database is closed")
+        return self._routines.failure(error) or faults.translated(error)
 
 
 class Workspace:
