@@ -227,6 +227,12 @@ def test_nothing_binds_to_the_wrong_one_of_two_tables_with_one_name(db, file):
     assert subjects(report.not_carried) == {"the table é", *wrong}
 
 
+def test_unique_values_that_become_equal_fail_the_copy(db, file):
+    with pytest.raises(facetdb.DuplicateKey, match="equal in one type"):
+        db.copy_from(file("CREATE TABLE u (a UNIQUE); INSERT INTO u VALUES (1), ('1')"))
+    assert db.info().containers == []
+
+
 def command(*arguments):
     with pytest.raises(SystemExit) as exited:
         main(list(map(str, arguments)))
@@ -251,11 +257,15 @@ def test_the_command_gathers_several_sources(target, file, tmp_path, capsys):
 
 
 @pytest.mark.sqlite
-def test_the_copy_is_encrypted_if_asked_and_a_failure_leaves_no_file(file, tmp_path, monkeypatch):
+def test_the_copy_is_encrypted_if_asked_and_a_failure_leaves_no_file(
+    file, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setenv("FACETDB_KEY", f"hex:{'ab' * 32}")
     (empty := tmp_path / "empty").mkdir()
     new = tmp_path / "new.facet"
     assert command("copy", empty, new) == 1
+    assert command("copy", tmp_path, new, "--plain", "--key-file", "unread") == 1
+    assert "--key-file is that of DB" in capsys.readouterr().err
     assert not new.exists()
     assert command("copy", file(f"{SHOP} DROP TABLE words"), new) == 0
     assert b"ana@example.com" not in new.read_bytes()

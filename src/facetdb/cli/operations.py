@@ -107,9 +107,15 @@ def copy_command(
             raise facetdb.InvalidArgument("a copy cannot both have a key and be plain")
         if key is None and not plain:
             key = read_key(key_file, "--key-file", "FACETDB_KEY")
-        with opened_or_made(database, key) as db, progress_bar() as progress:
-            moved = db.copy_from(source, progress=progress)
-        _report_move(moved, db.name)
+        elif key_file is not None:
+            raise facetdb.InvalidArgument(
+                "another system has no key, so --key-file is that of DB; give it without --plain, "
+                "--new-key-file and FACETDB_NEW_KEY"
+            )
+        with opened_or_made(database, key) as db:
+            with progress_bar() as progress:
+                moved = db.copy_from(source, progress=progress)
+            _report_move(moved, db.name)  # Closing may take long, and be interrupted.
         if moved.left_behind:
             raise typer.Exit(_INCOMPLETE)
         return

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from facetdb.core import catalog
 from facetdb.core.columns import ColumnType
-from facetdb.errors import ConstraintViolation, Error, InvalidArgument
+from facetdb.errors import ConstraintViolation, DuplicateKey, Error, InvalidArgument
 from facetdb.models.tables import lifecycle
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.language import types
@@ -23,6 +23,8 @@ from facetdb.transfer.moving.move import NOTHING, Move, batches, label
 
 Convert = Callable[[Any], Any]
 """From the source's value to that of a type. It raises an `Error` unless nothing is lost."""
+
+_MERGED = " Two values of the source, such as 1 and '1', are equal in one type; change either."
 
 
 @dataclass
@@ -209,10 +211,8 @@ def _fill(move: Move, table: Table, converter: Callable[[ColumnType], Convert]) 
         try:
             stored.add(move.txn, records)
         except (ConstraintViolation, InvalidArgument) as error:
-            raise type(error)(
-                f"a row of {name} cannot be stored: {error}. {NOTHING}. Values that differ at the "
-                "source may be equal in one type, as 1 and '1' are; mend the row there."
-            ) from None
+            said = f"a row of {name} cannot be stored: {error}. {NOTHING}."
+            raise type(error)(said + _MERGED * isinstance(error, DuplicateKey)) from None
         written += len(records)
         move.tell(name, written, expected)
     move.verify(name, "row", written, stored.count(move.txn), expected, live=False)
