@@ -211,3 +211,27 @@ def test_random_patterns_mean_what_the_standard_says(rdf, seed, tmp_path):
     for depth in [0, 1, 1, 2] * 15:
         text, found, expected = both(rdf, maker, depth)
         assert found == expected, text
+
+
+def test_an_exists_sees_only_the_variables_of_its_own_group(run):
+    run("INSERT DATA { :a :p :b; :r :c . :c :q :d }")
+    for inner, count in [
+        ("FILTER EXISTS { ?c :q ?b }", 1),
+        ("FILTER NOT EXISTS { ?c :q ?b }", 0),
+        ("OPTIONAL { ?c :none ?b } FILTER EXISTS { ?c :q ?b }", 1),
+        ("BIND(EXISTS { ?c :q ?b } AS ?e) FILTER(?e)", 1),
+    ]:
+        assert len(run(f"SELECT * {{ ?a :p ?b {{ ?a :r ?c {inner} }} }}")) == count, inner
+    assert run("SELECT ?c { ?a :p ?b OPTIONAL { ?a :r ?c FILTER EXISTS { ?c :q ?b } } }") == [
+        (None,)
+    ]
+    grouped = (
+        "SELECT (EXISTS { ?a :r ?z } AS ?e) { ?a :p ?b } GROUP BY ?a HAVING EXISTS { ?a ?y ?z }"
+    )
+    assert run(grouped) == [(True,)]
+
+
+def test_a_repeated_path_matches_once_in_each_graph_that_has_its_node(run):
+    run("INSERT DATA { :a :q :a . GRAPH :g { :a :p :b . :b :p :a } GRAPH :h { :c :p :c } }")
+    for path in [":p*", "(:p*)+", "(:p?)+", "(:p|^:p)+"]:
+        assert run(f"SELECT ?g {{ ?z :q ?z GRAPH ?g {{ ?z {path} ?z }} }}") == [("urn:x:g",)], path

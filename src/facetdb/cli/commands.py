@@ -144,14 +144,25 @@ def sparql_command(
     text = sys.stdin.read() if text == "-" else text
     request = parse(text, {})
     writes = not isinstance(request, Query)
-    with open_database(database, key_file, create=writes and bool(request)) as db:
-        result = db.sparql(
-            text,
-            infer=infer and infer.value,
-            terms=terms,
-            timeout=timeout or None,
-            load_from=load_from,
-        )
+
+    def run(db: facetdb.Database) -> Result:
+        with db:
+            return db.sparql(
+                text,
+                infer=infer and infer.value,
+                terms=terms,
+                timeout=timeout or None,
+                load_from=load_from,
+            )
+
+    try:
+        db = open_database(database, key_file, create=False)
+    except facetdb.NotFound:
+        if not (writes and request):
+            raise
+        run(facetdb.open(":memory:"))  # An update that is refused must leave no new database.
+        db = open_database(database, key_file)
+    result = run(db)
     if writes:
         print(*filter(None, ["OK", counted(result.counters)]), sep=", ", file=sys.stderr)
     else:

@@ -43,7 +43,7 @@ class State:
         self.position: Position | None = None
         self.written: dict[bytes, object] = {}
         self.cleared: set[Range] = set()
-        self.facts, self.is_worn = (False, False, False), False
+        self.facts, self.is_worn = (False, False, False, False), False
 
 
 class Process:

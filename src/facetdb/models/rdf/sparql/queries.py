@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.access import SELECT
@@ -62,9 +63,15 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
                 listed.extend(process.ask(check, "graphs"))
             return listed
 
+        def answer(facts: Facts) -> Any:
+            return process.ask(
+                check, "evaluate", query.written(facts), view, query.cased, facts.huge
+            )
+
         try:
-            text = query.written(Facts(*process.state.facts, graphs))
-            found = process.ask(check, "evaluate", text, view, query.cased)
+            facts = Facts(*process.state.facts, graphs)
+            found = None if query.huge else answer(facts)
+            found = answer(facts._replace(huge=True)) if found is None else found
         except Died:
             said = "the query ran out of memory, or is too complex; narrow it or divide it"
             raise QueryError(said).coded("53200") from None

@@ -19,8 +19,9 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from multiprocessing.connection import Connection
 from typing import Any
@@ -28,7 +29,7 @@ from typing import Any
 import pyoxigraph as ox
 
 from facetdb.models.rdf import terms
-from facetdb.models.rdf.sparql import functions, inference, spelling
+from facetdb.models.rdf.sparql import functions, inference, operators, spelling
 from facetdb.models.rdf.terms import DEFAULT_GRAPH, Quad
 
 MAX_MEMORY = 2 << 30
@@ -72,15 +73,23 @@ def _node(term: str) -> Any:
 class Holding:
     def __init__(self) -> None:
         self._store = ox.Store()
-        self._wrapped = self._blank_graphs = False
+        self._wrapped = self._blank_graphs = self._huge = False
+        self._met_huge = self._overflowed = False
+        """Whether the running query may have made a huge number; and one past our own limit."""
         self._cased: dict[str, dict[ox.Quad, str]] = {}
         """The store has language tags in lower case. By that form, how each quad spells its own."""
         self._own_cased: dict[str, str] = {}
         """The same, for the literals of the running query."""
         self._views: dict[View, ox.Store] = {}
         self._added, self._count_at = 0, _SPARE_QUADS
-        ours = {"typed": spelling.typed, "as-found": spelling.as_found, "lang": self._language}
-        ours |= {"product": functions.product, "replacement": functions.replacement}
+        ours: dict[str, Any] = {
+            "typed": spelling.typed,
+            "as-found": spelling.as_found,
+            "lang": self._language,
+        }
+        ours |= {"replacement": functions.replacement, "unsure": self._unsure}
+        for each in operators.mended, operators.whole, operators.aggregate:
+            ours[each.__name__] = partial(self._watched, each)
         self._functions: Any = {ox.NamedNode(spelling.MARK + n): f for n, f in ours.items()}
 
     # Moving. Only `settle` replies.
@@ -88,6 +97,7 @@ class Holding:
     def add(self, quads: list[Quad]) -> None:
         self._store.extend(_parsed(self._held(quads)))
         self._added += len(quads)
+        self._huge = self._huge or any(operators.is_huge(quad[3]) for quad in quads)
         cased = [quad for quad in quads if terms.folded(quad[3]) != quad[3]]
         for quad, held in zip(cased, _parsed(cased), strict=True):
             self._cased.setdefault(terms.folded(quad[3]), {})[held] = quad[3]
@@ -115,13 +125,13 @@ class Holding:
             self._store.add_graph(_graph(graph))
             self._blank_graphs |= graph[0] == "_"
 
-    def settle(self) -> tuple[tuple[bool, bool, bool], bool]:
-        """The first three `Facts`; and whether most is garbage, which is never freed."""
+    def settle(self) -> tuple[tuple[bool, bool, bool, bool], bool]:
+        """The first four `Facts`; and whether most is garbage, which is never freed."""
         self._views, is_worn = {}, False
         if self._added >= self._count_at:
             self._count_at = self._added * 3 // 2
             is_worn = self._added > 2 * len(self._store) + _SPARE_QUADS
-        return (self._wrapped, bool(self._cased), self._blank_graphs), is_worn
+        return (self._wrapped, bool(self._cased), self._blank_graphs, self._huge), is_worn
 
     def _held(self, quads: list[Quad]) -> list[Quad]:
         if wrapped := spelling.wrappings([quad[3] for quad in quads]):
@@ -141,8 +151,30 @@ class Holding:
         names = [graph.value.partition(spelling.MARK) for graph in self._store.named_graphs()]
         return sorted(f"_:{label}" if label else f"<{iri}>" for iri, _, label in names)
 
-    def evaluate(self, text: str, view: View, cased: dict[str, str]) -> bool | bytes:
-        """A truth; or rows in the TSV format, or N-Triples."""
+    def evaluate(
+        self, text: str, view: View, cased: dict[str, str], huge: bool
+    ) -> bool | bytes | None:
+        """A truth; rows in the TSV format; N-Triples; or None if it must be written for `huge`."""
+        self._met_huge = self._overflowed = False
+        found = self._answer(text, view, cased)
+        if self._overflowed:
+            said = f"it computes with a number of more than {operators.MAX_DIGITS:,} digits"
+            raise Refused(f"{said}; use xsd:double for such numbers")
+        return None if self._met_huge and not huge else found
+
+    def _watched(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """The evaluator would make an exception an unbound value."""
+        try:
+            found = function(*arguments)
+        except OverflowError:
+            self._overflowed, found = True, None
+        self._met_huge |= operators.is_huge(str(found))
+        return found
+
+    def _unsure(self) -> None:
+        self._met_huge = True
+
+    def _answer(self, text: str, view: View, cased: dict[str, str]) -> bool | bytes:
         self._own_cased = cased
         store, dataset = self._seen(view)
         try:

@@ -1,7 +1,7 @@
 """Expressions. Each is written twice: as the term that it is, and as the value to compute with.
 
-The two differ only where a literal may be wrapped; see `spelling`. Operators keep the order and the
-brackets that they came with, so but for * and / their precedence is the evaluator's business.
+The two differ only where a literal may be wrapped; see `spelling`. Where the evaluator's
+operator may fail wrongly, ours is written behind it; see `operators`.
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ import pyoxigraph as ox
 from facetdb.errors import Unsupported
 from facetdb.models.rdf import terms
 from facetdb.models.rdf.sparql.functions import replacement
+from facetdb.models.rdf.sparql.operators import TRUTH
 from facetdb.models.rdf.sparql.spelling import MARK, XSD
-from facetdb.models.rdf.sparql.syntax.texts import Text, call, if_wrapped
+from facetdb.models.rdf.sparql.syntax.texts import Text, call, if_huge, if_wrapped
 from facetdb.models.rdf.sparql.syntax.tokens import IRIS, NUMBERS, Token
 from facetdb.models.rdf.sparql.syntax.triples import Triples
 
@@ -25,8 +26,16 @@ class Expression(NamedTuple):
     value: Text
 
 
-def _computed(text: Text) -> Expression:
-    return Expression(text, text)
+class Truth(Expression):
+    """One that is a boolean or an error."""
+
+
+def _computed(text: Text, kind: type[Expression] = Expression) -> Expression:
+    return kind(text, text)
+
+
+def ours(function: str, form: str, *operands: Text) -> Text:
+    return call(f"<{MARK}{function}>", f'"{form}"', *operands)
 
 
 def _unwrapped(term: Text) -> Text:
@@ -113,8 +122,11 @@ _CASTS = {
     )
     for name in names.split()
 }
+_TESTS = {"ISIRI", "ISURI", "ISBLANK", "ISLITERAL", "SAMETERM", "REGEX", "LANGMATCHES"}
+_TESTS |= {"CONTAINS", "STRSTARTS", "STRENDS"}
 _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "IN", "NOT"}
-_OPERATORS = {"||", "&&", "+", "-", *_COMPARISONS}
+_LOWEST = 'BNODE("00000000")'
+"""It sorts before any term of the data, as no value does."""
 _DOUBLINGS = 8
 CALLS = {*_ARITIES, *_AGGREGATES, *IRIS, "BOUND", "EXISTS", "NOT"}
 """The tokens with which a call may begin."""
@@ -137,41 +149,76 @@ class Expressions(Triples):
     def __init__(self, text: str, params: Mapping[str, str]) -> None:
         super().__init__(text, params)
         self.uses = Uses()
+        self._doublings: list[int] = []
+        """How often the text of each expression so far has been doubled, at the most."""
 
     def exists(self) -> Text:
-        """The group after EXISTS."""
+        """An EXISTS, from its group on."""
         raise NotImplementedError
 
+    def _mended(self, at: int, form: str, *operands: Text, always: bool = True) -> Text:
+        """Ours is slow, so it is called when the evaluator's fails. That doubles the text.
+
+        `at` is how long `_doublings` was before the operands. Unless `always`, the evaluator's
+        fails wrongly only on huge numbers.
+        """
+        first, *others = form.split("{}")
+        plain = first, list(zip(operands, others, strict=True))
+        self._doublings[at:] = [doublings := max(self._doublings[at:], default=0) + 1]
+        careful = ours("whole", form, *operands)
+        if doublings <= _DOUBLINGS:
+            careful = call("COALESCE", plain, ours("mended", form, *operands))
+        return careful if always else if_huge(careful, plain)
+
+    def _truth(self, at: int, of: Expression) -> Text:
+        return of.value if isinstance(of, Truth) else self._mended(at, TRUTH, of.value)
+
+    def condition(self) -> Text:
+        return self._truth(len(self._doublings), self.constraint())
+
     def expression(self) -> Expression:
-        first = self._product()
-        parts, compared = [first.value], False
-        while (key := self.token.key) in _OPERATORS or (
-            key in NUMBERS and self.token.text[0] in "+-"
-        ):
-            if compared and key in _COMPARISONS:
-                raise self.fault("comparisons cannot be chained; use &&", self.token)
-            compared = key in _COMPARISONS or (compared and key not in ("||", "&&"))
-            if key in NUMBERS:
-                parts += "+", self._product().value
-            elif key in ("IN", "NOT"):
-                parts += "NOT" * self.accept("NOT"), self.expect("IN").key
-                parts.append(call("", *(each.value for each in self._arguments())))
-            else:
-                parts += self.take().key, self._product().value
-        return first if len(parts) == 1 else _computed(parts)
+        """The precedence of && over || is the evaluator's business."""
+        at, first = len(self._doublings), self._comparison()
+        if self.token.key not in ("||", "&&"):
+            return first
+        parts = [self._truth(at, first)]
+        while self.token.key in ("||", "&&"):
+            parts += self.take().key, self._truth(len(self._doublings), self._comparison())
+        return _computed(parts, Truth)
+
+    def _comparison(self) -> Expression:
+        at, left = len(self._doublings), self._sum()
+        if self.token.key not in _COMPARISONS:
+            return left
+        if self.token.key in ("IN", "NOT"):
+            negation, _ = "!" * self.accept("NOT"), self.expect("IN")
+            listed = [each.value for each in self._arguments()]
+            form = f"{{}} IN ({', '.join(['{}'] * len(listed))})"
+            text: Text = call(negation, self._mended(at, form, left.value, *listed, always=False))
+        else:
+            sign, sides = self.take().key, (left.value, self._sum().value)
+            known = [each for each in sides if isinstance(each, str)]
+            of_booleans = sign[0] in "<>" and all(each.endswith("#boolean>") for each in known)
+            text = self._mended(at, f"{{}} {sign} {{}}", *sides, always=of_booleans)
+        if self.token.key in _COMPARISONS:
+            raise self.fault("comparisons cannot be chained; use &&", self.token)
+        return _computed(text, Truth)
+
+    def _sum(self) -> Expression:
+        at, first = len(self._doublings), self._product()
+        form, operands = "{}", [first.value]
+        while (key := self.token.key) in ("+", "-", *NUMBERS) and self.token.text[0] in "+-":
+            form += f" {'+' if key in NUMBERS else self.take().key} {{}}"
+            operands.append(self._product().value)
+        return first if form == "{}" else _computed(self._mended(at, form, *operands))
 
     def _product(self) -> Expression:
-        """Ours is slow, so it is called when the evaluator's fails. That doubles the text."""
-        first, operators = self._unary(), ""
-        operands, parts = [first.value], [first.value]
+        at, first = len(self._doublings), self._unary()
+        form, operands = "{}", [first.value]
         while self.token.key in ("*", "/"):
-            operators += self.take().key
+            form += f" {self.take().key} {{}}"
             operands.append(self._unary().value)
-            parts += operators[-1], operands[-1]
-        if not operators:
-            return first
-        ours = call(f"<{MARK}product>", f'"{operators}"', *operands)
-        return _computed(call("COALESCE", parts, ours) if self.depth < _DOUBLINGS else ours)
+        return first if form == "{}" else _computed(self._mended(at, form, *operands))
 
     def constraint(self) -> Expression:
         """A call, or anything in brackets."""
@@ -184,8 +231,11 @@ class Expressions(Triples):
         return found
 
     def _unary(self) -> Expression:
-        if self.token.key in ("!", "+", "-"):
-            return _computed((self.take().key, self.primary().value))
+        at = len(self._doublings)
+        if self.accept("!"):
+            return _computed(("!", self._truth(at, self.primary())), Truth)
+        if self.token.key in ("+", "-"):
+            return _computed(self._mended(at, self.take().key + "{}", self.primary().value))
         return self.primary()
 
     def primary(self) -> Expression:
@@ -193,18 +243,18 @@ class Expressions(Triples):
         if token.key == "(":
             with self.inside("(", ")"):
                 inner = self.expression()
-            return Expression(call("", inner.term), call("", inner.value))
+            return type(inner)(call("", inner.term), call("", inner.value))
         if token.key in _ARITIES:
             return self._function()
         if token.key in _AGGREGATES:
             return self._aggregate()
         if token.key in ("EXISTS", "NOT"):
-            words = "NOT" * self.accept("NOT"), self.expect("EXISTS").key
-            return _computed((words, self.exists()))
+            negation, _ = "!" * self.accept("NOT"), self.expect("EXISTS")
+            return _computed(call(negation, self.exists()), Truth)
         if self.accept("BOUND"):
             with self.inside("(", ")"):
                 name = self.variable()
-            return _computed(call("BOUND", name) if name[0] == "?" else "true")
+            return _computed(call("BOUND", name) if name[0] == "?" else "true", Truth)
         term = self.term("an expression")
         if token.key in IRIS and self.token.key == "(":
             return self._cast(term, token)
@@ -223,17 +273,26 @@ class Expressions(Triples):
     def _cast(self, name: str, token: Token) -> Expression:
         if name not in _CASTS:
             raise Unsupported(str(self.fault(f"the function {name} is not supported", token)))
+        at = len(self._doublings)
         if len(arguments := self._arguments()) != 1:
             raise self.fault("a cast takes 1 argument", token)
-        return _computed(call(name, arguments[0].value))
+        return _computed(self._mended(at, name + "({})", arguments[0].value))
 
     def _function(self) -> Expression:
-        token = self.take()
+        at, token = len(self._doublings), self.take()
         name, arguments = token.key, self._arguments()
         least, most = _ARITIES[name]
         if not least <= len(arguments) <= most:
             wanted = f"{least} to {most}" if least < most else str(least)
             raise self.fault(f"{name} takes {wanted} argument{'s' * (most != 1)}", token)
+        self.huge |= name == "STRDT"
+        if name == "IF":
+            arguments[0] = _computed(self._truth(at, arguments[0]))
+        if name in ("ABS", "CEIL", "FLOOR", "ROUND"):
+            return _computed(self._mended(at, name + "({})", arguments[0].value))
+        if name == "ISNUMERIC":
+            of = arguments[0].value
+            return _computed(if_huge(ours("mended", name + "({})", of), call(name, of)), Truth)
         if name in _SPECIAL:
             return _SPECIAL[name](*arguments)
         if name == "BNODE" and arguments:  # The evaluator would make it the label, in every row.
@@ -241,7 +300,8 @@ class Expressions(Triples):
             label = call("CONCAT", self.uses.row, call("MD5", arguments[0].value))
             return _computed(call(name, call("MD5", label)))
         as_terms = name in _OF_TERMS or name in _OF_STRINGS
-        return _computed(call(name, *(each.term if as_terms else each.value for each in arguments)))
+        text = call(name, *(each.term if as_terms else each.value for each in arguments))
+        return _computed(text, Truth if name in _TESTS else Expression)
 
     def _aggregate(self) -> Expression:
         token, outer = self.take(), self.uses
@@ -262,10 +322,34 @@ class Expressions(Triples):
             return _computed(_joined(distinct, call("STR", of.term), separator))
         term, value = (call(name, (distinct, each)) for each in of)
         if name in ("MIN", "MAX"):
+            value = _extreme(name, of.value)
             return Expression(if_wrapped(_as_found(value, of.term), value), value)
-        return {"COUNT": _computed(term), "SAMPLE": Expression(term, value)}.get(
-            name, _computed(value)
-        )
+        if name in ("SUM", "AVG"):
+            return _computed(_total(name, distinct, of))
+        return _computed(term) if name == "COUNT" else Expression(term, value)
+
+
+def _line(term: Text) -> Text:
+    text = call("ENCODE_FOR_URI", call("STR", term))
+    return call("CONCAT", call("STR", call("DATATYPE", term)), '" "', text)
+
+
+def _total(name: str, distinct: str, of: Expression) -> Text:
+    """If the evaluator's fails it may have overflowed, so the query is run again with ours."""
+    plain = call(name, (distinct, of.value))
+    exact = ours("aggregate", name, _joined(distinct, _line(of.term), r'"\n"'))
+    either = call("COALESCE", plain, if_huge(exact, call(f"<{MARK}unsure>")))
+    return if_wrapped(exact, either) if distinct else either  # 1 and 01 are distinct.
+
+
+def _extreme(name: str, value: Text) -> Text:
+    """The evaluator's MAX would fail on a missing value, which is only the lowest."""
+    found = call(name, value)
+    if name == "MAX":
+        found = call(name, call("COALESCE", value, _LOWEST))
+        found = call("IF", call("sameTerm", found, _LOWEST), "COALESCE()", found)
+    lines = _joined("DISTINCT", call("COALESCE", _line(value), '""'), r'"\n"')
+    return if_huge(ours("aggregate", name, lines, found), found)
 
 
 def _joined(distinct: str, text: Text, separator: str) -> Text:

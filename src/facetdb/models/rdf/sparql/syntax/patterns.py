@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from facetdb.models.rdf.sparql.operators import ORDER
 from facetdb.models.rdf.sparql.spelling import MARK, held_graph
-from facetdb.models.rdf.sparql.syntax.expressions import CALLS, Expressions, Uses
-from facetdb.models.rdf.sparql.syntax.texts import Facts, Text, call, union
+from facetdb.models.rdf.sparql.syntax.expressions import CALLS, Expressions, Uses, ours
+from facetdb.models.rdf.sparql.syntax.texts import Facts, Text, call, if_huge, union
 from facetdb.models.rdf.sparql.syntax.tokens import Token
 from facetdb.models.rdf.sparql.syntax.triples import OURS, Path, Triple
 
@@ -46,7 +47,10 @@ class Patterns(Expressions):
         """How many clauses there have been that keep a group from being plain."""
 
     def exists(self) -> Text:
-        return self.group().text
+        """The evaluator passes bindings into a nested group, unless its expressions name them."""
+        at, text = len(self._read), self.group().text
+        names = dict.fromkeys(name for name in self._read[at:] if name[0] == "?")
+        return call("COALESCE", ("EXISTS", text), *names)
 
     @contextmanager
     def _using(self, uses: Uses) -> Iterator[Uses]:
@@ -90,7 +94,7 @@ class Patterns(Expressions):
         key = self.take().key
         if key == "FILTER":
             with self._using(Uses()):
-                return key, call("", self.constraint().value)
+                return key, call("", self.condition())
         if key == "BIND":
             return self._bind(scope, rows)
         if key == "VALUES":
@@ -180,6 +184,8 @@ class Patterns(Expressions):
         if path.operator == "/":
             stops = [start, *(f"{OURS}{self.number()}" for _ in path.parts[1:]), end]
             return list(map(self._walk, stops, path.parts, stops[1:]))
+        if ")+" in path.text:  # In GRAPH ?g, with both ends bound, it would repeat a solution.
+            self._mixed += 1
         triple = f"{start} {path.text} {end} ."
         given, other = (end, start) if start[0] == "?" else (start, end)
         if path.stays and given[0] != "?" and (other[0] == "?" or other == given):
@@ -293,9 +299,9 @@ class Patterns(Expressions):
                 parts.append(self._key(keys))
         with self._using(uses):
             if self.accept("HAVING"):
-                parts += "HAVING", call("", self.constraint().value)
+                parts += "HAVING", call("", self.condition())
                 while self.token.key == "(" or self.token.key in CALLS:
-                    parts.append(call("", self.constraint().value))
+                    parts.append(call("", self.condition()))
             if self.accept("ORDER"):
                 parts += "ORDER", self.expect("BY").key, self._order()
                 while self.token.key in ("variable", "(", "ASC", "DESC", *CALLS):
@@ -334,4 +340,4 @@ class Patterns(Expressions):
         if direction and self.token.key != "(":
             raise self.expected("(")
         key = self.primary() if self.token.key == "variable" else self.constraint()
-        return call(direction or "ASC", key.value)
+        return call(direction or "ASC", if_huge(ours("mended", ORDER, key.value), key.value))

@@ -42,11 +42,12 @@ class Query:
     dataset: Dataset | None
     uses_graphs: bool
     cased: Mapping[str, str]
-    _plain: dict[tuple[bool, bool], str] = field(default_factory=dict)
+    huge: bool
+    _plain: dict[tuple[bool, bool, bool], str] = field(default_factory=dict)
 
     def written(self, facts: Facts) -> str:
         """For the evaluator. The query's own literals may be wrapped or cased too."""
-        key = facts.wrapped, facts.cased or bool(self.cased)
+        key = facts.wrapped, facts.cased or bool(self.cased), facts.huge
         if (text := self._plain.get(key)) is None:
             text = written(self.text, facts._replace(cased=key[1]))
             if not facts.wrapped and (f"^^<{MARK}" in text or f"<{MARK}typed>" in text):
@@ -93,7 +94,7 @@ class _Parser(Patterns):
     def _made_query(self, form: str, names: Scope, text: Text, dataset: Dataset | None) -> Query:
         base = "" if self.base is None else f"BASE <{self.base}>"
         columns = tuple(name[1:] for name in names)
-        return Query(form, columns, (base, text), dataset, self.uses_graphs, self.cased)
+        return Query(form, columns, (base, text), dataset, self.uses_graphs, self.cased, self.huge)
 
     def _dataset(self, word: str) -> Dataset | None:
         graphs: tuple[list[str], list[str]] = [], []

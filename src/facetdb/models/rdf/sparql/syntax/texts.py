@@ -20,6 +20,8 @@ class Facts(NamedTuple):
     """Whether any language tag has a capital."""
     blank_graphs: bool
     """Whether any graph may be named by a blank node."""
+    huge: bool
+    """Whether any number may be too large for the evaluator; see `operators`."""
     graphs: Callable[[], Sequence[str]]
     """The named graphs of the dataset."""
 
@@ -29,6 +31,10 @@ Text: TypeAlias = "str | Sequence[Text] | Callable[[Facts], Text]"
 
 def if_wrapped(careful: Text, plain: Text) -> Text:
     return lambda facts: careful if facts.wrapped else plain
+
+
+def if_huge(careful: Text, plain: Text) -> Text:
+    return lambda facts: careful if facts.huge else plain
 
 
 def call(function: str, *arguments: Text) -> Text:

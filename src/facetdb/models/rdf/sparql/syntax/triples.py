@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from facetdb.models.rdf import terms
-from facetdb.models.rdf.sparql import spelling
+from facetdb.models.rdf.sparql import operators, spelling
 from facetdb.models.rdf.sparql.syntax.tokens import IRIS, Cursor
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
@@ -47,6 +47,8 @@ class Triples(Cursor):
         self._made = 0
         self.cased: dict[str, str] = {}
         """Its literals whose language tags have capitals, by their folded forms."""
+        self.huge = False
+        """Whether it has a number that is too large for the evaluator, or may make one unseen."""
 
     def number(self) -> int:
         self._made += 1
@@ -56,6 +58,7 @@ class Triples(Cursor):
         """The term as the evaluator's store would hold it."""
         if term[0] != '"':
             return term
+        self.huge |= operators.is_huge(term)
         if (held := terms.folded(term)) != term:
             self.cased[held] = term
         return spelling.wrapped(held)
