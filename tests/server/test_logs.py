@@ -79,8 +79,10 @@ def test_an_event_is_one_printable_line(caplog, as_json):
         {}["4111"]
     except KeyError as error:
         logs.event(logging.ERROR, "it", error, text=odd)
-    logging.getLogger("another").warning("%s", odd)
-    own, theirs = map(logs.Formatter(as_json=as_json, literals=False).format, caplog.records)
+    # It is not logged, since pytest's workers cannot report a lone surrogate.
+    foreign = logging.LogRecord("another", logging.WARNING, "", 0, "%s", (odd,), None)
+    formatter = logs.Formatter(as_json=as_json, literals=False)
+    own, theirs = map(formatter.format, [*caplog.records, foreign])
     assert (own + theirs + caplog.messages[0]).isprintable()
     assert ("KeyError" in own, "test_logs.py" in own, "4111" in own) == (True, True, False)
     assert "4111" in logs.Formatter(as_json=as_json, literals=True).format(caplog.records[0])
