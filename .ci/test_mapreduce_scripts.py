@@ -34,9 +34,8 @@ def test_a_script_needs_no_main_guard():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_workers_end_with_their_parent(number):
-    script = "import signal; signal.signal(2, signal.default_int_handler)" + STUCK
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+    with subprocess.Popen([sys.executable, "-c", STUCK], **pipes) as parent:
         worker = int(parent.stdout.readline())
         parent.send_signal(number)
         assert parent.stdout.read() == b""  # Which ends only when the worker has too.

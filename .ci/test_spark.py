@@ -259,7 +259,6 @@ def test_stopping_a_statement_cancels_its_job(db, spark, root, way):
 
     if way == "signal" and threading.get_ident() != main:
         way = "watch"  # Only the main thread is given signals.
-    handler = way == "signal" and signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=stop).start()
     statements, client = parse(query, dialect="hive")[0], Client(engine="spark", watch=watch)
     try:
@@ -273,8 +272,6 @@ def test_stopping_a_statement_cancels_its_job(db, spark, root, way):
         until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
     finally:
         Path("begun").unlink(missing_ok=True)
-        if handler:
-            signal.signal(signal.SIGINT, handler)
 
 
 def test_frames_go_both_ways_and_keep_their_files_while_they_are_needed(db, spark, root):

@@ -141,10 +141,7 @@ def run(host, capsys):
             main(["consistency", ring, *options.split(), *map(str, more)])
         return exited.value.code, *capsys.readouterr()
 
-    # A shell has its background jobs ignore SIGINT.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield run
-    signal.signal(signal.SIGINT, handler)
+    return run
 
 
 def rows_of(out):

@@ -57,7 +57,7 @@ def test_nothing_acknowledged_is_lost(target, long):
 
 
 def test_the_checker_catches_a_reply_that_comes_without_its_commit(db, monkeypatch):
-    def forgetful(runner, jobs, *, writes):
+    def forgetful(runner, jobs, **options):
         with runner.block() as txn:
             outcomes = [job.run(txn) for job in jobs]
             txn._writes = type(txn._writes)()
