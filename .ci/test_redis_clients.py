@@ -103,7 +103,8 @@ def test_an_rq_worker(url):
                 until(lambda: client.info("clients")["blocked_clients"], 90)
                 jobs = [queue.enqueue("operator.truediv", 6, n) for n in (0, 2, 3)]
                 jobs.append(queue.enqueue("operator.neg", 1, depends_on=jobs[-1]))
-                assert worker.wait(90) == 0
+                # Its exit may take a minute more, by a race between RQ and redis-py's thread.
+                until(lambda: jobs[-1].is_finished and not rq.Worker.count(client), 90)
             finally:
                 worker.kill()
         assert finished(jobs) == [("failed", None), *(("finished", n) for n in (3, 2, -1))]
