@@ -1,6 +1,7 @@
 """Long requests of every protocol are listed, and a cancel stops them and leaves nothing."""
 
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.request import ProxyHandler, Request, build_opener
@@ -20,6 +21,7 @@ from facetdb.models.documents.indexes import definitions
 from facetdb.models.documents.javascript import engine
 from facetdb.models.keys.client.keys import Keys
 from facetdb.models.wide.cql import statements
+from facetdb.server import scheduler
 
 FOREVER = "SELECT sum(a.range * b.range) FROM range(1000000) a, range(1000000) b"
 
@@ -223,6 +225,32 @@ def test_a_request_that_has_committed_runs_to_its_end(db):
         assert db.keys.append("k", "r") == 5
 
 
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_cancel_that_comes_as_a_pop_begins_to_wait(server, monkeypatch, alone):
+    found_nothing, go_on = threading.Event(), threading.Event()
+    conclude, submit = scheduler.conclude, scheduler.Lane.submit
+
+    def on_a_thread(lane, job, done):
+        lane._local, job.long = False, alone
+        submit(lane, job, done)
+
+    def slowly(job, outcome):
+        if "BLPOP" in str(job.said()):
+            found_nothing.set()
+            go_on.wait(60)
+        conclude(job, outcome)
+
+    monkeypatch.setattr(scheduler.Lane, "submit", on_a_thread)
+    monkeypatch.setattr(scheduler, "conclude", slowly)
+    with redis.from_url(server.redis_url) as client, ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(client.blpop, "jobs", 3)
+        assert found_nothing.wait(60)
+        entry = listed(server, "BLPOP")
+        assert on_loop(server, lambda activity: activity.cancel(entry.id, OWNER, True))
+        go_on.set()
+        assert "cancelled" in str(outcome.exception(60))
+
+
 def test_users_know_only_of_their_own(db, server):
     db.sql("CREATE USER ana PASSWORD 'a'; CREATE USER bo PASSWORD 'b'")
     db.sql("GRANT ALL ON NAMESPACE kv TO ana")
@@ -234,15 +262,17 @@ def test_users_know_only_of_their_own(db, server):
     ):
         bo.ping()
         outcome = pool.submit(ana.blpop, "jobs")
-        entry = listed(server, "BLPOP")
 
         def look(activity):
-            who = {each.principal.user: each.principal for each in server._connections}
+            # In one turn of the loop, since a pop is listed anew when it begins to wait.
+            if not (found := [e for e in activity.running(OWNER, True) if "BLPOP" in e.text]):
+                return False
+            who, id = {e.principal.user: e.principal for e in server._connections}, found[0].id
             assert [each.user for each in activity.connections(who["bo"], False)] == ["bo"]
             assert activity.running(who["bo"], False) == []
-            assert not activity.cancel(entry.id, who["bo"], False)
-            assert [each.id for each in activity.running(who["ana"], False)] == [entry.id]
-            assert activity.cancel(entry.id, who["ana"], False)
+            assert not activity.cancel(id, who["bo"], False)
+            assert id in [each.id for each in activity.running(who["ana"], False)]
+            return activity.cancel(id, who["ana"], False)
 
-        on_loop(server, look)
+        until(lambda: on_loop(server, look))
         assert "cancelled" in str(outcome.exception(60))

@@ -95,6 +95,13 @@ class Activity:
         event(logging.INFO, "cancelled", by=viewer.user, **self._fields(request))
         return True
 
+    def end_wait(self, who: Principal) -> None:
+        """For a job that was cancelled too late to stop, and may have left its client waiting."""
+        for each in self._everyone:
+            is_theirs = (each.protocol, each.address) == (who.protocol, who.address)
+            if is_theirs and (request := each.waiting()):
+                request.cancel()
+
     def note_slow(self, request: Request) -> bool:
         """Log one that took `slow_seconds` or more. False if it was no client's query."""
         if "language" in (fields := self._fields(request)):

@@ -205,11 +205,16 @@ class Lane:
             logging_in = self._loop.create_task(self._log_in(job))
             logging_in.add_done_callback(lambda _: done(logging_in.result()))
             return
-        cancellation = Impatient(lambda: None)
-        if job in self._cancelled:
+        cancellation, is_cancelled = Impatient(lambda: None), False
+
+        def cancel() -> None:
+            nonlocal is_cancelled
+            is_cancelled = True
             cancellation.cancel()
-        request = Request(job, job.principal, job.said, monotonic(), cancellation.cancel)
-        self._alone[job] = request
+
+        if job in self._cancelled:
+            cancel()
+        request = self._alone[job] = Request(job, job.principal, job.said, monotonic(), cancel)
 
         def land(running: asyncio.Future[bool]) -> None:
             del self._alone[job]
@@ -217,6 +222,8 @@ class Lane:
             self._tallies[request.principal.protocol].durations.append(seconds)
             if seconds >= self._slow_seconds:
                 self._note_slow(request)
+            if is_cancelled:
+                self._activity.end_wait(request.principal)
             done(running.result())
 
         running = self._loop.run_in_executor(self.threads, self._run_alone, job, cancellation)
@@ -282,6 +289,8 @@ class Lane:
             tallies[job.principal.protocol].durations.append(seconds)
             if is_slow:
                 self._note_slow(self._grouped(job))
+            if job in self._cancelled:
+                self._activity.end_wait(job.principal)
             done(sound)
         self._active = bool(self._jobs)
         if self._active:
