@@ -9,17 +9,16 @@ from collections.abc import Callable
 
 from facetdb.core.jobs import Job, conclude, run_alone
 from facetdb.core.runners import Runner, Within
-from facetdb.errors import AccessDenied, InvalidArgument, QueryError, Unsupported
+from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.languages.contract import Answer, Request
 from facetdb.models.keys import commands, inline
 from facetdb.models.keys.commands.table import Call, resolve
+from facetdb.models.keys.local import LocalSession
 from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Reply, UnknownCommand
-from facetdb.models.keys.session import Session
 from facetdb.sql.watch import Watch
 
 commands.load()
 
-_ADDRESS = "in-process:0"
 _NEED_A_CONNECTION = {"CLIENT|REPLY", "QUIT", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"}
 _NEED_A_CONNECTION |= {"UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE"}
 _NOT_DATA = (
@@ -29,32 +28,9 @@ _NOT_DATA = (
 _COMMENTS = b"--", b"//", b"#"
 
 
-class _Session(Session):
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner.store, runner.principal, _ADDRESS, _ADDRESS)
-        self.protocol = 3
-        self._woken = threading.Event()
-
-    def render(self, reply: Reply) -> Reply:
-        return reply
-
-    def complain(self, error: Exception) -> None:
-        if not isinstance(error, CommandError | AccessDenied):
-            raise error
-        super().complain(error)
-
+class _Session(LocalSession):
     def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
         raise UnknownCommand("all languages have one user here, which AUTH cannot change")
-
-    def log_out(self) -> None:
-        """Its principal never changes."""
-
-    def wake(self) -> None:
-        self._woken.set()
-
-    def drop(self) -> None:
-        self.finished = True
-        self.wake()
 
     def ask(self, runner: Runner, call: Call, watch: Watch) -> Reply:
         self.may_wait = not isinstance(runner, Within)  # A transaction's snapshot never changes.
@@ -62,7 +38,7 @@ class _Session(Session):
         try:
             with watch.stopping(self.wake):
                 while True:
-                    self._woken.clear()
+                    self.woken.clear()
                     while job := self.advance():
                         conclude(job, run_alone(runner, job))
                     if self.output:
@@ -72,7 +48,7 @@ class _Session(Session):
                         raise CommandError("CLIENT KILL has ended this conversation")
                     watch.check()
                     left = (self.deadline or math.inf) - time.monotonic()
-                    self._woken.wait(min(left, threading.TIMEOUT_MAX))
+                    self.woken.wait(min(left, threading.TIMEOUT_MAX))
         finally:
             self.requests.clear()
             self._stop_waiting()

@@ -18,33 +18,23 @@ from facetdb.core import cancelling
 from facetdb.core.jobs import Job, conclude, run_alone
 from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.security import logins
-from facetdb.errors import AccessDenied, UsageError
+from facetdb.errors import UsageError
 from facetdb.models.keys.client.adapter import Disconnected, from_reply, to_words
 from facetdb.models.keys.commands.table import Call, resolve
-from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Push, Reply, UnknownCommand
-from facetdb.models.keys.session import Session, Step
+from facetdb.models.keys.local import LocalSession
+from facetdb.models.keys.replies import NULL_ARRAY, Push, Reply, UnknownCommand
+from facetdb.models.keys.session import Step
 
-_ADDRESS = "in-process:0"
 _LOOK_SECONDS = 0.25
 """How soon one who waits notices that the database was closed."""
 
 
-class _Session(Session):
+class _Session(LocalSession):
     def __init__(self, runner: Runner, database: int) -> None:
         assert isinstance(runner, Autocommit | Within)
-        principal = runner.txn.principal if isinstance(runner, Within) else runner.principal
-        super().__init__(runner.store, principal, _ADDRESS, _ADDRESS)
-        self.protocol, self.database = 3, database
+        super().__init__(runner)
+        self.database = database
         self.may_wait = isinstance(runner, Autocommit)  # A transaction's snapshot never changes.
-        self.woken = threading.Event()
-
-    def render(self, reply: Reply) -> Reply:
-        return reply
-
-    def complain(self, error: Exception) -> None:
-        if not isinstance(error, CommandError | AccessDenied):
-            raise error
-        super().complain(error)
 
     def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
         """Connections are pooled, so a log-in would hold for some later calls and not others."""
@@ -55,16 +45,6 @@ class _Session(Session):
             return then()
 
         return Step(self, logins.are_needed, answer)
-
-    def log_out(self) -> None:
-        """Its principal never changes."""
-
-    def wake(self) -> None:
-        self.woken.set()
-
-    def drop(self) -> None:
-        self.finished = True
-        self.woken.set()
 
 
 class InProcessConnection(redis.Connection):
