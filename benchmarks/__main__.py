@@ -1,11 +1,9 @@
 import argparse
-import os
-import platform
-import tempfile
-from importlib import import_module
+import sys
 from pathlib import Path
 
-from benchmarks.harness import print_table
+from benchmarks import results
+from benchmarks.harness import duration, print_table
 
 SUITES = ["records", "analytics", "scale", "startup", "python", "postgres"]
 SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
@@ -17,14 +15,23 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="NAME", help=f"any of {', '.join(SUITES)}")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for every size")
     parser.add_argument("--folder", help="where to put the databases; it should be on a real disk")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="add the results to this JSON")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no benchmark named {', '.join(unknown)}")
-    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    print(results.MACHINE, flush=True)
+    failed = []
     for name in options.suites or SUITES:
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            suite = import_module(f"benchmarks.{name}")
-            print_table(name, list(suite.run(Path(folder), options.scale)))
+        result = results.measure(name, options.scale, options.folder)
+        print_table(name, result.lines)
+        print(f"\n{name} took {duration(result.seconds)}", flush=True)
+        if result.failure:
+            failed.append(name)
+            print(f"{name} failed: {result.failure}", file=sys.stderr)
+        if options.save:
+            results.save(options.save, name, result)
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -5,13 +5,24 @@ import time
 from typing import NamedTuple
 
 
+class Bar(NamedTuple):
+    """What the chart shows of a line."""
+
+    peer: str
+    speed: float
+    """FacetDB's over the peer's, so below 1 FacetDB is slower."""
+    goal: float | None = None
+    """The speed at which the target is met."""
+
+
 class Line(NamedTuple):
     work: str
     ours: str
-    peers: str
-    ratio: str
-    target: str
-    met: bool | None
+    peers: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool | None = None
+    bar: Bar | None = None
 
 
 def race(contenders, rounds, warm_up=0):
@@ -38,19 +49,35 @@ def agree(answers):
         raise SystemExit(f"the answers differ:\n{shown}")
 
 
-def faster(work, seconds, peer, at_least, calls=1):
-    """A line for a target of the form "this many times as fast as that peer"."""
-    ours, *_ = seconds.values()
-    peers = ", ".join(f"{name} {duration(s / calls)}" for name, s in list(seconds.items())[1:])
-    ratio = seconds[peer] / ours
-    return Line(
-        work,
-        duration(ours / calls),
-        peers,
-        f"{ratio:.2f}x as fast",
-        f"{at_least:g}x {peer}",
-        ratio >= at_least,
-    )
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def faster(work, seconds, peer, at_least=None, calls=1):
+    """A line for a target of the form "this many times as fast as that peer". FacetDB is first."""
+    ours, peers = _times(seconds, calls)
+    speed = seconds[peer] / next(iter(seconds.values()))
+    target = (f"{at_least:g}x {peer}", speed >= at_least) if at_least else ("", None)
+    return Line(work, ours, peers, f"{speed:.2f}x as fast", *target, Bar(peer, speed, at_least))
+
+
+def within(work, seconds, peer, at_most=None, calls=1, plus=0):
+    """A line for a target of the form "this many times that peer's time, plus some seconds"."""
+    ours, peers = _times(seconds, calls)
+    ratio = next(iter(seconds.values())) / seconds[peer]
+    line = Line(work, ours, peers, f"{ratio:.2f}x the time", bar=Bar(peer, 1 / ratio))
+    if at_most is None:
+        return line
+    most = at_most + plus * calls / seconds[peer]
+    target = f"within {at_most:g}x" + (f" + {duration(plus)}" if plus else "")
+    return line._replace(target=target, met=ratio <= most, bar=line.bar._replace(goal=1 / most))
+
+
+def _times(seconds, calls):
+    (_, ours), *peers = seconds.items()
+    return duration(ours / calls), ", ".join(f"{name} {duration(s / calls)}" for name, s in peers)
 
 
 def duration(seconds):
@@ -61,7 +88,7 @@ def duration(seconds):
 
 def print_table(title, lines):
     rows = [[title, "FacetDB", "Peers", "Ratio", "Target", "Met"]]
-    rows += [[*line[:-1], {True: "yes", False: "NO", None: ""}[line.met]] for line in lines]
+    rows += [[*line[:5], {True: "yes", False: "NO", None: ""}[line.met]] for line in lines]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     print()
