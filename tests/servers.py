@@ -57,10 +57,13 @@ def _started(command, **options):
 
 
 @contextmanager
-def facetdb_server(target, *options, python=sys.executable):
+def facetdb_server(target, *options, python=sys.executable, prelude=None, stderr=None):
+    """`prelude` is Python that the server's process runs first, as to plant a bug."""
     ports = [f"--{name}-port=0" for name in ("redis", "mongo", "bolt", "cql", "postgres", "http")]
-    command = [python, "-m", "facetdb", "serve", target, *ports, *options]
-    with _started(command, stdout=subprocess.PIPE) as process:
+    main = f"{prelude}\nfrom facetdb.cli import main\nmain()"
+    program = ["-c", main] if prelude else ["-m", "facetdb"]
+    command = [python, *program, "serve", target, *ports, *options]
+    with _started(command, stdout=subprocess.PIPE, stderr=stderr) as process:
         urls = filter(None, (re.search(r"(\w+)://.*:(\d+)", line) for line in process.stdout))
         yield Running(process, {url[1]: int(url[2]) for url in islice(urls, len(ports))})
 
