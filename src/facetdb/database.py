@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from facetdb.core.feed import ChangeFeed
     from facetdb.core.info import Info
     from facetdb.core.records import Model
+    from facetdb.core.tallies import Port
     from facetdb.models.buckets.bucket import Bucket
     from facetdb.models.buckets.ring.layout import Layout
     from facetdb.models.documents.client.collection import Collection
@@ -62,6 +63,12 @@ _MODEL_MODULES = {
 @cache
 def _model(name: str) -> Model:
     return cast("Model", import_module(f"facetdb.models.{_MODEL_MODULES[name]}"))
+
+
+def _tallies() -> Port:
+    from facetdb.sql.reading import tallying
+
+    return tallying
 
 
 class _Models:
@@ -528,6 +535,7 @@ def open(
     store = Store(
         os.fspath(target),
         _model,
+        _tallies,
         key=None if key is None else Key(key),
         create=create,
         timeout=timeout,

@@ -62,7 +62,8 @@ class Census:
                 self.element.add(list(repeated), list(chain.from_iterable(group)), depth + 1)
             elif kind in _MEASURES:
                 for fact, shown in _MEASURES[kind](group):
-                    self._note(fact, list(islice(compress(owners, shown), 3)))
+                    if witnesses := list(islice(compress(owners, shown), 3)):
+                        self._note(fact, witnesses)
 
     def update(self, other: Census) -> None:
         """Add the facts of another census, sharing nothing with it."""
@@ -189,6 +190,14 @@ def _measure_integers(values: Sequence[int]) -> Measured:
     yield ("digits", digits), (abs(value) >= least for value in values)
     if bound > 1 << 53:
         yield ("beyond float", 0), (abs(value) > 1 << 53 for value in values)
+    yield ("plain integer", 0), (type(value) is int for value in values)
+    if set(map(type, values)) != {int}:
+        yield ("subclass", 0), (type(v) is not int and -(1 << 31) <= v < 1 << 31 for v in values)
+
+
+def _measure_texts(values: Sequence[str]) -> Measured:
+    if set(map(type, values)) != {str}:
+        yield ("subclass", 0), (type(value) is not str for value in values)
 
 
 def _measure_floats(values: Sequence[float]) -> Measured:
@@ -204,6 +213,9 @@ def _measure_floats(values: Sequence[float]) -> Measured:
         )
         scale = max(map(_float_scale, finite))
         yield ("scale", scale), (v in finite and _float_scale(v) == scale for v in values)
+        yield ("whole float", 0), map(float.is_integer, values)
+    if 0 in finite:
+        yield ("negative zero", 0), (not v and math.copysign(1, v) < 0 for v in values)
 
 
 def _measure_decimals(values: Sequence[Decimal]) -> Measured:
@@ -213,8 +225,13 @@ def _measure_decimals(values: Sequence[Decimal]) -> Measured:
     if finite:
         digits = _digits(max(finite, key=Decimal.copy_abs))
         yield ("digits", digits), (v.is_finite() and _digits(v) == digits for v in values)
-        scale = max(map(_scale, [finite[0], *filterfalse(finite[0].same_quantum, finite)]))
+        unlike = [finite[0], *filterfalse(finite[0].same_quantum, finite)]
+        scale = max(map(_scale, unlike))
         yield ("scale", scale), (v.is_finite() and _scale(v) == scale for v in values)
+        coarsest = max(unlike, key=_exponent)
+        yield ("exponent", _exponent(coarsest)), map(coarsest.same_quantum, values)
+    if not all(finite):
+        yield ("negative zero", 0), (not value and value.is_signed() for value in values)
 
 
 def _digits(value: Decimal) -> int:
@@ -222,7 +239,11 @@ def _digits(value: Decimal) -> int:
 
 
 def _scale(value: Decimal) -> int:
-    return max(0, -int(value.as_tuple().exponent))
+    return max(0, -_exponent(value))
+
+
+def _exponent(value: Decimal) -> int:
+    return int(value.as_tuple().exponent)
 
 
 def _float_scale(value: float) -> int:
@@ -234,4 +255,5 @@ _MEASURES: dict[str, Callable[[Any], Measured]] = {
     "integer": _measure_integers,
     "float": _measure_floats,
     "decimal": _measure_decimals,
+    "text": _measure_texts,
 }

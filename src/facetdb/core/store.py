@@ -24,6 +24,7 @@ from facetdb.errors import InvalidArgument
 if TYPE_CHECKING:
     from facetdb.core.records import Model
     from facetdb.core.security.policy import Policy
+    from facetdb.core.tallies import Port
     from facetdb.core.transaction import Transaction
     from facetdb.engine.postgres_address import Address
 
@@ -48,6 +49,7 @@ class Store:
         self,
         target: str,
         model: Callable[[str], Model],
+        tallies: Callable[[], Port],
         *,
         key: Key | None = None,
         create: bool = True,
@@ -56,7 +58,7 @@ class Store:
         log_retention: float = 86_400.0,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`model` finds a model by name. `facetdb.open` describes the other arguments."""
+        """`model` loads a model by name, and `tallies` their port. `facetdb.open` has the rest."""
         for name, seconds in [
             ("timeout", timeout),
             ("idle_timeout", idle_timeout),
@@ -67,7 +69,7 @@ class Store:
         self.engine = open_engine(target, create=create, timeout=timeout, key=key)
         self.key = key
         """If there is one, no data may reach any file but through the engine or `scratch_file`."""
-        self.model = model
+        self.model, self.tallies = model, tallies
         self.timeout = timeout
         self.log_retention = log_retention
         self.catalog: CachedCatalog = None, {}

@@ -122,7 +122,8 @@ def _fill(
     warehouse: str | None,
 ) -> CopyReport:
     source.read(lambda txn: gate.require(txn, ADMINISTER))
-    store = Store(target, source.store.model, key=key, timeout=source.store.timeout)
+    old = source.store
+    store = Store(target, old.model, old.tallies, key=key, timeout=old.timeout)
     with closing(store):
         runner = Autocommit(store, OWNER, nested=True)  # No upkeep may alter it meanwhile.
         report = progress or (lambda *_: None)

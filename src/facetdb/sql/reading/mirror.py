@@ -18,7 +18,7 @@ from __future__ import annotations
 import threading
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from pathlib import Path
@@ -52,6 +52,10 @@ _CHANGED_SHARE = 20
 _LONG_LOG = 2000
 """Reading a small source again is quicker than reading this many log entries."""
 _SAVE_SECONDS = 60
+
+
+class Costly(Exception):
+    """More parts would have to be written than the reader thinks worth while."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +94,20 @@ class Mirror:
         """That of the transaction for which `_latest` was made."""
         self._save_due = 0.0
 
-    def image(self, txn: Transaction, source: Source) -> Image:
-        """The source as `txn` sees it. The caller decides whether that counts as reading it."""
+    def image(self, txn: Transaction, source: Source, share: float = 1) -> Image:
+        """The source as `txn` sees it. The caller decides whether that counts as reading it.
+
+        It raises `Costly` rather than write more than a `share` of the parts again.
+        """
         try:
             with self._lock:
-                image = txn.on_snapshot(lambda bare: self._committed(bare, source))
+                image = txn.on_snapshot(lambda bare: self._committed(bare, source, share))
             own = txn.buffered(*source.basis)
             if not own:
                 return image
             own = source.reach(txn, own)
             return _extend(txn, source, image, own) or self._rebuild(
-                txn, source, image.parts, _union(image.changed, own)
+                txn, source, image.parts, _union(image.changed, own), share
             )
         except OSError as error:
             if isinstance(error, FileNotFoundError) and source.container.veil is not None:
@@ -108,12 +115,12 @@ class Mirror:
                 raise Conflict(said) from error
             raise StorageError(f"cannot write the mirror in {self._folder}: {error}") from error
 
-    def _committed(self, txn: Transaction, source: Source) -> Image:
+    def _committed(self, txn: Transaction, source: Source, share: float) -> Image:
         here = txn.position()
         image = self._advance(txn, source, here)
         if image is None:
             saved = self._manifest if self._folder is None else files.load_manifest(self._folder)
-            image = self._rebuild(txn, source, *_salvage(txn, source, saved))
+            image = self._rebuild(txn, source, *_salvage(txn, source, saved), share)
             self._latest, self._time = (here, image), txn.now
             if image.parts or saved:
                 self._save(here, image)
@@ -149,16 +156,18 @@ class Mirror:
         return _extend(txn, source, image, source.reach(txn, changed)) if changed else image
 
     def _rebuild(
-        self, txn: Transaction, source: Source, parts: Sequence[Part], changed: KeySet
+        self, txn: Transaction, source: Source, parts: Sequence[Part], changed: KeySet, share: float
     ) -> Image:
         """An image from parts and the keys changed since, with new parts if need be."""
         image = _extend(txn, source, _of_parts(source, parts), changed)
         if image is not None:
             return image
+        stale = _touched(parts, changed)
+        if share < 1 and _rows(stale) >= share * _rows(parts):
+            raise Costly
         if self._folder is not None:
             self._folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(parents=True, exist_ok=True)
-        stale = _touched(parts, changed)
         known = Census.of(part.census for part in parts if part not in stale)
 
         def widening(census: Census) -> Shape:
@@ -220,7 +229,7 @@ def _of_parts(source: Source, parts: Sequence[Part]) -> Image:
 def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> Image | None:
     """Apply changed keys to an image in memory. None means that its parts or types must change."""
     total = _changed(source, image.parts, _union(image.changed, changed))
-    limit = min(_MAX_CHANGED_ROWS, sum(part.rows for part in image.parts) // _CHANGED_SHARE)
+    limit = min(_MAX_CHANGED_ROWS, _rows(image.parts) // _CHANGED_SHARE)
     limit = max(MEMORY_ROWS, limit)
     if max(len(total.keys), len(changed.keys)) > limit or len(total.ranges) > _MAX_CHANGED_RANGES:
         return None
@@ -274,6 +283,10 @@ def _read(txn: Transaction, source: Source, changed: KeySet, limit: int) -> Rows
         if len(rows.keys) > limit or pages > _MAX_CHANGED_PAGES + len(searchable.ranges):
             return None
     return rows
+
+
+def _rows(parts: Iterable[Part]) -> int:
+    return sum(part.rows for part in parts)
 
 
 def _changed(source: Source, parts: Sequence[Part], changed: KeySet) -> KeySet:

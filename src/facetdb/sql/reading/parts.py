@@ -39,7 +39,7 @@ from facetdb.core.tuples import pack_int, unpack_ints
 KEY = "k"
 PART_ROWS = 240_000
 
-_VERSION = 1
+_VERSION = 2
 _GROUP_ROWS, _GROUP_BYTES = 120_000, 48 << 20
 _GRACE_SECONDS = 600
 """For this long an unlisted file may still serve a running query, or another process's build."""

@@ -91,13 +91,7 @@ class Planner:
         self, context: Context, query: Query, given: Given, *, empty: bool = False
     ) -> dict[Name, Access]:
         """If `empty`, the views have their types and need have no rows."""
-        txn = context.txn
-        if not self._tidied:
-            self._tidied = True
-            txn.on_snapshot(reclaim.drop_stale_caches)
-        if not self._on_disk and self._catalog is not self._store.catalog:
-            self._catalog = self._store.catalog
-            txn.on_snapshot(self._forget_dropped)
+        self.tidy(context.txn)
         plan: dict[Name, Access] = {}
         sources: dict[Mention, Source] = {}
         outside: dict[Mention, Source] = {}
@@ -122,10 +116,19 @@ class Planner:
                 plan[INTERNAL, name] = Access(view, str(view.source), _count(len(view.image.fresh)))
         return plan
 
+    def tidy(self, txn: Transaction) -> None:
+        """Let go of the mirrors of what has been dropped."""
+        if not self._tidied:
+            self._tidied = True
+            txn.on_snapshot(reclaim.drop_stale_caches)
+        if not self._on_disk and self._catalog is not self._store.catalog:
+            self._catalog = self._store.catalog
+            txn.on_snapshot(self._forget_dropped)
+
     def shape(self, txn: Transaction, source: Source) -> Shape:
         """With the types that were declared, where they were."""
         if source.schemaless:
-            return self._image(txn, source).shape
+            return self.image(txn, source).shape
         return declared(source.columns)
 
     def _accesses(
@@ -134,7 +137,7 @@ class Planner:
         txn, slots = context.txn, _by_slot(sources)
         # Inferred types are those of the whole source, however little of it is read.
         wholes = {
-            slot: (self._image(txn, source), txn.position())
+            slot: (self.image(txn, source), txn.position())
             for slot, [first, *_] in slots.items()
             if (source := sources[first]).schemaless
         }
@@ -160,7 +163,7 @@ class Planner:
             txn.depend_on(*source.basis)
             image, position = wholes.get(slot, (None, None))
             if image is None or position != txn.position():  # The snapshot may have moved.
-                image = self._image(txn, source)
+                image = self.image(txn, source)
             path, detail = "scan", _in_memory(image)
             if source.container.veil is not None:  # How it is held depends on hidden writes too.
                 path, detail = "scan", "of what you may see"
@@ -171,12 +174,12 @@ class Planner:
             plan[slot] = Access(View(source, image, txn.now, keyed), path, detail)
         return plan
 
-    def _image(self, txn: Transaction, source: Source) -> Image:
+    def image(self, txn: Transaction, source: Source, share: float = 1) -> Image:
         veils = source.container.veil, txn.veils.get(source.prefix[:OWNER_BYTES])
         if len({veil.sight if isinstance(veil, Veil) else None for veil in veils}) > 1:
             # One sight's mirror would be filled with what another sees.
             raise AccessDenied(f"{source} is not veiled as its transaction is")
-        return self._mirror(source).image(txn, source)
+        return self._mirror(source).image(txn, source, share)
 
     def _mirror(self, source: Source) -> Mirror:
         container = source.container
