@@ -91,6 +91,9 @@ def import_command(
     keep_apostrophes: Annotated[
         bool, _option("--keep-apostrophes", None, 'Do not read "\'=A1" as the text =A1.')
     ] = False,
+    drop_labels: Annotated[
+        bool, _option("--drop-labels", None, "Do not apply the security labels of an export.")
+    ] = False,
     base: Annotated[
         str | None, _option("--base", "IRI", "What relative IRIs in RDF are resolved against.")
     ] = None,
@@ -121,6 +124,7 @@ def import_command(
         "decimal": decimal,
         "date_format": date_format or (),
         "keep_apostrophes": keep_apostrophes,
+        "drop_labels": drop_labels,
         "base": base,
         "contexts": _assignments(contexts, "--context is URL=FILE"),
     }

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facetdb.core.columns import Column, ColumnType
 from facetdb.core.records import Record, Source
+from facetdb.core.security import labels
+from facetdb.core.security.tables import AS, BY, Label
 from facetdb.errors import Error
 from facetdb.models.tables.language import types
 from facetdb.transfer.files import InputFile
@@ -36,9 +38,11 @@ class Origin(NamedTuple):
     kind: str
     columns: Sequence[Column] = ()
     key: Sequence[str] = ()
+    labels: Sequence[Label] = ()
 
     def dump(self) -> dict[str, Any]:
-        return {"kind": self.kind, "columns": self.columns, "key": self.key}
+        guarded = {"labels": self.labels} if self.labels else {}
+        return {"kind": self.kind, "columns": self.columns, "key": self.key, **guarded}
 
     @classmethod
     def load(cls, stored: Any) -> Origin:
@@ -47,7 +51,8 @@ class Origin(NamedTuple):
             Column(str(name), _checked(ColumnType.load(kind)), bool(nullable))
             for name, kind, nullable in stored["columns"]
         ]
-        return cls(KINDS[KINDS.index(stored["kind"])], columns, list(map(str, stored["key"])))
+        kind, key = KINDS[KINDS.index(stored["kind"])], list(map(str, stored["key"]))
+        return cls(kind, columns, key, [_label(*each) for each in stored.get("labels", ())])
 
 
 class Reader:
@@ -99,6 +104,15 @@ class Contents(NamedTuple):
     origin: Origin
     read: Callable[[str], Iterator[list[Record]]]
     """Makes a pass over the records, under a name that the user sees. Each gives the same."""
+
+
+def _label(kind: str, path: list[str], expression: str) -> Label:
+    label = Label(kind, tuple(map(str, path)), str(expression))
+    with suppress(Error):
+        labels.check(label.expression)
+        if (kind == AS and expression) or (kind == BY and path and not expression):
+            return label
+    raise ValueError(f"{label} is not a label")
 
 
 def _checked(kind: ColumnType) -> ColumnType:

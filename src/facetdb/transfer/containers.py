@@ -17,6 +17,7 @@ from facetdb.core.modes import Mode
 from facetdb.core.records import Record, place_of
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate
+from facetdb.core.security.tables import Label
 from facetdb.core.transaction import Transaction
 from facetdb.errors import (
     AlreadyExists,
@@ -35,7 +36,7 @@ from facetdb.models.documents.errors import DuplicateKeyError, Refusal
 from facetdb.models.documents.indexes import definitions
 from facetdb.models.tables import lifecycle
 from facetdb.models.tables import table as tables
-from facetdb.transfer import dependents
+from facetdb.transfer import dependents, labels
 from facetdb.transfer.batches import DOCUMENTS, TABLE, Records, batch_size
 from facetdb.transfer.files import refusal, show
 
@@ -78,12 +79,17 @@ def find_target(txn: Transaction, into: str) -> Target:
 
 
 def append(
-    runner: Autocommit, existing: Container, batches: Iterable[Records], insert: Insert
+    runner: Autocommit,
+    existing: Container,
+    batches: Iterable[Records],
+    insert: Insert,
+    guards: Sequence[Label],
 ) -> None:
     with runner.block(Mode.LOCKED, spills=True) as txn:
         container = catalog.find(txn, existing.namespace, existing.name, INSERT)
         if container is None or container.id != existing.id:
             raise refusal(f"{existing} was dropped or replaced meanwhile; try again", Conflict)
+        labels.adopt(txn, container, guards)
         ahead = dependents.ForwardReferences(container)
         for batch in batches:
             _add(txn, ahead.container, batch, insert)
@@ -97,6 +103,7 @@ def create(
     columns: Sequence[Column] | None,
     key: Sequence[str],
     batches: Iterable[Records],
+    guards: Sequence[Label],
 ) -> None:
     """Make a table, or without `columns` a collection, in the place of any that is there.
 
@@ -125,7 +132,7 @@ def create(
                 raise refusal(f"another writer made {target} meanwhile; try again", AlreadyExists)
             dependents.refuse_replacing(txn, current, columns)
             lifecycle.vacate(txn, current)
-        staging.publish(txn, name, target.namespace, target.name)
+        labels.adopt(txn, staging.publish(txn, name, target.namespace, target.name), guards)
 
     try:
         runner.write(begin)

@@ -22,7 +22,7 @@ from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, StorageError, Unsupported
 from facetdb.models.tables import views
-from facetdb.transfer import files, native, parquet, writers
+from facetdb.transfer import files, labels, native, parquet, writers
 from facetdb.transfer.batches import DOCUMENTS, EDGES, NODES, TABLE, Contents, Origin
 from facetdb.transfer.files import STANDARD_STREAM, XML, PathLike, Progress
 
@@ -34,6 +34,7 @@ _WRITERS: dict[str, Callable[[Contents, IO[bytes]], None]] = {
     "ejson": writers.write_ejson,
     "parquet": parquet.write,
 }
+_WITH_ORIGIN = ("ejson", "parquet")
 
 
 class ExportReport(NamedTuple):
@@ -59,8 +60,8 @@ def export_file(
     if is_folder or (format == XML and not piped):
         from facetdb.transfer import xmlfiles
 
-        collection, count = xmlfiles.export(runner, name, path, progress)
-        return ExportReport(collection, XML, XML, count)
+        collection, count, notes = xmlfiles.export(runner, name, path, progress)
+        return ExportReport(collection, XML, XML, count, notes)
     chosen = files.format_of(path, format or ("jsonl" if piped else None))
     if chosen.name == XML:
         raise Unsupported("XML is exported from an XML collection to a folder, a file a document")
@@ -99,18 +100,22 @@ def export_file(
         _refuse_view(txn, name)
         job = native.Job(txn, name, shown, output, None if streaming else beside, tell)
         kind, records, notes = import_module(f"{native.__name__}.{chosen.name}").export(job)
-        return ExportReport(name, kind, chosen.name, records, notes)
+        shared = {"keys": "kv", "graph": "graph"}.get(kind)
+        held = catalog.shared(txn, shared) if shared else named_source(txn, name).container
+        return ExportReport(name, kind, chosen.name, records, notes + labels.left_out(txn, held))
 
     def export_rdf(txn: Transaction) -> ExportReport:
         from facetdb.transfer import rdf
 
         write = rdf.writer(txn, name, chosen.name, progress)
         with output() as stream:
-            return ExportReport(name, "rdf", chosen.name, write(stream))
+            notes = labels.left_out(txn, catalog.shared(txn, "rdf"))
+            return ExportReport(name, "rdf", chosen.name, write(stream), notes)
 
     def export(txn: Transaction) -> ExportReport:
         _refuse_view(txn, name)
-        source, written = named_source(txn, name), 0  # For the audit log, this begins again.
+        source, guards = labels.for_file(txn, named_source(txn, name))
+        written = 0
 
         def read(stage: str) -> Iterator[list[Record]]:
             nonlocal written
@@ -121,10 +126,12 @@ def export_file(
                 if progress is not None:
                     progress(f"{stage} {source}", written, written / total if total else None)
 
-        contents = Contents(source, _origin(source), read)
+        contents = Contents(source, _origin(source)._replace(labels=guards or ()), read)
         with output() as stream:
             _WRITERS[chosen.name](contents, stream)
-        return ExportReport(str(source), contents.origin.kind, chosen.name, written)
+        is_guarded = guards is not None and chosen.name in _WITH_ORIGIN
+        notes = () if is_guarded else labels.left_out(txn, source.container)
+        return ExportReport(str(source), contents.origin.kind, chosen.name, written, notes)
 
     try:
         return runner.read(export_rdf if is_rdf else export_native if is_native else export)

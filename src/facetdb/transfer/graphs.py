@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 
 from bson import ObjectId
 
+from facetdb.core import catalog
 from facetdb.core.access import INSERT, SELECT
 from facetdb.core.modes import Mode
 from facetdb.core.records import Record
 from facetdb.core.runners import Autocommit
+from facetdb.core.security.tables import Label
 from facetdb.errors import InvalidArgument, NotFound
 from facetdb.models.graph.beneath import open_store
 from facetdb.models.graph.loading import EdgeLoader
 from facetdb.models.graph.store import BadItem, GraphStore, ImportKey, NewNode
-from facetdb.transfer import bulk
+from facetdb.transfer import bulk, labels
 from facetdb.transfer.batches import EDGES, NODES, Cells, Reader, Records
 from facetdb.transfer.containers import refused
 from facetdb.transfer.files import Progress, refusal, show
@@ -62,10 +64,13 @@ class Part(NamedTuple):
     elements: Iterator[Elements]
 
 
-def load(runner: Autocommit, parts: Sequence[Part]) -> Counter[str]:
-    """Add all the nodes and then all the edges, and count each."""
+def load(
+    runner: Autocommit, parts: Sequence[Part], name: str, guards: Sequence[Label]
+) -> Counter[str]:
+    """Add all the nodes and then all the edges, and count each. `name` gets the `guards`."""
     counts: Counter[str] = Counter()
     with runner.block(Mode.LOCKED, spills=True) as txn:
+        labels.adopt(txn, catalog.shared(txn, "graph"), guards, name)
         graph = open_store(txn, SELECT, INSERT)
         edges = EdgeLoader(graph)
         for part in sorted(parts, key=lambda part: part.kind == EDGES):
@@ -133,7 +138,7 @@ def bulk_part(
     everywhere = [field.label for field in header.fields if field.label]
     fallback = label or (header.gremlin and {NODES: "vertex", EDGES: "edge"}[header.kind]) or None
 
-    def labels(*cells: str | None) -> Any:
+    def named(*cells: str | None) -> Any:
         if header.kind == EDGES:
             return next(filter(None, cells), fallback)
         listed = [item.strip() for cell in cells for item in bulk.items(cell or "")]
@@ -153,7 +158,7 @@ def bulk_part(
             cells = [plan.text(batch, at).to_pylist() for at in header.positions(bulk.LABEL)]
             yield Elements(
                 Records(grid, records, batch.lines.to_pylist(), batch.share_read),
-                list(map(labels, *cells)) if cells else [labels()] * size,
+                list(map(named, *cells)) if cells else [named()] * size,
                 [(end, plan.text(batch, at).to_pylist()) for at, end in keyed],
             )
 

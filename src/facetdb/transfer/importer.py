@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from facetdb.core.columns import Column, ColumnType
 from facetdb.core.runners import Autocommit
+from facetdb.core.security.tables import Label
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.models.tables import table as tables
 from facetdb.transfer import bulk, containers, dependents, files, graphs
@@ -87,9 +88,13 @@ def import_files(
         _refuse({"--base": reading.base, "--context": reading.contexts}, "anything but RDF")
         readers = [_reader(file, reading) for file in inputs]
         _refuse_idle_options(readers, reading)
-        job = _Import(runner, readers, reading, progress or (lambda *_: None), insert)
+        origins = [] if reading.drop_labels else [each.origin for each in readers if each.origin]
+        guards = list(dict.fromkeys(label for origin in origins for label in origin.labels))
+        job = _Import(runner, readers, reading, progress or (lambda *_: None), insert, guards)
         report = runner.persist(lambda: job.run(into, kind, names(key), replace, ends))
     notes = [note for reader in readers for note in reader.notes.values()]
+    if guards:
+        notes.append(f"{report.target} has the security labels that were exported with the data")
     return report._replace(notes=report.notes + notes)
 
 
@@ -99,6 +104,8 @@ class _Import(NamedTuple):
     reading: Reading
     progress: Progress
     insert: Insert
+    guards: list[Label]
+    """The security labels that the files have."""
 
     def run(
         self, into: str | None, kind: str | None, key: list[str], replace: bool, ends: list[End]
@@ -139,11 +146,12 @@ class _Import(NamedTuple):
             plan.survey()
         batches = self._batches(plan, key * (kind == DOCUMENTS))
         if existing and not replace:
-            containers.append(self.runner, existing, batches, self.insert)
+            containers.append(self.runner, existing, batches, self.insert, self.guards)
         elif kind == TABLE:
-            containers.create(self.runner, target, *self._define(plan, key, table), batches)
+            columns, key = self._define(plan, key, table)
+            containers.create(self.runner, target, columns, key, batches, self.guards)
         else:
-            containers.create(self.runner, target, None, (), batches)
+            containers.create(self.runner, target, None, (), batches, self.guards)
         if table and replace:
             plan.notes += dependents.losses(table)
         action = "replaced" if existing and replace else "appended" if existing else "created"
@@ -155,7 +163,7 @@ class _Import(NamedTuple):
         """A new table's columns, and its key: --key, or else the file's, or the old table's."""
         if not plan.types:
             raise self.readers[0].file.fault(None, "it has no fields to be a table's columns")
-        origins = [reader.origin for reader in self.readers]
+        origins = [each.origin and each.origin._replace(labels=()) for each in self.readers]
         origin = origins[0] if origins.count(origins[0]) == len(origins) else None
         given_as = "--key" if key else "the primary key, which --key would change,"
         key = key or list((origin and origin.key) or (old and old.identity) or ())
@@ -198,7 +206,7 @@ class _Import(NamedTuple):
         return self._load("graph", parts)
 
     def _load(self, target: str, parts: list[graphs.Part]) -> ImportReport:
-        counts: Counter[str] = graphs.load(self.runner, parts)
+        counts: Counter[str] = graphs.load(self.runner, parts, target, self.guards)
         types = {name: kind for part in parts for name, kind in part.plan.shown.items()}
         notes = [note for part in parts for note in part.plan.notes]
         return ImportReport(target, "appended", dict(counts), types, notes)
@@ -280,6 +288,8 @@ def _refuse_idle_options(readers: list[Reader], reading: Reading) -> None:
         _refuse({"--keep-apostrophes": reading.keep_apostrophes}, where)
     if formats <= files.BINARY:
         _refuse({"--encoding": reading.encoding != Reading.encoding}, where)
+    if formats.isdisjoint({"parquet", "ejson", "json", "jsonl"}):
+        _refuse({"--drop-labels": reading.drop_labels}, where)
     if "xlsx" not in formats:
         _refuse({"--sheet": reading.sheet}, where)
 

@@ -56,6 +56,7 @@ class Reading:
     date_format: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     keep_apostrophes: bool = False
+    drop_labels: bool = False
     base: str | None = None
     contexts: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
     """The file that stands for each remote context of JSON-LD."""

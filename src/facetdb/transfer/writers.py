@@ -11,7 +11,7 @@ from facetdb.core.jsoncells import holds_json, within_json
 from facetdb.core.records import Record
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.transfer import extended, formulas
-from facetdb.transfer.batches import DOCUMENTS, TABLE, Contents, batch_size
+from facetdb.transfer.batches import DOCUMENTS, TABLE, Contents, Origin, batch_size
 from facetdb.transfer.grid import NULL
 from facetdb.transfer.spelling import KINDS
 from facetdb.transfer.text import Json, plain_json, plain_text
@@ -68,10 +68,10 @@ def write_jsonl(contents: Contents, stream: IO[bytes]) -> None:
 
 
 def write_ejson(contents: Contents, stream: IO[bytes]) -> None:
-    """A record a line. Unless they are documents, the first also has the `Origin`."""
+    """A record a line. The first also has the `Origin`, unless that only says documents."""
     origin = contents.origin
     dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
-    extra = {} if origin.kind == DOCUMENTS else {extended.OWN: origin.dump()}
+    extra = {} if origin == Origin(DOCUMENTS) else {extended.OWN: origin.dump()}
     for records in contents.read("Writing"):
         wrapped = [extended.wrap(record, origin.kind == TABLE) for record in records]
         wrapped[0], extra = wrapped[0] | extra, {}

@@ -17,7 +17,7 @@ from facetdb.errors import DuplicateKey, InvalidArgument, StorageError
 from facetdb.models.tables import lifecycle
 from facetdb.models.xml import parsing, store
 from facetdb.models.xml.store import Documents
-from facetdb.transfer import files
+from facetdb.transfer import files, labels
 from facetdb.transfer.files import STANDARD_STREAM, XML, InputFile, PathLike, Progress, refusal
 
 
@@ -78,12 +78,12 @@ def load(
 
 def export(
     runner: Autocommit, name: str, path: PathLike, progress: Progress | None
-) -> tuple[str, int]:
-    """Fill a new or empty folder, all at once. Returns the collection's name, and the count."""
+) -> tuple[str, int, tuple[str, ...]]:
+    """Fill a new or empty folder, all at once. Gives the collection's name, the count and notes."""
     final = Path(os.path.realpath(path))
     draft = final.with_name(f".{final.name[:40]}.{os.urandom(4).hex()}.part")
 
-    def write(txn: Transaction) -> tuple[str, int]:
+    def write(txn: Transaction) -> tuple[str, int, tuple[str, ...]]:
         source, written = named_source(txn, name), 0
         if not isinstance(source, Documents):
             files.format_of(path, None)
@@ -103,7 +103,7 @@ def export(
                 os.fsync(file.fileno())
             if progress is not None:
                 progress(f"Writing {source}", written, None)
-        return str(source), written
+        return str(source), written, labels.left_out(txn, source.container)
 
     try:
         report = runner.read(write)

@@ -55,6 +55,14 @@ def check(label: str) -> None:
     satisfied(label, ())
 
 
+def both(inherited: str | None, given: str | None) -> str | None:
+    """What only those satisfy who satisfy each. Repeating `given` does not make it longer."""
+    if not (inherited and given) or inherited == given or inherited.endswith(f"&({given})"):
+        return inherited or given
+    check(joined := f"({inherited})&({given})")
+    return joined
+
+
 def check_token(token: str) -> None:
     odd = (c == "\ufffd" or unicodedata.category(c) in ("Cc", "Cn", "Cs") for c in token)
     if not 0 < len(token) <= MAX_LENGTH or any(odd):

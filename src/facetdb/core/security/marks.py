@@ -114,6 +114,26 @@ def carry(txn: Transaction, container: Container, namespace: str, name: str) -> 
         changes.note(txn, "audited", str(container), said)
 
 
+def adopt(txn: Transaction, container: Container, given: Sequence[Label]) -> None:
+    """Add labels that came with data. It takes a superuser, unless all are there already."""
+    where = _place(container)
+    for each in given:
+        label = each._replace(path=_folded(container, each.path))
+        present = txn.get(tables.label_key(where, label))
+        if present != _joined(present, label):
+            gate.require(txn, ADMINISTER)
+            _try_out(txn, container, label)
+            _add(txn, where, label)
+            _relabelled(txn, container, _statement(container, label))
+
+
+def _statement(container: Container, label: Label) -> str:
+    if label.kind == AS:
+        return f"LABEL {_spelled(container, label.path)} AS {changes.quoted(label.expression)}"
+    steps = int(container.namespace == "graph")
+    return f"LABEL {_spelled(container, label.path[:steps])} BY {'.'.join(label.path[steps:])}"
+
+
 def rename_field(txn: Transaction, container: Container, old: str, new: str) -> None:
     """Call it when a declared column is renamed."""
     where = _place(container)
@@ -142,10 +162,12 @@ def _relabelled(txn: Transaction, container: Container, said: str) -> None:
 
 def _add(txn: Transaction, where: Place, label: Label) -> None:
     """Where there is a label already, both must be satisfied."""
-    key, expression = tables.label_key(where, label), label.expression
-    if (present := (txn.get(key) or b"").decode()) not in ("", expression):
-        labels.check(expression := f"({present})&({expression})")
-    txn.put(key, expression.encode())
+    key = tables.label_key(where, label)
+    txn.put(key, _joined(txn.get(key), label))
+
+
+def _joined(present: bytes | None, label: Label) -> bytes:
+    return (labels.both((present or b"").decode(), label.expression) or "").encode()
 
 
 def _try_out(txn: Transaction, container: Container, label: Label) -> None:

@@ -1,4 +1,4 @@
-"""The label that a write gives its cells: checking it, and joining it to one that is built on."""
+"""The label that a write gives its cells."""
 
 from typing import Any
 
@@ -23,11 +23,3 @@ def checked(txn: Transaction, table: Container, given: Any) -> str | None:
             str(table),
         )
     return str(given) or None
-
-
-def both(inherited: str | None, given: str | None) -> str | None:
-    """What only those satisfy who satisfy each. Repeating `given` does not make it longer."""
-    if not (inherited and given) or inherited == given or inherited.endswith(f"&({given})"):
-        return inherited or given
-    labels.check(joined := f"({inherited})&({given})")
-    return joined

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
-from facetdb.core.security import gate, marks
+from facetdb.core.security import gate, labels, marks
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_bytes
 from facetdb.errors import ConstraintViolation, InvalidArgument
@@ -143,7 +143,7 @@ def append(txn: Transaction, table: Families, put: Put) -> dict[bytes, bytes]:
     for family, row, qualifier, tail in _cells(table.granted(txn, *READ_AND_PUT), put):
         place = family, row, qualifier
         head, inherited = joined.get(place) or cells.newest(txn, *place)
-        joined[place] = (head or b"") + tail, labelling.both(inherited, label)
+        joined[place] = (head or b"") + tail, labels.both(inherited, label)
     new = [(*place, cells.contents(*cell)) for place, cell in joined.items()]
     _store(txn, table, new, None, bool(label and new))
     return {
@@ -161,7 +161,7 @@ def add(txn: Transaction, table: Families, row: bytes, column: bytes, step: int,
         raise ConstraintViolation(
             f"the counter {shown(column)} would not fit in 64 bits, so it was not changed"
         )
-    content = cells.contents(counter(count), labelling.both(inherited, label))
+    content = cells.contents(counter(count), labels.both(inherited, label))
     _store(txn, table, [(family, row, qualifier, content)], None, bool(label))
     return count
 

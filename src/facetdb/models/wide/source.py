@@ -1,18 +1,16 @@
 """A wide table as a stream of records, one for each version of each column.
 
-Its bytes are shown as text, so that they join with other models: a byte that is not part of UTF-8
-becomes an escape such as \\xff. That has two effects on narrowing. One text can stand for several
-rows, because a row may hold those four characters itself. And the text can sort before its row,
-because a backslash is less than any byte that it replaces.
+Its bytes are shown as text, so that they join with other models; see `bytetext`. A text with an
+escape does not sort as its row does, which narrowing must allow for.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from facetdb.core import expiry
 from facetdb.core.access import SELECT
+from facetdb.core.bytetext import parse, render
 from facetdb.core.catalog import Container
 from facetdb.core.columns import BIGINT, VARCHAR, Column
 from facetdb.core.keyset import Range, merge
@@ -22,12 +20,9 @@ from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import open_bytes, pack_bytes, prefix_end
 from facetdb.errors import Corrupt, InvalidArgument
 from facetdb.models.wide import cells
-from facetdb.models.wide.arguments import shown
 from facetdb.models.wide.cells import EVERY, FAMILY_BYTES
 from facetdb.models.wide.families import Families, names_by_prefix
 
-_ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")
-_MAX_SPELLINGS = 32
 _MAX_BOUND_BYTES = 64
 
 
@@ -55,9 +50,8 @@ class CellSource(Source):
             if not granted or self._names[prefix] in granted
         }
         self.lapses = any(family.lifetime for family in self._families.values())
-        self.version = repr(
-            [(f.prefix, f.name, f.lifetime) for f in self._families.values()]
-        ).encode()
+        described = tuple((f.prefix, f.name, f.lifetime) for f in self._families.values())
+        self.version = repr(described).encode()
 
     def decode(self, key: bytes, value: bytes) -> Record:
         family = self._names.get(key[:FAMILY_BYTES])
@@ -65,11 +59,11 @@ class CellSource(Source):
             raise Corrupt(f"the cell {key.hex()} of {self} belongs to no family")
         _, row, qualifier, timestamp, content = cells.decode(key, value)
         return {
-            "row": shown(row),
+            "row": render(row),
             "family": family,
-            "qualifier": shown(qualifier),
+            "qualifier": render(qualifier),
             "timestamp": timestamp,
-            "value": shown(content),
+            "value": render(content),
         }
 
     def rows(self, txn: Transaction, pairs: Sequence[Pair]) -> Iterator[Rows]:
@@ -145,31 +139,18 @@ def _contains(interval: Interval, text: str) -> bool:
 
 def _row_spans(interval: Interval) -> list[Range]:
     """Ranges of packed rows that hold every row whose text lies in the interval."""
-    low = b"" if interval.low is None else interval.low.encode()
+    if interval.low is not None and interval.low == interval.high:
+        return [(row := pack_bytes(parse(interval.low)), prefix_end(row))]
+    # No row is less than its text, up to an escaped backslash.
+    low = "".join((interval.low or "").partition("\\x5c")[:2]).encode()
     if interval.high is None:
         return [(pack_bytes(low), EVERY[1])]
-    high = interval.high.encode()
-    return _spelled(high) if low == high else _sorted_between(low, high)
-
-
-def _spelled(text: bytes) -> list[Range]:
-    """Each escape may stand for a byte or for itself. After a few, settle for a prefix."""
-    heads, done = [b""], 0
-    for escape in _ESCAPE.finditer(text):
-        if len(heads) >= _MAX_SPELLINGS:
-            return [open_bytes(head) for head in heads]
-        readings = escape[0], bytes([int(escape[1], 16)])
-        heads = [head + text[done : escape.start()] + one for head in heads for one in readings]
-        done = escape.end()
-    rows = [pack_bytes(head + text[done:]) for head in heads]
-    return [(row, prefix_end(row)) for row in rows]
+    return _sorted_between(low, interval.high.encode())
 
 
 def _sorted_between(low: bytes, high: bytes) -> list[Range]:
-    """No row is less than its text, so `low` holds as it is.
-
-    A row above `high` has a text below it only if the row is a part of `high` and then a byte that
-    is escaped, where `high` goes on with a backslash or more.
+    """A row above `high` has a text below it only if the row is a part of `high` and then a byte
+    that is escaped, where `high` goes on with a backslash or more.
     """
     stem = high[:_MAX_BOUND_BYTES]
     end = prefix_end(pack_bytes(high)) if stem == high else open_bytes(stem)[1]
@@ -177,4 +158,6 @@ def _sorted_between(low: bytes, high: bytes) -> list[Range]:
     for at, byte in enumerate(stem):
         if byte >= ord("\\") and stem[:at] + b"\\y" > low:
             spans.append((open_bytes(stem[:at] + b"\x80")[0], open_bytes(stem[:at])[1]))
+            if byte == ord("\\"):
+                spans.append(open_bytes(stem[:at] + b"\\x"))
     return spans
