@@ -45,10 +45,8 @@ def shapes(seed: bytes) -> Iterator[Shape]:
             opener = opened.pop()
             inside = starts[opener + 1]
             for first in starts[max(opener - 2, 0) : opener + 1]:
-                closer = seed[start : start + 1]
-                yield Shape(
-                    seed[:first], seed[first:inside], seed[first:start], closer, seed[start:]
-                )
+                head, closer, tail = seed[:first], seed[start : start + 1], seed[start:]
+                yield Shape(head, seed[first:inside], seed[first:start], closer, tail)
 
 
 def run(target: Target, findings: Findings, chosen: list[Shape], seconds: float) -> int:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 from typing import Any, SupportsIndex, TypeVar
 
 Clocked = TypeVar("Clocked", time, datetime)
 
 SECOND = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+
+_ZONE = r"[A-Za-z][\w+-]{0,39}(?:/[A-Za-z][\w+-]{0,39}){0,3}"
 
 
 class _Precise:
@@ -49,6 +53,16 @@ def with_nanoseconds(value: Clocked, nanoseconds: int) -> Clocked:
     if nano:
         made.nanosecond = nano
     return made  # type: ignore[no-any-return]
+
+
+def time_zone(name: str) -> tzinfo:
+    """Raises `ValueError`. `ZoneInfo` takes a name as a path to open and a package to import."""
+    from zoneinfo import ZoneInfo
+
+    with suppress(KeyError, OSError, ValueError):
+        if re.fullmatch(_ZONE, name, re.ASCII):
+            return ZoneInfo(name)
+    raise ValueError(f"there is no time zone named {name!r:.80}")
 
 
 def in_nanoseconds(span: timedelta) -> int:

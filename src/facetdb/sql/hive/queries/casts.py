@@ -12,7 +12,6 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import reduce
-from zoneinfo import ZoneInfo
 
 from facetdb.core.columns import (
     BIGINT,
@@ -28,6 +27,7 @@ from facetdb.core.columns import (
     fold,
     quote,
 )
+from facetdb.core.scalars import time_zone
 from facetdb.errors import QueryError
 from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.hive.queries.values import (
@@ -162,9 +162,9 @@ def zone(name: str) -> tzinfo:
         if match := _OFFSET.fullmatch(name):
             offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
             return timezone(-offset if match[1] == "-" else offset)
-        return UTC if name in ("Z", "UTC", "GMT") else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise QueryError(f"there is no time zone named {name}").coded("22023") from None
+        return UTC if name in ("Z", "UTC", "GMT") else time_zone(name)
+    except ValueError:
+        raise QueryError(f"there is no time zone named {name:.80}").coded("22023") from None
 
 
 def plain(kind: ColumnType) -> ColumnType:

@@ -14,7 +14,7 @@ from time import time_ns
 from typing import Any
 
 from facetdb.core import columns
-from facetdb.core.scalars import DAY, SECOND, nanoseconds_of, with_nanoseconds
+from facetdb.core.scalars import DAY, SECOND, nanoseconds_of, time_zone, with_nanoseconds
 from facetdb.core.tuples import pack_int
 from facetdb.models.wide.cql.errors import Invalid
 from facetdb.models.wide.cql.types.base import Spelled, is_integer
@@ -127,7 +127,7 @@ class Timestamp(_Counted):
         try:
             if found := _TIMESTAMP.fullmatch(text):
                 return self.checked(_instant(found))
-        except (ValueError, KeyError, OSError):
+        except ValueError:
             pass
         raise self.misspelled(text, "'2024-02-29 13:45:00.000+0100'")
 
@@ -253,11 +253,9 @@ def _instant(found: re.Match[str]) -> int:
 
 def _zone_offset(name: str, local: int) -> int:
     """In seconds, when the clocks there show `local` seconds since 1970."""
-    from zoneinfo import ZoneInfo
-
     if not 0 < calendar_date(local // 86_400)[0] < 10_000:
         raise ValueError
-    clock = (_EPOCH + timedelta(seconds=local)).replace(tzinfo=ZoneInfo(_ZONES.get(name, name)))
+    clock = (_EPOCH + timedelta(seconds=local)).replace(tzinfo=time_zone(_ZONES.get(name, name)))
     return int((clock.utcoffset() or timedelta()).total_seconds())
 
 
