@@ -11,7 +11,7 @@
 Integers have 64 bits. Tuples come back as lists. Maps keep their order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from functools import partial
@@ -46,6 +46,12 @@ def decode(stored: bytes) -> Any:
         return msgpack.unpackb(stored, ext_hook=_restore, strict_map_key=False)
     except (TypeError, ValueError, ArithmeticError, KeyError) as error:
         raise Corrupt(f"a stored value cannot be decoded: {error!r}") from None
+
+
+def decode_many(stored: Collection[bytes]) -> list[Any]:
+    """`decode` of each, in one call: together they are the items of a MessagePack array."""
+    decoded: list[Any] = decode(b"".join([b"\xdd", len(stored).to_bytes(4), *stored]))
+    return decoded
 
 
 def _extend(value: Any) -> Any:
