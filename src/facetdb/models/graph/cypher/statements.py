@@ -51,6 +51,8 @@ class Prepared:
             raise unsupported(f"{self.mode} of a statement about an index or a constraint")
         self.columns = self.checked.query.names if self.checked else ()
         self.writes = self.checked is None or (self.checked.query.writes and self.mode != "EXPLAIN")
+        self.glances = False
+        """Whether its newest plan makes one read. It is only a guess at what the next will do."""
         self._plans: dict[Container, Planned] = {}
 
     def admit(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -71,6 +73,7 @@ class Prepared:
             if len(self._plans) >= _CACHED_PLANS:
                 self._plans = {}
             planned = self._plans[container] = plan(self.checked, container)
+            self.glances = bool(planned.point and planned.point.names and not self.mode)
         return planned
 
 
@@ -126,7 +129,7 @@ class Execution:
         """All the rows. Until it commits, a write holds no lock that a runaway could keep."""
         if self.prepared.writes:
             return runner.write(self.rows, long=True)
-        return runner.read(self.rows)
+        return runner.glance(self.rows) if self.prepared.glances else runner.read(self.rows)
 
     def rows(self, txn: Transaction) -> Rows:
         rows: Rows = []
@@ -146,11 +149,16 @@ class Execution:
             return
         if not prepared.checked.needs:
             gate.require_login(txn)
-        view = View(open_store(txn, *prepared.checked.needs))
-        run = self._run = Run(view, self._parameters, self.limit, self._select)
-        slots = [symbol.slot for symbol in prepared.checked.query.outputs]
+        store = open_store(txn, *prepared.checked.needs)
         try:
-            steps, width = prepared.plan_for(view.store.container)
+            steps, width, point = prepared.plan_for(store.container)
+            found = point.rows(txn, self._parameters) if point and not prepared.mode else None
+            if found is not None:
+                yield from [found] * len(found)
+                return
+            view = View(store)
+            run = self._run = Run(view, self._parameters, self.limit, self._select)
+            slots = [symbol.slot for symbol in prepared.checked.query.outputs]
             seed: list[Any] = [run] + [None] * (width - 1)
             if prepared.mode == "PROFILE":
                 run.profile = Counter()

@@ -13,6 +13,7 @@ from facetdb.models.graph.cypher.checking.expressions import is_random
 from facetdb.models.graph.cypher.functions import aggregates, lists
 from facetdb.models.graph.cypher.planning.basics import Basics, path_of
 from facetdb.models.graph.cypher.planning.matching import plan_match
+from facetdb.models.graph.cypher.planning.points import Point, point_of
 from facetdb.models.graph.cypher.planning.spelling import spell
 from facetdb.models.graph.cypher.running import nesting, shaping, writing
 from facetdb.models.graph.cypher.running.run import Eval, Row
@@ -23,12 +24,13 @@ from facetdb.models.graph.cypher.syntax.tree import Call, Expr, Property
 class Planned(NamedTuple):
     steps: Plan
     width: int
+    point: Point | None
 
 
 def plan(checked: Checked, container: Container) -> Planned:
     """It holds for as long as the graph has the indexes that `container` lists."""
     planner = _Planner(container, checked.width)
-    return Planned(planner.query(checked.query), planner.width)
+    return Planned(planner.query(checked.query), planner.width, point_of(checked.query, container))
 
 
 class _Planner(Basics):

@@ -230,7 +230,7 @@ def by_key(slot: int, index: Index, value: Eval, otherwise: Plan) -> Work:
         txn, graph = seed[0].txn, seed[0].graph
         for batch in batches:
             values = list(map(value, batch))
-            if not all(map(_has_one_term, values)):
+            if not all(map(has_one_term, values)):
                 yield from flow(otherwise, [batch], seed)
                 continue
             if len(batch) == 1:
@@ -253,7 +253,7 @@ def by_key(slot: int, index: Index, value: Eval, otherwise: Plan) -> Work:
     return work
 
 
-def _has_one_term(value: Any) -> bool:
+def has_one_term(value: Any) -> bool:
     return type(value) is int or (type(value) is str and len(value) != _UUID_TEXT)
 
 
