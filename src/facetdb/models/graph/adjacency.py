@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
+from facetdb.core.layout import SPACE_BYTES
 from facetdb.core.transaction import Pair
 from facetdb.core.tuples import pack_int, prefix_end
 from facetdb.models.graph.layout import ZERO, pack_name, unpack_name
@@ -17,10 +18,10 @@ from facetdb.models.graph.remembered import Known, Remembered
 
 _FEW = 1024
 """A node with more edges than this is read in pages, and is not remembered."""
-_REMEMBERED = 300_000
-"""Edges, at about 110 bytes each."""
+_NODE_BYTES, _FAN_BYTES, _EDGE_BYTES = 150, 260, 17
+"""About the memory that each takes while it is remembered."""
 
-_key = itemgetter(0)
+_number = int.from_bytes
 
 
 class NodeId(int):
@@ -59,34 +60,33 @@ class Way:
 class Fan:
     """Some edges of one node, with one type and one direction."""
 
-    __slots__ = ("_edge_at", "_keys", "ids", "node", "outgoing", "type")
+    __slots__ = ("_edges", "ids", "node", "outgoing", "type")
 
-    def __init__(
-        self, node: NodeId, type: str, outgoing: bool, keys: Sequence[bytes], at: int
-    ) -> None:
-        """The keys have the other end's id at `at`, and all those ids are equally long."""
-        self.node, self.type, self.outgoing, self._keys = node, type, outgoing, keys
-        end = at + 1 + keys[0][at] - ZERO
-        self._edge_at = end + 1
-        self.ids: Sequence[int] = tuple(
-            map(int.from_bytes, map(itemgetter(slice(at + 1, end)), keys))
-        )
-        """Of the other ends, ascending. Plain numbers cost the garbage collector nothing."""
+    def __init__(self, node: int, type: str, outgoing: bool, pairs: list[Pair], at: int) -> None:
+        """The keys have the other end's id at `at`."""
+        self.node, self.type, self.outgoing = node, type, outgoing
+        ids, edges, start = [], [], at + 1
+        for key, _ in pairs:
+            end = start + key[at] - ZERO
+            ids.append(_number(key[start:end]))
+            edges.append(_number(key[end + 1 :]))
+        self.ids: Sequence[int] = array("q", ids)
+        """Of the other ends, ascending."""
+        self._edges = array("q", edges)
 
     def others(self) -> Iterator[NodeId]:
         return map(NodeId, self.ids)
 
     def links(self) -> list[Link]:
-        edges = map(int.from_bytes, map(itemgetter(slice(self._edge_at, None)), self._keys))
-        own = repeat(self.node)
+        own = repeat(NodeId(self.node))
         sources, targets = (own, self.others()) if self.outgoing else (self.others(), own)
-        rows = zip(edges, sources, repeat(self.type), targets, strict=False)
+        rows = zip(self._edges, sources, repeat(self.type), targets, strict=False)
         return list(map(tuple.__new__, repeat(Link), rows))
 
     def links_to(self, other: int) -> Iterator[Link]:
-        source, target = (self.node, NodeId(other))[:: 1 if self.outgoing else -1]
-        for key in self._keys[bisect_left(self.ids, other) : bisect_right(self.ids, other)]:
-            yield Link(int.from_bytes(key[self._edge_at :]), source, self.type, target)
+        source, target = (NodeId(self.node), NodeId(other))[:: 1 if self.outgoing else -1]
+        for edge in self._edges[bisect_left(self.ids, other) : bisect_right(self.ids, other)]:
+            yield Link(edge, source, self.type, target)
 
     def may_have(self, link: Link) -> bool:
         return link[1 if self.outgoing else 3] == self.node and link[2] == self.type
@@ -101,6 +101,11 @@ class Adjacency:
         self._graph = graph
         self._known: Known | None = None
 
+    @property
+    def shared(self) -> Known | None:
+        """What other statements have learned, once that has been looked up."""
+        return self._known if self._graph.txn.only_reads else None
+
     def forget(self) -> None:
         self._known = Known()
 
@@ -109,18 +114,19 @@ class Adjacency:
         graph, known = self._graph, self._known
         if known is None:
             known = self._known = graph.txn.store.local(Remembered).for_reader(graph)
-        fans = known.fans.get(way.key) or known.fans.setdefault(way.key, {})
-        found: list[Any] = list(map(fans.get, nodes))
+        found: list[Any] = known.recall(way.key, nodes)
         if None not in found:
             return found
-        wanted = list({node: None for node, own in zip(nodes, found, strict=True) if own is None})
-        read = dict(zip(wanted, self._read(wanted, repeat(b""), way), strict=True))
-        if known.size > _REMEMBERED:
-            known.fans, known.size = {}, 0
-        for node, own in read.items():
-            if isinstance(own, list):
-                fans[node] = own
-                known.size += 4 + sum([len(fan.ids) for fan in own])
+        read: dict[int, Any] = {node: None for at, node in enumerate(nodes) if found[at] is None}
+        whole, size = {}, 0
+        for node, fans in zip(read, self._read([*read], repeat(b""), way), strict=True):
+            read[node] = fans
+            if type(fans) is list:
+                whole[node] = fans
+                size += _NODE_BYTES
+                for fan in fans:
+                    size += _FAN_BYTES + _EDGE_BYTES * len(fan.ids)
+        known.learn(way.key, whole, size)
         return list(map(read.get, nodes, found))
 
     def between(self, ends: Sequence[tuple[int, int]], way: Way) -> list[Iterable[Fan]]:
@@ -139,17 +145,18 @@ class Adjacency:
             for packed, tail in zip(map(pack_int, nodes), tails, strict=False)
             for outgoing, name in sides
         ]
-        found = zip(ranges, self._graph.txn.scan_few(ranges, _FEW), strict=True)
+        found = enumerate(self._graph.txn.scan_few(ranges, _FEW))
         loops = way.direction != "both"
         result: list[Iterable[Fan]] = []
-        for node in map(NodeId, nodes):
+        for node in nodes:
             fans: list[Fan] = []
             many: list[tuple[bool, bytes]] = []
-            for (outgoing, _), ((prefix, _), pairs) in zip(sides, found, strict=False):
+            for outgoing, _ in sides:
+                at, pairs = next(found)
                 if pairs is None:
-                    many.append((outgoing, prefix))
+                    many.append((outgoing, ranges[at][0]))
                 elif pairs:
-                    fans += _fans(node, outgoing, len(heads[0]), pairs, outgoing or loops)
+                    fans += _fans(node, outgoing, pairs, outgoing or loops)
             result.append(_Paged(self._graph, node, fans, many, loops) if many else fans)
         return result
 
@@ -157,7 +164,7 @@ class Adjacency:
 @dataclass
 class _Paged:
     graph: GraphReader
-    node: NodeId
+    node: int
     read: list[Fan]
     unread: list[tuple[bool, bytes]]
     loops: bool
@@ -166,25 +173,25 @@ class _Paged:
         return chain(self.read, self._pages())
 
     def _pages(self) -> Iterator[Fan]:
-        start = len(self.graph.layout.outgoing)
         for outgoing, prefix in self.unread:
             for pairs in self.graph.txn.pages(prefix, prefix_end(prefix), first=_FEW):
-                yield from _fans(self.node, outgoing, start, pairs, outgoing or self.loops)
+                yield from _fans(self.node, outgoing, pairs, outgoing or self.loops)
 
 
-def _fans(node: NodeId, outgoing: bool, start: int, pairs: list[Pair], loops: bool) -> list[Fan]:
-    """Cut up a page of one node's keys, which have its id at `start`."""
-    keys, fans, first = tuple(map(_key, pairs)), [], 0
-    named = start + 1 + keys[0][start] - ZERO
-    while first < len(keys):
-        key = keys[first]
+def _fans(node: int, outgoing: bool, pairs: list[Pair], loops: bool) -> list[Fan]:
+    """Cut up a page of one node's keys by type."""
+    fans, named = [], SPACE_BYTES + 1 + pairs[0][0][SPACE_BYTES] - ZERO
+    while pairs:
+        key = pairs[0][0]
         at = key.index(0, named) + 1
-        end = bisect_left(keys, key[:at] + bytes((key[at] + 1,)), first)
-        type, run = unpack_name(key[named:at]), keys[first:end]
-        fan = Fan(node, type, outgoing, run, at)
-        if loops or node not in fan.ids:
-            fans.append(fan)
-        elif run := tuple(each for each, other in zip(run, fan.ids, strict=True) if other != node):
-            fans.append(Fan(node, type, outgoing, run, at))
-        first = end
+        if pairs[-1][0].startswith(head := key[:at]):
+            run, pairs = pairs, []
+        else:
+            end = bisect_left(pairs, (head + b"\xff",))
+            run, pairs = pairs[:end], pairs[end:]
+        if not loops:
+            loop = head + key[SPACE_BYTES:named]
+            run = [pair for pair in run if not pair[0].startswith(loop)]
+        if run:
+            fans.append(Fan(node, unpack_name(key[named:at]), outgoing, run, at))
     return fans

@@ -158,7 +158,7 @@ def decode_edge(key: bytes, value: bytes) -> Edge:
 
 
 def own_part(key: bytes) -> bytes:
-    """An OUT or IN key, up to its type."""
+    """A NODES, OUT or IN key, as far as its own node's id."""
     return key[: SPACE_BYTES + 1 + key[SPACE_BYTES] - ZERO]
 
 

@@ -53,7 +53,15 @@ class Basics:
         if not pairs:
             return []
         values = [value for _, value in pairs]
-        work = shaping.computed([(symbol.slot, self.compile(v)) for symbol, v in pairs])
+        picks = [
+            (symbol.slot, value.of.slot, value.name, self.compile(value))
+            for symbol, value in pairs
+            if isinstance(value, tree.Property) and isinstance(value.of, Symbol)
+        ]
+        if len(picks) == len(pairs):
+            work = shaping.picked(picks)
+        else:
+            work = shaping.computed([(symbol.slot, self.compile(v)) for symbol, v in pairs])
         return [
             *self.fetch(values),
             Step("Project", spell(*values), work, inner=self._within(values)),

@@ -8,6 +8,7 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from facetdb.models.graph.adjacency import NodeId
 from facetdb.models.graph.cypher.errors import BadSyntax
 from facetdb.models.graph.cypher.functions.aggregates import Fold
 from facetdb.models.graph.cypher.running.operators import truth
@@ -59,6 +60,26 @@ def computed(items: Sequence[tuple[int, Eval]]) -> Work:
                 yield batch
             else:
                 yield from map(itemgetter(0), evaluated(seed[0], batch, compute))
+
+    return work
+
+
+def picked(items: Sequence[tuple[int, int, str, Eval]]) -> Work:
+    """`computed` for properties alone, which take no time to speak of, a column at a time.
+
+    An item is a slot to fill, that of a holder, a name, and how to read it from any holder.
+    """
+
+    def work(batches: Batches, seed: Row) -> Batches:
+        run: Run = seed[0]
+        nodes = run.graph.nodes
+        for batch in batches:
+            run.spend(len(batch))
+            for slot, source, name, read in items:
+                for row in batch:
+                    holder = row[source]
+                    row[slot] = nodes[holder][1].get(name) if type(holder) is NodeId else read(row)
+            yield batch
 
     return work
 

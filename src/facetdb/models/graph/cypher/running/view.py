@@ -6,8 +6,9 @@ it here too. A dict of properties is replaced, and never changed.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from typing import Any, TypeVar
 
 from facetdb.core import values
 from facetdb.core.tuples import pack_int
@@ -15,10 +16,13 @@ from facetdb.models.graph.adjacency import Adjacency, Link, NodeId
 from facetdb.models.graph.cypher.errors import Deleted
 from facetdb.models.graph.cypher.values.kinds import Walk
 from facetdb.models.graph.layout import Edge, ImportKey, Node, Properties
+from facetdb.models.graph.remembered import RECORDS
 from facetdb.models.graph.store import GraphStore
 
 _REMEMBERED_BYTES = 24 << 20
-_OVERHEAD, _FEW = 100, 64
+_OVERHEAD, _FEW, _SMALL = 120, 64, 4096
+
+T = TypeVar("T")
 
 
 class _Nodes(dict[int, Sequence[Any]]):
@@ -82,36 +86,52 @@ class View:
     def fetch(self, wanted: Iterable[Any]) -> None:
         """Read together the records of the nodes and edges among some values, or in their paths."""
         self.make_room(0)
-        nodes, edges, layout = self.nodes, self.edges, self.store.layout
-        prefix = layout.nodes
-        keys: dict[bytes, Any] = {}
+        nodes, edges = self.nodes, self.edges
+        ids: list[NodeId] = []
+        links: list[Link] = []
         for value in wanted:
             kind = type(value)
             if kind is NodeId:
                 if value not in nodes:
-                    keys[prefix + pack_int(value)] = value
+                    ids.append(value)
             elif kind is Link:
                 if value not in edges:
-                    keys[layout.edge_key(value.type, value.id)] = value
+                    links.append(value)
             elif kind is Walk:
-                keys.update({prefix + pack_int(n): n for n in value.nodes if n not in nodes})
-                keys.update(
-                    {layout.edge_key(e.type, e.id): e for e in value.links if e not in edges}
-                )
-        if len(keys) < 2:
-            return
-        txn, decode = self.store.txn, values.decode
-        for found in (
-            [txn.get_many(keys)] if len(keys) <= _FEW else map(dict, txn.pages_of([*keys]))
-        ):
-            self._bytes += sum(map(len, found.values())) + _OVERHEAD * len(found)
-            for key, stored in found.items():
-                if type(value := keys[key]) is NodeId:
-                    nodes[value] = decode(stored)
-                else:
-                    edges[value] = decode(stored)[2]
-            if self._bytes > 4 * _REMEMBERED_BYTES:  # The rest are read as they are needed.
+                ids += [node for node in value.nodes if node not in nodes]
+                links += [link for link in value.links if link not in edges]
+        if len(ids) > 1:
+            self._fetch_nodes(ids)
+        if len(links) > 1:
+            key = self.store.layout.edge_key
+            for page in self._read({key(link.type, link.id): link for link in links}):
+                edges.update({link: record[2] for link, record in self._decoded(page)})
+
+    def _fetch_nodes(self, ids: list[NodeId]) -> None:
+        """Statements that follow edges share their small records, unless something is hidden."""
+        shared = self.adjacency.shared if self.store.container.veil is None else None
+        if shared is not None and any(known := shared.recall(RECORDS, ids)):
+            self.nodes.update(self._decoded(dict(compress(zip(ids, known, strict=True), known))))
+            ids = [node for node in ids if node not in self.nodes]
+        prefix = self.store.layout.nodes
+        for page in self._read({prefix + pack_int(node): node for node in ids}) if ids else ():
+            before = self._bytes
+            self.nodes.update(self._decoded(page))
+            if shared is not None and max(map(len, page.values()), default=0) <= _SMALL:
+                shared.learn(RECORDS, page, self._bytes - before)
+
+    def _read(self, keys: dict[bytes, T]) -> Iterator[dict[T, bytes]]:
+        """Pages of stored records. If they take too much room, the rest are read as needed."""
+        txn = self.store.txn
+        for pairs in txn.pages_of([*keys]) if len(keys) > _FEW else [txn.get_many(keys).items()]:
+            yield {keys[key]: stored for key, stored in pairs}
+            if self._bytes > 4 * _REMEMBERED_BYTES:
                 return
+
+    def _decoded(self, page: dict[T, bytes]) -> Iterator[tuple[T, Any]]:
+        stored = page.values()
+        self._bytes += sum(map(len, stored)) + _OVERHEAD * len(page)
+        return zip(page, values.decode_many(stored), strict=True)
 
     def make_room(self, size: int) -> None:
         """Call it before remembering records of about that many bytes."""
