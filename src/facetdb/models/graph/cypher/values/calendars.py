@@ -11,7 +11,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from fractions import Fraction
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from facetdb.core.scalars import (
     DAY,
@@ -20,6 +20,7 @@ from facetdb.core.scalars import (
     SECOND,
     Duration,
     nanoseconds_of,
+    time_zone,
     with_nanoseconds,
 )
 from facetdb.models.graph.cypher.errors import BadArgument, BadArithmetic
@@ -83,9 +84,9 @@ def zone_named(name: str) -> tzinfo:
         if offset <= timedelta(hours=18):
             return timezone(-offset if found[1] == "-" else offset)
     try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise BadArgument(f"there is no time zone named {name!r:.80}") from None
+        return time_zone(name)
+    except ValueError as error:
+        raise BadArgument(str(error)) from None
 
 
 def since_epoch(value: datetime) -> int:
