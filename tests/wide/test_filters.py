@@ -139,7 +139,6 @@ def test_parameters_stay_text(table):
         ("SingleColumnValueFilter('c', 'x', =, 'binary:')", "no family named 'c'"),
         ("(" * 5000, "may nest 32 deep"),
         ("SKIP " * 5000, "may nest 32 deep"),
-        ("KeyOnlyFilter() OR " * 300, "256 others"),
         (" " * 2**21, "1,048,576 bytes"),
     ],
     ids=lambda value: str(value)[:30],

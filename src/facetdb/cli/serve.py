@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
 from inspect import Signature
 from typing import Any
 
@@ -29,7 +28,6 @@ from facetdb.cli.output import table_lines
 
 _SWITCH_SECONDS = 0.0005
 """How long a busy thread may keep the interpreter from the loop. Python's default is 5 ms."""
-_OPEN_FILES = 10_240
 
 OPENING = [
     Option("create", SWITCH, "Make the database if there is none. [default: yes]", True),
@@ -142,11 +140,3 @@ def _tune_process() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()
     gc.set_threshold(10_000)  # A group's objects then die before the collector looks at them.
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < _OPEN_FILES:
-            with suppress(OSError, ValueError):
-                wanted = min(hard, _OPEN_FILES) if hard >= 0 else _OPEN_FILES
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

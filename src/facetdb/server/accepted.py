@@ -19,7 +19,6 @@ from facetdb.server.scheduler import Scheduler
 from facetdb.server.settings import Settings
 from facetdb.server.tally import Tally
 
-MAX_CONNECTIONS = 10_000
 LOGIN_SECONDS = 60.0
 
 _LOOKS = 20
@@ -55,9 +54,6 @@ class Accepted(asyncio.Protocol):
         self.known_as = spell_address((transport.get_extra_info("asked_for") or local[0], local[1]))
         self.descriptor: int = transport.get_extra_info("socket").fileno()
         self._site.everyone.add(self)
-        if len(self._site.everyone) > MAX_CONNECTIONS:
-            self.complain(f"there are {MAX_CONNECTIONS:,} connections already")
-            self._transport.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
         self.descriptor = -1

@@ -20,6 +20,7 @@ from facetdb.server.accepted import Accepted, Handshake, Site, drop_loiterers, s
 from facetdb.server.activity import Activity
 from facetdb.server.connection import Connection
 from facetdb.server.contract import Service
+from facetdb.server.door import Arrival, Door, make_room
 from facetdb.server.logs import event
 from facetdb.server.scheduler import Scheduler
 from facetdb.server.settings import Address, Settings, address_to_listen_on
@@ -99,7 +100,7 @@ class Server:
             for name, port in self.ports.items()
         }
         """What to give each protocol's clients, by names such as "redis"."""
-        self._runner = runner
+        self._runner, self._room = runner, make_room()
         self._process = os.getpid()
         self._loop = new_event_loop()
         self._stop = asyncio.Event()
@@ -174,8 +175,9 @@ class Server:
         tallies = {name: Tally() for name in self.ports}
         scheduler = Scheduler(loop, self._runner, activity, tallies)
         self._site = site = Site(loop, store, scheduler, settings, connections, activity, tallies)
+        door = Door(site, self._room)
         listeners = [
-            await loop.create_server(partial(_greet, site, name), sock=each, backlog=_BACKLOG)
+            await loop.create_server(partial(_arrive, door, name), sock=each, backlog=_BACKLOG)
             for name, each in self._sockets.items()
         ]
         watching = loop.create_task(drop_loiterers(site))
@@ -185,6 +187,7 @@ class Server:
         self._sockets = {}
         for listener in listeners:
             listener.close()
+        door.close()
         await self._let_go(_GRACE_SECONDS)
         scheduler.refuse_writes()
         while busy := [connection for connection in connections if connection.has_job]:
@@ -215,6 +218,10 @@ class Server:
             for number in (*descriptors, *(each.descriptor for each in self._connections)):
                 if number >= 0:
                     os.dup2(nothing.fileno(), number, inheritable=False)
+
+
+def _arrive(door: Door, name: str) -> Arrival:
+    return Arrival(door, name, partial(_greet, door.site, name))
 
 
 def _greet(site: Site, name: str) -> Accepted:

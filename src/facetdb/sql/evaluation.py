@@ -12,7 +12,7 @@ from facetdb.core.security import gate, trail
 from facetdb.errors import AccessDenied, QueryError
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import functions, headings
+from facetdb.sql import bounds, functions, headings
 from facetdb.sql import query as queries
 from facetdb.sql.context import Context
 from facetdb.sql.dialect import grouping
@@ -226,7 +226,7 @@ def _prepared(
                     yield made
                 return
         except RecursionError:
-            raise queries.too_deep() from None
+            raise bounds.too_deep() from None
         except (AccessDenied, QueryError) as error:
             if failure := next(filter(None, (view.failure for view in views.values())), None):
                 raise failure from None

@@ -19,7 +19,7 @@ from sqlglot.tokenizer_core import TokenType
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
-from facetdb.sql import udfs
+from facetdb.sql import bounds, udfs
 from facetdb.sql.dialect.respelling import respelled
 
 _CACHED_TEXT = 50_000
@@ -44,11 +44,13 @@ class Query:
         except SqlglotError as error:
             raise QueryError(f"syntax error: {error.__cause__ or error}") from None
         except RecursionError:
-            raise too_deep() from None
+            raise bounds.too_deep() from None
         if isinstance(tree, exp.Command):
             raise Unsupported(f"this form of {self.tokens[0].word} is not supported")
-        for node in tree.find_all(*_WRITES):
-            raise Unsupported(f"{node.key.upper()} is not supported within a query")
+        for node in tree.find_all(*_WRITES, *bounds.BUILDERS):
+            if isinstance(node, _WRITES):
+                raise Unsupported(f"{node.key.upper()} is not supported within a query")
+            bounds.refuse_huge(node)
         return tree
 
     @cached_property
@@ -86,11 +88,6 @@ def is_plain_name(node: exp.Expr) -> bool:
     )
 
 
-def too_deep() -> QueryError:
-    said = "the statement is nested too deeply; about 40 levels of brackets are the limit"
-    return QueryError(said).coded("54001")
-
-
 def parser_like(base: type[Parser]) -> type[Parser]:
     """One that takes no user's function, such as `predict`, for another dialect's."""
     return _without(cast("Any", base), frozenset(udfs.NAMES)) if udfs.NAMES else base
@@ -107,12 +104,17 @@ def _without(base: Any, names: frozenset[str]) -> type[Parser]:
 
 def _parse(text: str) -> exp.Expr:
     dialect = sqlglot.Dialect.get_or_raise("duckdb")
-    parser, tokens = parser_like(dialect.parser_class)(dialect=dialect), dialect.tokenize(text)
+    parser, tokens = parser_like(dialect.parser_class), dialect.tokenize(text)
     for token, following in pairwise(tokens):
         # sqlglot takes `range < 2` or `list < 2` for the start of another dialect's type.
         if following.token_type is TokenType.LT and token.token_type in parser.NESTED_TYPE_TOKENS:
             token.token_type = TokenType.VAR
-    [tree, *others] = parser.parse(tokens, text)
+    try:
+        [tree, *others] = parser(dialect=dialect).parse(tokens, text)
+    except (RecursionError, ParseError) as error:
+        if "recursion" not in str(error):
+            raise
+        [tree, *others] = bounds.relaying(parser)(dialect=dialect).parse(tokens, text)
     if tree is None or others:
         raise QueryError("syntax error: this is not one query")
     return tree
@@ -123,7 +125,7 @@ def _described(error: ParseError) -> QueryError:
         return QueryError(f"syntax error: {error}")
     first = error.errors[0]
     if "recursion" in first["description"]:
-        return too_deep()
+        return bounds.too_deep()
     column = max(1, first["col"] - len(first["highlight"]) + 1)
     cause = first["description"].partition(" but got <Token")[0].partition(" for <class")[0]
     place = f"line {first['line']}, column {column}"

@@ -80,6 +80,7 @@ class Reason(IntEnum):
     ChangeStreamHistoryLost = 286
     NoQueryExecutionPlans = 291
     QueryExceededMemoryLimitNoDiskUseAllowed = 292
+    TransactionTooLargeForCache = 388
     APIVersionError = 322
     APIStrictError = 323
     MechanismUnavailable = 334

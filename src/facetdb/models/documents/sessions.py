@@ -25,7 +25,8 @@ from facetdb.models.documents.values import codec
 from facetdb.models.documents.values.codec import Document
 
 LIFETIME_SECONDS = 60
-MAX_OPEN = 1000
+MAX_OPEN = 10_000
+MAX_UNWRITTEN_BYTES = 1 << 30
 TRANSIENT = {"errorLabels": ["TransientTransactionError"]}
 """Tells a driver to run the whole transaction again."""
 
@@ -84,6 +85,12 @@ class Sessions:
             try:
                 if not found.txn.is_open or self._is_overdue(found):
                     raise _not_open(number)
+                if found.txn.unwritten_bytes > MAX_UNWRITTEN_BYTES:
+                    raise OperationFailure(
+                        f"a transaction may hold {MAX_UNWRITTEN_BYTES >> 20:,} MB of writes. "
+                        "Nothing was written; commit more often",
+                        Reason.TransactionTooLargeForCache,
+                    )
                 yield found
             except BaseException as error:
                 self._end(session, found)

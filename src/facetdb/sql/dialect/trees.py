@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import PurePath
+from secrets import token_hex
 from typing import Any
 
 from facetdb.core import columns
@@ -42,6 +43,10 @@ _DESCRIPTION = """(
     SELECT string_agg(format('NULL::{} AS "{}"', column_type, replace(column_name, '"', '""')))
     FROM (DESCRIBE FROM query($1))
 )"""
+_CUT_DEPTH, _SHALLOW_BYTES = 180, 8000
+_SEPARABLE = ("FUNCTION", "CAST", "CASE", "COMPARISON", "CONJUNCTION", "OPERATOR", "SUBQUERY")
+_CALL_PLACES = ("function", "aggregates")
+"""Where only a call may stand."""
 _ARITHMETIC = ("+", "-", "*", "//", "%", "||")
 _SAMPLES = {
     **dict.fromkeys((*INTEGER_BITS, "DECIMAL", "NUMERIC", "FLOAT", "DOUBLE"), "0"),
@@ -73,7 +78,24 @@ class Tree:
         return [node for node, _ in _walk(self.root, None) if "cte_map" in node]
 
     def text(self, root: Node | None = None) -> str:
-        return self._ask("json_deserialize_sql($1)", json.dumps(root or self.root))
+        """DuckDB reads JSON only 256 levels deep, so deeper expressions are spelled apart."""
+        root, parts = root or self.root, dict[str, Node]()
+
+        def top(value: Any, depth: int, key: str) -> Any:
+            if type(value) is not dict:
+                return [top(v, depth + 1, key) for v in value] if type(value) is list else value
+            if depth > _CUT_DEPTH and value.get("class") in _SEPARABLE and key not in _CALL_PLACES:
+                parts[name := f"facetdb_{token_hex(16)}"] = {**value, "alias": ""}
+                [stand_in] = self.query("x")["select_list"]
+                return {**stand_in, "column_names": [name], "alias": value["alias"]}
+            return {name: top(each, depth + 1, name) for name, each in value.items()}
+
+        if len(written := json.dumps(root)) > _SHALLOW_BYTES:
+            written = json.dumps(top(root, 0, ""))
+        text = self._ask("json_deserialize_sql($1)", written)
+        for name, part in parts.items():
+            text = text.replace(name, f"({self.spelled(part)})")
+        return text
 
     def spelled(self, node: Node) -> str:
         """An expression as DuckDB would name a column of it."""

@@ -24,7 +24,8 @@ from facetdb.models.wide.filters.sieves import Filter
 from facetdb.models.wide.filters.vocabulary import FILTERS
 
 MAX_DEPTH = 32
-MAX_CALLS = 256
+MAX_CALLS = 10_000
+MAX_JOINED = 256
 """Under AND each is a generator within the next, and Python's stack must hold them all."""
 MAX_BYTES = 1 << 20
 
@@ -65,6 +66,8 @@ class _Parser:
     def __init__(self, text: bytes, params: Sequence[Any], reverse: bool) -> None:
         self._text, self._params, self._reverse = text, params, reverse
         self._used = self._calls = 0
+        self._joined = 0
+        """The most filters that a cell passes through in a row, in what was last parsed."""
         self._next = self._token_at(0)
 
     def whole(self) -> Filter | None:
@@ -84,9 +87,13 @@ class _Parser:
     def _series(
         self, word: bytes, join: Callable[[list[Filter]], Filter], operand: Callable[[], Filter]
     ) -> Filter:
-        operands = [operand()]
+        operands, joined = [operand()], self._joined
         while self._accept(word):
             operands.append(operand())
+            joined = joined + self._joined if word == b"AND" else max(joined, self._joined)
+            if joined > MAX_JOINED:
+                raise InvalidArgument(f"AND may join {MAX_JOINED} filters")
+        self._joined = joined
         return join(operands) if len(operands) > 1 else operands[0]
 
     def _unary(self, depth: int) -> Filter:
@@ -109,7 +116,7 @@ class _Parser:
             raise Unsupported(
                 f"the filter {name:.80} is not supported; there are {', '.join(sorted(FILTERS))}"
             )
-        self._calls += 1
+        self._calls, self._joined = self._calls + 1, 1
         if self._calls > MAX_CALLS:
             raise InvalidArgument(f"a filter may be made of {MAX_CALLS:,} others")
         arguments = self._arguments()

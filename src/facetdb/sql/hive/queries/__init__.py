@@ -110,8 +110,8 @@ def functions() -> list[str]:
 
 @contextmanager
 def _parser(text: str) -> Iterator[Parser]:
+    from facetdb.sql.bounds import too_deep
     from facetdb.sql.hive.queries.parsing import Parser
-    from facetdb.sql.query import too_deep
 
     try:
         yield Parser(text)
