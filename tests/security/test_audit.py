@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 import facetdb
+from facetdb.core.modes import Mode
 from facetdb.core.security import audit as chains
 from facetdb.core.security import trail
 from facetdb.core.tuples import prefix_end
@@ -73,6 +74,41 @@ def test_a_program_ends_beside_a_daemon_that_reads_and_its_last_read_is_recorded
             ("policy", 1),
             ("read", 1),
         ]
+
+
+CRASHING = """
+import contextlib, os, sys, facetdb
+from facetdb.core.security import logins, trail
+trail._GATHERING_SECONDS = trail._PATIENCE_SECONDS = 60
+ana = facetdb.open(sys.argv[1]).as_user("ana")
+with contextlib.suppress(facetdb.Error):
+    eval(sys.argv[2])
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "event"),
+    [
+        ("ana.collection('c').find_one()", "read"),
+        ("ana._runner.read(lambda txn: logins.by_password(txn, 'ana', 'secret'))", "login"),
+    ],
+)
+def test_a_crash_loses_no_event_that_was_answered(tmp_path, call, event):
+    with facetdb.open(path := tmp_path / "crashing.facet") as db:
+        db.collection("c").insert_one({})
+        db.sql("CREATE USER ana PASSWORD 'secret'; GRANT SELECT ON c TO ana; AUDIT SELECT ON c")
+        subprocess.run([sys.executable, "-c", CRASHING, path, call], check=True, timeout=50)
+        assert audit(db, "who", where=f"event = '{event}'") == [("ana",)]
+
+
+def test_an_audited_read_goes_on_beside_a_long_write(db):
+    db.keys.set("k", 1)
+    db.sql("AUDIT SELECT ON kv")
+    with ThreadPoolExecutor(1) as reader, db._runner.block(Mode.LOCKED) as txn:
+        txn.begin()
+        assert reader.submit(db.keys.get, "k").result() == b"1"
+    assert audit(db, "object", where="event = 'read'") == [("kv",)]
 
 
 def test_each_refusal_is_recorded_once(db):

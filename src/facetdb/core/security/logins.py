@@ -12,7 +12,7 @@ from facetdb.core.access import Principal
 from facetdb.core.catalog import MAX_NAME
 from facetdb.core.security import passwords, policy, tables
 from facetdb.core.security.tables import Account, Verifier
-from facetdb.core.security.trail import Trail
+from facetdb.core.security.trail import Trail, settle
 from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied
 
@@ -45,6 +45,7 @@ def by_kerberos(txn: Transaction, proven: str, name: str | None = None) -> Princ
 def fail(txn: Transaction, name: str, how: str) -> LoginFailed:
     """Record an attempt that failed before it got here."""
     txn.store.local(Trail).add(txn.principal._replace(user=name), "failed login", detail=how)
+    settle(txn)
     return LoginFailed()
 
 
@@ -103,4 +104,5 @@ def _concluded(
         raise fail(txn, name, how)
     principal = txn.principal._replace(user=account.name, proof=account.proof)
     txn.store.local(Trail).add(principal, "login", detail=how)
+    settle(txn)
     return principal

@@ -1,7 +1,9 @@
 """Recording events in the audit log.
 
 A change to the policy, and an audited write, are recorded in the commit that makes them. A log-in,
-a refusal and a read have no commit. They wait here, and a thread writes them within moments.
+a refusal and a read have no commit. A thread writes them, and their operation waits for that, so a
+crash cannot lose the record of something that a client was told. Two kinds do not wait: a repeat of
+an event that has just been written, and whatever comes while the log is kept from being written.
 """
 
 from __future__ import annotations
@@ -26,6 +28,9 @@ POLICY = "policy"
 
 _RECENT = 8
 _GATHERING_SECONDS, _RETRY_SECONDS = 0.05, 1.0
+_PATIENCE_SECONDS = 0.25
+"""How long an operation waits for its event. Any longer, and a long write would stop readers."""
+_REPEAT_SECONDS = 1.0
 _MAX_TEXT = 1000
 _THREAD = "facetdb-audit"
 
@@ -40,6 +45,11 @@ class Event(NamedTuple):
     object: str
     detail: str
 
+    @property
+    def gist(self) -> Event:
+        """What it has in common with its repeats, from any connection of that host."""
+        return self._replace(time=0, address=self.address.rpartition(":")[0])
+
 
 class Behind(Restart):
     """Call `Trail.catch_up`, and run the operation again with this among its `private`."""
@@ -51,20 +61,36 @@ class Trail:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._waiting: list[Event] = []
-        self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._has_thread = False
+        self._lock, self._writing = threading.Condition(), threading.Lock()
+        self._has_thread = self._is_held_up = False
+        self._wanted = threading.Event()
+        self._written = self._awaited = 0
+        """How many events are durable, and how many must be before an operation answers."""
+        self._lately: set[Event] = set()
+        self._lately_until = 0.0
 
     def add(self, who: Principal, event: str, what: str = "", detail: str = "") -> None:
         with self._lock:
             if len(self._waiting) >= MAX_WAITING:
                 raise Busy("the audit log cannot be written just now, so this was not done")
-            self._waiting.append(_event(self._store, who, event, what, detail))
+            self._waiting.append(made := _event(self._store, who, event, what, detail))
             self._store.before_close = self.catch_up
             if not self._has_thread and not _is_exiting():
                 # It is no daemon, since a child of `multiprocessing` runs no `atexit`.
                 with suppress(RuntimeError):  # No thread can start. Closing will write them.
                     threading.Thread(target=self._run, name=_THREAD, daemon=False).start()
                     self._has_thread = True
+            if made.gist not in self._lately or time.monotonic() >= self._lately_until:
+                self._awaited = self._written + len(self._waiting)
+
+    def wait(self) -> None:
+        """Until what has been added is durable, repeats apart."""
+        with self._lock:
+            count = self._awaited
+            if self._written < count and self._has_thread and not self._is_held_up:
+                self._wanted.set()
+                in_time = self._lock.wait_for(lambda: self._written >= count, _PATIENCE_SECONDS)
+                self._is_held_up = not in_time
 
     def catch_up(self) -> bool:
         """Write what is waiting, and say whether that could be done."""
@@ -82,12 +108,19 @@ class Trail:
                     return False
                 with self._lock:
                     del self._waiting[: len(events)]
+                    self._written += len(events)
+                    if (now := time.monotonic()) >= self._lately_until:
+                        self._lately, self._lately_until = set(), now + _REPEAT_SECONDS
+                    self._lately.update(each.gist for each in events)
+                    self._is_held_up = False
+                    self._lock.notify_all()
         return True
 
     def _run(self) -> None:
         pause = _GATHERING_SECONDS
         while True:
-            time.sleep(pause)
+            self._wanted.wait(pause)
+            self._wanted.clear()
             is_last = self._store.closed or _is_exiting()  # Daemons may add events for ever.
             written = not self._store.closed and self.catch_up()
             with self._lock:
@@ -109,14 +142,26 @@ def refusal(txn: Transaction, said: str, what: str = "") -> AccessDenied:
     """The error to raise. It is recorded now, since the operation may catch it and go on."""
     if txn.unverified:  # It may rest on a stale policy.
         raise Restart
-    return refused(txn.store, txn.principal, said, what)
+    error = refused(txn.store, txn.principal, said, what)
+    settle(txn)
+    return error
 
 
 def refused(store: Store, who: Principal, said: str, what: str = "") -> AccessDenied:
-    """`refusal`, where there is no transaction."""
+    """`refusal`, where there is no transaction. It does not wait, as the engine may be away."""
     with suppress(Busy):
         store.local(Trail).add(who, "refusal", what, said)
     return AccessDenied(said)
+
+
+def settle(txn: Transaction) -> None:
+    """Have the events so far durable before the transaction's caller gets an answer."""
+    wait = txn.store.local(Trail).wait
+    if not txn.holds_write_lock:
+        wait()
+    elif wait not in txn.after_commit:
+        txn.after_commit.append(wait)
+        txn.after_failure += (wait,)
 
 
 def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
@@ -129,6 +174,7 @@ def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
     is_recorded = (Trail, txn.principal, what) in txn.private or polling in txn.private
     if SELECT in privileges and not is_recorded:
         txn.store.local(Trail).add(txn.principal, "read", what)
+        settle(txn)
         txn.private[Trail, txn.principal, what] = None
 
 
