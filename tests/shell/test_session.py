@@ -130,6 +130,10 @@ def test_redis_keeps_its_state_and_its_semicolons_out_of_data(db, run):
     for text in ["RPUSH l a; RPUSH l b", "DEL l -- not k", "RPUSH l a # why", "SET k v; // why"]:
         with pytest.raises(facetdb.QueryError, match="ends with its line"):
             run(text)
+    for text in ["DEL k #why", "DEL k --why not", "SADD s a //why", "DEL k #"]:
+        with pytest.raises(facetdb.QueryError, match="a comment"):
+            run(text)
+    assert run("SET colour #fff\nSADD s a '#b'") == 2
     assert run("SET a 1;\nSET b '2;' ;\nSET c #\nMGET a b c;") == [b"1", b"2;", b"#"]
     with pytest.raises(facetdb.UsageError, match="only Redis"):
         run("MULTI\ndb.d.insertOne({})")

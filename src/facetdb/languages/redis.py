@@ -101,9 +101,19 @@ def _parse(text: str) -> Call:
     strays = [word for word, quoted in found if not quoted and word.endswith(b";")]
     if strays or (line.endswith(b";") and call[0].writes and call[1] and not found[-1][1]):
         raise QueryError(_NOT_DATA.format("a ;"))
-    is_commented = any(not quoted and word in _COMMENTS for word, quoted in found[:-1])
-    if is_commented and call[0].writes and call[0].name != "SORT":  # It has GET #.
+    if call[0].writes and call[0].name != "SORT" and _may_have_comment(found):  # It has GET #.
         raise QueryError(_NOT_DATA.format("a comment"))
     if call[0].name in _NEED_A_CONNECTION:
         raise Unsupported(f"{call[0].name.replace('|', ' ')} needs a Redis client, or db.keys")
     return call
+
+
+def _may_have_comment(found: list[tuple[bytes, bool]]) -> bool:
+    """`DEL k #why` may, but not `SET colour #fff`, which would be no command without it."""
+    words = [word for word, _ in found]
+    for at, (word, quoted) in enumerate(found):
+        if not quoted and word.startswith(_COMMENTS):
+            is_apart = word in _COMMENTS and at < len(words) - 1
+            if is_apart or resolve(words[:at])[0].writes:
+                return True
+    return False
