@@ -210,6 +210,18 @@ def test_a_repeated_item_that_was_removed_stays_removed(db, new_db, apart, added
     assert sorted(bucket.merged("k")) == sorted(added * 2)
 
 
+def test_a_removed_list_does_not_come_back_empty(db, new_db, apart):
+    start = {"cart": {"items": ["tea"]}}
+    bucket = apart(start, lambda _: {}, lambda _: {"cart": {"items": ["tea", "jam"]}})
+    assert bucket.merged("k") == {"cart": {"items": ["jam"]}}
+    with new_db() as other:
+        facetdb.sync(db, other, "b")
+        other.bucket("b").update("k", lambda _: {})
+        bucket.update("k", lambda value: value | {"seen": 1})
+        facetdb.sync(db, other, "b")
+    assert bucket.merged("k") == {"seen": 1}
+
+
 def test_a_bucket_that_is_made_again_loses_no_increment(db, new_db):
     with new_db() as other:
         db.bucket("b").update("k", lambda n: n + 5, "counter")

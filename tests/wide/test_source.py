@@ -60,7 +60,8 @@ def test_narrowing_reads_only_the_rows_and_families_asked_for(db):
 @pytest.mark.parametrize("seed", range(3))
 def test_narrowing_misses_no_row_however_its_bytes_are_shown(db, seed):
     rng = random.Random(seed)
-    pieces = [b"a", b"z", b"A", b"\\", b"\\x5c", b"\\xff", b"\xff", b"\x80", b"\xc3", b"\xc3\xa9", b"\x00"]
+    pieces = [b"a", b"z", b"A", b"\\", b"\\x5c", b"\\xff"]
+    pieces += [b"\xff", b"\x80", b"\xc3", b"\xc3\xa9", b"\x00"]
     rows = {b"".join(rng.choices(pieces, k=rng.choice([1, 2, 3, 12]))) for _ in range(120)}
     rows |= {b"\xff" * 9, b"z" * 70 + b"\xff", b"z" * 70 + b"a", b"z" * 63 + b"\xff"}
     with db.create_wide("t", {"a": {}}).batch() as batch:

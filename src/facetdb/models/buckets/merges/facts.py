@@ -14,7 +14,7 @@ In a value that was simply put, every fact has one dot, on its version's `lone_l
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -61,10 +61,12 @@ class Map:
         facts, clock, fresh = list(_facts(new)), self._clock, Dots()
         moved = self._moved(facts)
         facts = _renumbered(facts, moved)
-        if not self._dots.keys() >= set(facts):
+        # A removed container that is still there only for what it holds is not added anew.
+        known = dict.fromkeys(_holders(self._dots) & _holders(facts), Dots()) | self._dots
+        if not known.keys() >= set(facts):
             lane, number = draw(clock)
             clock, fresh = clocks.joined([clock, {lane: number}]), frozenset([(lane, number)])
-        dots = [sorted(self._dots.get(fact, fresh)) for fact in facts]
+        dots = [sorted(known.get(fact, fresh)) for fact in facts]
         return contents.encode(new, [_KIND, clock, dots, moved] if moved else [_KIND, clock, dots])
 
     def _moved(self, facts: Sequence[_Fact]) -> dict[int, int]:
@@ -160,6 +162,13 @@ def _facts(value: Any, path: Path = ()) -> Iterator[_Fact]:
             earlier[encoded] += 1
     else:
         yield _Fact(path, _SCALAR, values.encode(value))
+
+
+def _holders(facts: Iterable[_Fact]) -> set[_Fact]:
+    """The documents and lists that any of these lie within."""
+    places = {(fact.path, fact.kind == _ITEM) for fact in facts}
+    lists = {_Fact(path, _LIST) for path, is_item in places if is_item}
+    return lists | {_Fact(path[:n], _DOCUMENT) for path, _ in places for n in range(len(path))}
 
 
 def _renumbered(facts: Sequence[_Fact], moved: dict[int, int]) -> list[_Fact]:
