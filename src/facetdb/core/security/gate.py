@@ -149,7 +149,9 @@ def _refusal(
 ) -> AccessDenied:
     if txn.unverified:  # It may rest on a stale policy.
         raise Restart
-    return refusal_of(txn.store, txn.principal, rights, privilege, namespace, name)
+    error = refusal_of(txn.store, txn.principal, rights, privilege, namespace, name)
+    trail.settle(txn)
+    return error
 
 
 def refusal_of(
