@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facetdb.core import records, transaction
+from facetdb.core import bytetext, records, transaction
 from facetdb.core.records import Interval
-from facetdb.models.keys import elements, text
+from facetdb.models.keys import elements
 
 
 def live(db, name):
@@ -38,7 +38,7 @@ def test_rows_show_the_live_keys_of_database_0(db, clock):
 @given(st.lists(st.sampled_from([b"\\", b"x", b"5c", b"ff", b"41", b"\xff", b"\xc3", b"\xa9"])))
 def test_rendering_loses_nothing(pieces):
     raw = b"".join(pieces)
-    assert text.parse(text.render(raw)) == raw
+    assert bytetext.parse(bytetext.render(raw)) == raw
 
 
 def test_narrowing_finds_keys_by_their_rendering(db):

@@ -5,9 +5,9 @@ from functools import reduce
 import pytest
 import redis
 
-from facetdb.core import catalog, layout, transaction
+from facetdb.core import bytetext, catalog, layout, transaction
 from facetdb.core.tuples import pack_int
-from facetdb.models.keys import elements, heads, text
+from facetdb.models.keys import elements, heads
 from facetdb.models.keys.commands import subsequences
 from facetdb.models.keys.heads import MAX_STRING_BYTES, NEVER, STRING, Head
 from facetdb.models.keys.keyspace import Keyspace
@@ -130,7 +130,7 @@ def test_the_feed_reports_every_change_and_never_a_wrong_value(db):
         for key, change in changes.items():
             for record, held in (change.before, old), (change.after, model.held):
                 assert (record is None) == (key not in held)
-                assert record is None or record["value"] in (None, text.render(held[key]))
+                assert record is None or record["value"] in (None, bytetext.render(held[key]))
 
 
 def values(feed):

@@ -5,14 +5,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from facetdb.core import bytetext
+from facetdb.core.bytetext import render
 from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import TIMESTAMPTZ, VARCHAR, Column
 from facetdb.core.records import Conditions, Difference, Narrowing, Record, Rows, Source
 from facetdb.core.transaction import Pair, Transaction
-from facetdb.models.keys import elements, heads, keyspace, slots, text
+from facetdb.models.keys import elements, heads, keyspace, slots
 from facetdb.models.keys.heads import NEVER, Head, Kind
-from facetdb.models.keys.text import render
 
 _ROWS_AT_ONCE = 4096
 
@@ -39,7 +40,7 @@ class KeySource(Source):
         intervals = conditions.get((KEY.name,))
         if intervals is None or not all(interval.is_point for interval in intervals):
             return None
-        names = (text.parse(interval.low) for interval in intervals)
+        names = (bytetext.parse(interval.low) for interval in intervals)
         return Narrowing("key", (slots.key_of(self.prefix, name) for name in names))
 
     def _head(self, stored: bytes | None) -> Head | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from facetdb.core.bytetext import render
 from facetdb.core.columns import VARCHAR, Column
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.keys.heads import HASH, Head
 from facetdb.models.keys.kinds import fields
 from facetdb.models.keys.sources.base import EXPIRES_AT, KEY, VALUE, ElementSource, Written
-from facetdb.models.keys.text import render
 
 
 class Hashes(ElementSource):

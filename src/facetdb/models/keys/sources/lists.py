@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, cast
 
+from facetdb.core.bytetext import render
 from facetdb.core.columns import BIGINT, Column
 from facetdb.core.records import Difference
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.keys.heads import LIST, Head
 from facetdb.models.keys.kinds import lists
 from facetdb.models.keys.sources.base import EXPIRES_AT, KEY, VALUE, ElementSource, Written
-from facetdb.models.keys.text import render
 
 _Side = Mapping[int, tuple[Any, ...]]
 """For each place, whatever must be equal for its element to count as unchanged."""

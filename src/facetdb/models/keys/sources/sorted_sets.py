@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from facetdb.core.bytetext import render
 from facetdb.core.columns import DOUBLE, VARCHAR, Column
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.keys.heads import ZSET, Head
 from facetdb.models.keys.kinds import scores
 from facetdb.models.keys.sources.base import EXPIRES_AT, KEY, ElementSource, Written
-from facetdb.models.keys.text import render
 
 
 class SortedSets(ElementSource):

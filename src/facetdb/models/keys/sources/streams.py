@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 
+from facetdb.core.bytetext import render
 from facetdb.core.columns import TIMESTAMPTZ, VARCHAR, Column
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.keys.heads import STREAM, Head
 from facetdb.models.keys.kinds import streams
 from facetdb.models.keys.kinds.stream_records import HALF_BITS, Entry, Totals, decode, spell
 from facetdb.models.keys.sources.base import EXPIRES_AT, KEY, VALUE, ElementSource, Written, instant
-from facetdb.models.keys.text import render
 
 Cells = tuple[str, datetime, str, str]
 

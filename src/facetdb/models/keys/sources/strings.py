@@ -7,6 +7,7 @@ None for the value on the side that is not known in full.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from facetdb.core.bytetext import render
 from facetdb.core.changelog import Image
 from facetdb.core.records import Difference, Record, Rows
 from facetdb.core.transaction import Pair, Transaction
@@ -14,7 +15,6 @@ from facetdb.models.keys import elements
 from facetdb.models.keys.heads import STRING, Head
 from facetdb.models.keys.kinds import chunks
 from facetdb.models.keys.sources.base import EXPIRES_AT, KEY, VALUE, KeySource, expiry_of
-from facetdb.models.keys.text import render
 
 _BYTES_AT_ONCE = 4 << 20
 
