@@ -36,8 +36,9 @@ def parameter_types(context: Context, statement: Statement, declared: Types) -> 
     version = context.txn.catalog_version
     key = declared, context.client.settings.path, policy.rights(context.txn).stamp
     known_for, known = statement.described
-    if version is not None and known_for is version and key in known:
-        return tuple(known[key])
+    made: Types | None = known.get(key)
+    if made is not None and known_for is version is not None:
+        return made
     context.inferred = False
     found = _spelled(declared)
     queries = list(_queries(context, statement, found))
@@ -56,14 +57,12 @@ def parameter_types(context: Context, statement: Statement, declared: Types) -> 
 
 
 def typed(
-    context: Context, statement: Statement, declared: Types, values: Sequence[Any]
+    statement: Statement, declared: Types, values: Sequence[Any], context: Context
 ) -> list[Any]:
     """The parameters, with the text of each undeclared one read as the type that it should have."""
-    wanted = parameter_types(context, statement, declared)
+    wanted, zone = parameter_types(context, statement, declared), context.client.settings.zone
     return [
-        value
-        if given or kind is None or value is None
-        else spelling.reader(kind)(value, context.zone)
+        value if given or kind is None or value is None else spelling.reader(kind)(value, zone)
         for given, kind, value in zip(declared, wanted, values, strict=True)
     ]
 

@@ -132,6 +132,7 @@ def drawing_from(context: Context, drawn: Container) -> Iterator[tuple[Table, Fi
                     yield tables.of(container), field, token.value
 
 
+@lru_cache(maxsize=1024)
 def _is_system(name: Name) -> bool:
     """Anyone may read those, and they come first."""
     return name[0].lower() in ("pg_catalog", "information_schema") or system.has(name)
@@ -139,7 +140,7 @@ def _is_system(name: Name) -> bool:
 
 def _searched(context: Context, name: Name, needs: Sequence[Privilege]) -> Sequence[str]:
     """The namespaces to ask the catalog about, in turn. If it would refuse all, just one."""
-    listed = namespaces(context, name[0])
+    listed = namespaces(context, name[0]) if name[0] else context.client.settings.path
     if len(listed) < 2:
         return listed
     txn, asked = context.txn, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from types import GeneratorType
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.columns import Column
@@ -39,7 +40,7 @@ class Reply(NamedTuple):
     def _result(self) -> Result:
         if self.rows is None:
             return Result.written(self.rowcount or 0)
-        if isinstance(self.rows, Generator):
+        if isinstance(self.rows, GeneratorType):
             return Result(self.columns, [row for batch in self.rows for row in batch])
         return Result(self.columns, self.rows)
 
@@ -55,7 +56,7 @@ class Portal:
         rows = reply.rows
         self.ready: deque[Row] = deque(rows if isinstance(rows, list) else ())
         self._batches: Iterator[list[Row]] | None = None
-        if not isinstance(rows, list | None):
+        if rows is not None and not isinstance(rows, list):
             self._batches = rows if isinstance(rows, Generator) else rows.batches()
 
     @property
@@ -78,5 +79,5 @@ class Portal:
     def close(self) -> None:
         batches, self._batches = self._batches, None
         self.ready.clear()
-        if isinstance(batches, Generator):
+        if isinstance(batches, GeneratorType):
             batches.close()

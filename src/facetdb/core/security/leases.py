@@ -6,8 +6,6 @@ confirms that before each step, against the newest policy that any process has c
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from facetdb.core.access import OWNER, SYSTEM
 from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.modes import Mode
@@ -29,10 +27,12 @@ class Lease:
 
         It reads the engine once, so on a networked one it may wait.
         """
-        with suppress(SnapshotLost):
+        try:
             newest, _ = self._store.engine.glance(POLICY_VERSION, POLICY_VERSION, False)
             if newest == self._version:
                 return
+        except SnapshotLost:
+            pass
         txn = Transaction(self._store, self._principal, Mode.READ)
         try:
             now = policy.rights(txn)

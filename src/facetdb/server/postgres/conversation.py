@@ -27,6 +27,8 @@ from facetdb.sql.syntax.controls import CopyFrom, CopyTo, Fetch
 
 _LARGE_BYTES = 8 << 10
 """A longer message is not even decoded on the loop."""
+_LAST = "QSF"
+"""The kinds of message after which the server says that it is ready."""
 
 
 class Conversation:
@@ -37,7 +39,7 @@ class Conversation:
         self._session = Session(runner.store, runner.principal, client)
         self.tasks = Tasks(self._session, runner)
         self._client, self._channel = client, Channel(framer, output, self.tasks)
-        self._unsent = self._channel.unsent
+        self._unsent, self._waiting = self._channel.unsent, framer.messages
         self._portals: dict[str, Bound] = {}
         self._reported: Settings | None = None
         self._endings = 0
@@ -51,27 +53,35 @@ class Conversation:
         """For how many seconds the client may now say nothing; 0 is for ever."""
         return self._client.settings.patience if self._session.is_explicit else 0
 
-    def answer(self, message: Message) -> Task[None]:
+    def answer(self, message: Message) -> Task[None] | None:
+        """None if that is all. Most messages need no job, and so are spared a task."""
         kind, self.tasks.watch = message.kind, None
         if kind in "dcf" or (self._skipping and kind != "S"):  # The rest of a COPY that failed.
-            return
+            return None
         try:
-            if kind == "F":
-                raise Unsupported("calling a function by its number is not supported")
-            if kind == "p":
-                raise codec.malformed("the log-in is over; connect again to be someone else")
             if (task := _HANDLERS[kind](self, Fields(message.body), message)) is not None:
-                yield from task
+                return self._go_on(task, kind)
         except Exception as error:
-            if isinstance(error, Error) and error.sqlstate == "28000":
-                self.expelled = error
-                self._flush()
-                return
-            self.fail(error)
-            self._skipping = kind not in "QSF"
-            self._flush()
-        if kind in "QSF":
+            self._refuse(error, kind)
+        if kind in _LAST and self.expelled is None:
             self.ready()
+        return None
+
+    def _go_on(self, task: Task[Any], kind: str) -> Task[None]:
+        try:
+            yield from task
+        except Exception as error:
+            self._refuse(error, kind)
+        if kind in _LAST and self.expelled is None:
+            self.ready()
+
+    def _refuse(self, error: Exception, kind: str) -> None:
+        if isinstance(error, Error) and error.sqlstate == "28000":
+            self.expelled = error
+        else:
+            self.fail(error)
+            self._skipping = kind not in _LAST
+        self._flush()
 
     def ready(self) -> None:
         session, settings, before = self._session, self._client.settings, self._reported
@@ -86,7 +96,7 @@ class Conversation:
         self._reported, self._skipping, self._endings = settings, False, session.endings
         status = replies.IN_TRANSACTION if session.is_explicit else replies.IDLE
         self._unsent.append(replies.FAILED if session.failed else status)
-        self._flush()
+        self._channel.flush()
 
     def fail(self, error: Exception) -> None:
         self._peer.failed(error)
@@ -151,29 +161,49 @@ class Conversation:
         self._session.remember(name, prepared)
         self._unsent.append(replies.PARSED)
 
-    def _bind(self, fields: Fields, message: Message) -> Task[None]:
+    def _bind(self, fields: Fields, message: Message) -> Task[None] | None:
         name, source, formats = fields.text(), fields.text(), fields.formats()
         values, wanted = fields.values(), fields.formats()
         fields.finish()
         prepared, formats = self._prepared(source), codec.each_format(formats, len(values))
         self._session.admit(prepared.statement)
-        if 1 in formats and None in prepared.declared:
-            given = zip(values, formats, prepared.declared, strict=False)
-            if any(value is not None and form and not kind for value, form, kind in given):
-                prepared = replace((yield from self._described(prepared)), columns=None)
-        zone = self._client.settings.zone
-        params = yield from self._unhurried(message, lambda: prepared.bind(values, formats, zone))
-        if name and name in self._portals:
-            raise AlreadyExists(f'the portal "{name}" already exists').coded("42P03")
-        unfinished = (not (each.rows and each.rows.is_whole) for each in self._portals.values())
-        if name and sum(unfinished) >= MAX_CURSORS:
-            raise QueryError(f"a session keeps {MAX_CURSORS} portals open").coded("54000")
-        _close(self._portals.get(name))
-        self._portals[name] = Bound(prepared, params, wanted)
+        zone, lacks_types = self._client.settings.zone, prepared.lacks_types(values, formats)
+        if not lacks_types and len(message.body) <= _LARGE_BYTES:
+            return self._open(name, Bound(prepared, prepared.bind(values, formats, zone), wanted))
+
+        def at_length(known: Prepared) -> Task[None]:
+            if lacks_types:
+                known = replace((yield from self._described(known)), columns=None)
+            params = yield from self._unhurried(message, lambda: known.bind(values, formats, zone))
+            self._open(name, Bound(known, params, wanted))
+
+        return at_length(prepared)
+
+    def _open(self, name: str, bound: Bound) -> None:
+        portals = self._portals
+        if name:
+            if name in portals:
+                raise AlreadyExists(f'the portal "{name}" already exists').coded("42P03")
+            if sum(not (p.rows and p.rows.is_whole) for p in portals.values()) >= MAX_CURSORS:
+                raise QueryError(f"a session keeps {MAX_CURSORS} portals open").coded("54000")
+        _close(portals.get(name))
+        portals[name] = bound
         self._unsent.append(replies.BOUND)
 
-    def _describe(self, fields: Fields, message: Message) -> Task[None]:
+    def _describe(self, fields: Fields, message: Message) -> Task[None] | None:
         kind, name = _target(fields)
+        if kind == b"P" and self._waiting and self._describes_by_running(self._portal(name), name):
+            return None
+        return self._tell_of(kind, name)
+
+    def _describes_by_running(self, bound: Bound, name: str) -> bool:
+        """If the next message runs a portal, that tells its columns at no further cost."""
+        kind, body = self._waiting[0]
+        if is_next := bound.rows is None and kind == "E" and body[:-5] == name.encode():
+            bound.describes = True
+        return is_next
+
+    def _tell_of(self, kind: bytes, name: str) -> Task[None]:
         if kind == b"S":
             prepared = self._session.prepared[name] = yield from self._described(
                 self._prepared(name)
@@ -181,11 +211,11 @@ class Conversation:
             self._unsent.append(replies.parameters(prepared.oids))
             bound, columns = Bound(prepared, ()), prepared.columns
         else:
-            bound, following = self._portal(name), (yield from self._channel.following())
+            bound = self._portal(name)
+            yield from self._channel.following()
             if bound.rows is not None:
                 columns = bound.rows.reply.columns if bound.layout else None
-            elif following.kind == "E" and following.body[:-5] == name.encode():
-                bound.describes = True  # Running it tells its columns at no further cost.
+            elif self._describes_by_running(bound, name):
                 return
             else:
                 bound.prepared = yield from self._described(bound.prepared)
@@ -199,7 +229,9 @@ class Conversation:
         bound, most = self._portal(fields.text()), fields.integer()
         self.tasks.said = bound.prepared.said
         fields.finish()
-        if (yield from self._channel.following()).kind != "S":
+        if not self._waiting:
+            yield from self._channel.following()
+        if self._waiting[0].kind != "S":
             self._session.group()
         if bound.prepared.statement is None:
             self._unsent += [replies.NO_DATA] * bound.describes + [replies.EMPTY]
@@ -214,9 +246,15 @@ class Conversation:
             _close(self._portals.pop(name, None))
         self._unsent.append(replies.CLOSED)
 
-    def _sync(self, fields: Fields, message: Message) -> Task[None]:
-        if self._session.transaction is not None and not self._session.is_explicit:
-            yield from self.tasks.execute(COMMIT, ())
+    def _sync(self, fields: Fields, message: Message) -> Task[Any] | None:
+        is_implicit = self._session.transaction is not None and not self._session.is_explicit
+        return self.tasks.execute(COMMIT, ()) if is_implicit else None
+
+    def _call(self, fields: Fields, message: Message) -> None:
+        raise Unsupported("calling a function by its number is not supported")
+
+    def _log_in(self, fields: Fields, message: Message) -> None:
+        raise codec.malformed("the log-in is over; connect again to be someone else")
 
     def _prepared(self, name: str) -> Prepared:
         if (found := self._session.prepared.get(name)) is None:
@@ -251,7 +289,7 @@ class Conversation:
         assert statement is not None
         self._session.admit(statement)
         zone = self._client.settings.zone
-        if isinstance(statement, CopyFrom | CopyTo):
+        if isinstance(statement, (CopyFrom, CopyTo)):
             if extended and bound.describes:
                 unsent.append(replies.NO_DATA)
             if isinstance(statement, CopyFrom):
@@ -299,7 +337,7 @@ def _close(bound: Bound | None) -> None:
         bound.rows.close()
 
 
-_HANDLERS: dict[str, Callable[[Conversation, Fields, Message], Task[None] | None]] = {
+_HANDLERS: dict[str, Callable[[Conversation, Fields, Message], Task[Any] | None]] = {
     "Q": Conversation._query,
     "P": Conversation._parse,
     "B": Conversation._bind,
@@ -308,4 +346,6 @@ _HANDLERS: dict[str, Callable[[Conversation, Fields, Message], Task[None] | None
     "C": Conversation._close,
     "H": Conversation._flush,
     "S": Conversation._sync,
+    "F": Conversation._call,
+    "p": Conversation._log_in,
 }

@@ -55,6 +55,13 @@ class Prepared(session.Prepared):
         known = tuple(oid if declared else oids.oid_of(kind) for oid, declared, kind in pairs)
         return Prepared(self.statement, settled, self.constants, known, columns, self.said)
 
+    def lacks_types(self, values: list[bytes | None], formats: tuple[int, ...]) -> bool:
+        """Whether a value is binary and of no declared type, so that it cannot yet be read."""
+        if 1 not in formats or None not in self.declared:
+            return False
+        given = zip(values, formats, self.declared, strict=False)
+        return any(value is not None and form and not kind for value, form, kind in given)
+
     def bind(
         self, values: list[bytes | None], formats: tuple[int, ...], zone: tzinfo
     ) -> Parameters:
@@ -65,16 +72,21 @@ class Prepared(session.Prepared):
             )
         if self.constants is not None:
             return self.constants
+        if 1 not in formats and not any(self.declared):
+            texts = [None if value is None else binary.decode_text(value) for value in values]
+            return self._to_be_typed(texts) if texts else texts
         given = zip(values, formats, self.oids, self.declared, strict=True)
         made = [None if each[0] is None else _decoded(*each, zone) for each in given]  # type: ignore[arg-type]
         if isinstance(self.statement, Change):  # A new field of a document has no type to go by.
             for at, kind in enumerate(self.declared):
                 if kind in (JSON, JSONB) and made[at] is not None:
                     made[at] = JsonText(made[at])
-        if self.statement is not None and None in self.declared:
-            kinds = self.declared
-            return partial(describing.typed, statement=self.statement, declared=kinds, values=made)
-        return made
+        return self._to_be_typed(made) if None in self.declared else made
+
+    def _to_be_typed(self, values: list[Any]) -> Parameters:
+        if self.statement is None:
+            return values
+        return partial(describing.typed, self.statement, self.declared, values)
 
 
 class Bound:

@@ -30,6 +30,7 @@ AUTHENTICATED = message(b"R", bytes(4))
 IDLE, IN_TRANSACTION, FAILED = (message(b"Z", status) for status in (b"I", b"T", b"E"))
 
 
+@lru_cache(maxsize=256)
 def complete(tag: str, count: int | None) -> bytes:
     if count is None or tag in ("SHOW", "EXPLAIN"):
         return message(b"C", _text(tag))

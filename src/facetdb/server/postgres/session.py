@@ -59,6 +59,8 @@ class PostgresSession:
         if self._broken is not None and not self.finished:
             self._end(codec.malformed(str(self._broken)))
         for _ in range(_MESSAGES_A_TURN):
+            if self._talk is not None and self._talk.expelled is not None and not self.finished:
+                self._end(self._talk.expelled)
             if stalled or self.finished:
                 return None
             if self._task is None:
@@ -69,8 +71,6 @@ class PostgresSession:
                 self._begin()
             elif (step := next(self._task, None)) is None:
                 self._task = None
-                if self._talk is not None and self._talk.expelled is not None:
-                    self._end(self._talk.expelled)
             elif step is WAIT:
                 return None
             elif isinstance(step, Job):

@@ -11,7 +11,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -97,16 +96,18 @@ class Tasks:
 
     def execute(self, statement: Statement, params: Parameters) -> Task[Reply]:
         session, draws = self._session, Draws()
-        self._writing = statement.writes or isinstance(statement, End | Execute)
-        if not session.needs_database(statement):
+        self._writing = statement.writes or isinstance(statement, (End, Execute))
+        if session.transaction is not None and statement.is_plain and self.is_local:
+            try:
+                return session.execute(self._idle, statement, params, draws, ALLOWANCE)
+            except TooLong:
+                pass
+        elif not session.needs_database(statement):
             if self.is_local or session.only_lets_go(statement):
                 return session.execute(self._idle, statement, params)
             job = Call(self, partial(session.execute, statement=statement, params=params))
             yield job
             return job.outcome()  # type: ignore[no-any-return]
-        if session.transaction is not None and statement.is_plain and self.is_local:
-            with suppress(TooLong):
-                return session.execute(self._idle, statement, params, draws, ALLOWANCE)
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
         if (together := session.operation(statement, params, draws)) is not None:
             job = Call(self, partial(self._watched, alone), together, self._writing)
