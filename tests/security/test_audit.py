@@ -91,6 +91,7 @@ os._exit(0)
     ("call", "event"),
     [
         ("ana.collection('c').find_one()", "read"),
+        ("ana.collection('c').insert_one({})", "refusal"),
         ("ana._runner.read(lambda txn: logins.by_password(txn, 'ana', 'secret'))", "login"),
     ],
 )

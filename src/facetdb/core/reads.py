@@ -42,6 +42,10 @@ class Reads:
         self._position = self._position or session.position()
         self._logged.ranges.append(span)
 
+    def so_far(self) -> tuple[int, KeySet] | None:
+        """The snapshot's number in the log and all that was read, if the log alone can judge it."""
+        return None if self._position is None else (self._position.number, self._logged)
+
     def hold(self, session: Session, writes: WriteBuffer) -> bool:
         """Whether nothing has changed in `session`, which is about to commit if it is writable."""
         if self._position is not None:
@@ -73,6 +77,9 @@ class Rereads(Reads):
             self.range(session, span)
         else:
             self._pages[span] = len(pairs), _digest_pairs(pairs)
+
+    def so_far(self) -> None:
+        return None
 
     def hold(self, session: Session, writes: WriteBuffer) -> bool:
         keys = self._keys

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from facetdb.core import cancelling, changelog, longkeys
+from facetdb.core import cancelling, changelog, longkeys, milestones
 from facetdb.core.access import SYSTEM, Principal
 from facetdb.core.attempts import Attempts
 from facetdb.core.buffer import Notice, WriteBuffer
@@ -24,6 +24,7 @@ from facetdb.core.changelog import Image, Position
 from facetdb.core.keyset import KeySet
 from facetdb.core.layout import CATALOG_VERSION, MAX_KEY_BYTES, MAX_VALUE_BYTES, OWNER_BYTES
 from facetdb.core.longkeys import STEM
+from facetdb.core.milestones import Milestone
 from facetdb.core.modes import APART, MOVABLE, WRITING, Mode
 from facetdb.core.reading import BYTES_A_STEP as BYTES_A_STEP
 from facetdb.core.reading import CALL_COST, NO_VEILS, NOTHING, UNREAD, Reading
@@ -265,6 +266,34 @@ class Transaction(Reading):
     def close_savepoint(self, *, undo: bool) -> None:
         """Close the newest. What was read since stays read."""
         (self._writes.undo if undo else self._writes.release)()
+
+    def milestone(self) -> Milestone | None:
+        """For `take_over`. None unless all that it has done is to read and write a few keys."""
+        writes, so_far = self._writes, self._reads and self._reads.so_far()
+        if so_far is None or self._catalog is None or self.veils or self.watched:
+            return None
+        if writes.clears or writes.notices or writes.events or writes.marked:
+            return None
+        if self.before_commit or self.after_commit or self.after_failure:
+            return None
+        number, reads = so_far
+        if len(reads.keys) + len(reads.ranges) + len(writes.values) > milestones.MAX_KEYS:
+            return None
+        copied = KeySet(reads.keys, reads.ranges)
+        return Milestone(number, copied, writes.values.copy(), writes.fresh.copy())
+
+    def take_over(self, passed: Sequence[Milestone]) -> int:
+        """Make the writes of the last of another's milestones that still holds, and count those."""
+        if not (passed and self.holds_write_lock):
+            return 0
+        if count := self._ask(milestones.standing, passed, self._writes):
+            self._check_write(0, 0)
+            _, _, values, fresh = passed[count - 1]
+            for key, value in values.items():
+                if key in fresh and key not in self._writes.values:
+                    self._writes.fresh.add(key)
+                self._writes.set(key, value)
+        return count
 
     # The catalog
 

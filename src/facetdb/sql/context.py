@@ -21,6 +21,7 @@ from facetdb.sql.syntax.common import Parameters
 from facetdb.sql.unit import Unit
 
 if TYPE_CHECKING:
+    from facetdb.core.catalog import Container
     from facetdb.models.warehouse.reading import Scan
     from facetdb.sql.duck.workspace import View
     from facetdb.sql.reading.planner import Planner
@@ -80,6 +81,7 @@ class Context:
         "made",
         "params",
         "scans",
+        "target",
         "txn",
         "unit",
     )
@@ -94,6 +96,8 @@ class Context:
     ) -> None:
         self.txn, self.client, self.unit, self.params = txn, client, unit, params
         self._draws, self._taken = draws, 0
+        self.target: Container | None = None
+        """What it changes, if it is an INSERT, an UPDATE or a DELETE."""
         self.inferred = False
         """Whether it has used types that come from a source's records."""
         self.interrupted = False
@@ -165,7 +169,8 @@ class Context:
     def spend(self, rows: int) -> None:
         """Call it before working through some rows. It is also where a statement is stopped."""
         self.txn.spend(10 * rows)
-        if self.client.served and self.txn.unwritten_bytes > MAX_UNWRITTEN_BYTES:
+        is_remote = self.client.served or self.client.confined
+        if is_remote and self.txn.unwritten_bytes > MAX_UNWRITTEN_BYTES:
             raise QueryError(
                 f"an open transaction may hold {MAX_UNWRITTEN_BYTES >> 20:,} MB of writes. Commit "
                 "more often, or run this as a statement on its own, which has no limit."

@@ -4,28 +4,29 @@ It is an ordinary optimistic transaction. PostgreSQL's take locks instead, so ap
 expect to lose. Before a loser is told so, its statements are therefore run again as one operation.
 If they answer just as the client was answered, it would have asked the same again, and that run
 commits. A short one of plain statements is committed that way at once, so that it can share a sync.
+Its first statements need not be run again if they have read nothing that has changed.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
 from dataclasses import replace
+from types import GeneratorType
 from typing import NamedTuple
 
 from facetdb.core.access import Principal
+from facetdb.core.milestones import Milestone
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Runner
 from facetdb.core.security import gate, leases, policy
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, Error
-from facetdb.sql import names, running
+from facetdb.sql import running
 from facetdb.sql.context import Client, Context
 from facetdb.sql.draws import Draws
 from facetdb.sql.reply import Reply
 from facetdb.sql.settings import Settings
-from facetdb.sql.syntax.changes import Change
 from facetdb.sql.syntax.common import Parameters, Statement
 from facetdb.sql.syntax.controls import CopyFrom
 from facetdb.sql.unit import Unit
@@ -58,6 +59,8 @@ class OpenTransaction:
         self._txn: Transaction | None = None
         self._unit = Unit()
         self._steps: list[_Step] = []
+        self._milestones: list[Milestone] = []
+        """One after each of the first steps, for as long as those leave nothing but writes."""
         self._can_replay = True
         """False after a COPY, an error of chance, or too many statements or rows."""
         self._was_quick = True
@@ -106,13 +109,13 @@ class OpenTransaction:
             self._seconds += time.monotonic() - began
         self.has_written |= statement.writes
         self._was_quick &= allowance is not None
-        is_streamed = isinstance(reply.rows, Generator)
+        is_streamed = isinstance(reply.rows, GeneratorType)
         self._can_replay &= not (is_streamed or isinstance(statement, CopyFrom))
         if reply.rows is not None:
             self._rows += reply.rowcount or 0
         if self._has_room():
-            answer = _answer(context, statement, reply)
-            self._steps.append(_Step(statement, params, settings, draws, answer))
+            self._steps.append(_Step(statement, params, settings, draws, _answer(context, reply)))
+            self._pass_milestone(context.txn)
         return reply
 
     def commit(self, runner: Runner) -> None:
@@ -134,7 +137,7 @@ class OpenTransaction:
             self.lease.confirm()
         unit, client = Unit(self._unit.now), replace(self._client, drawn=dict(self._drawn))
         try:
-            for step in self._steps:
+            for step in self._steps[txn.take_over(self._milestones) :]:
                 client.settings = step.settings
                 context = Context(txn, client, unit, step.params, step.draws)
                 if _answer_again(context, step.statement) != step.answer:
@@ -159,6 +162,12 @@ class OpenTransaction:
         self._store.idle.add(txn)
         return txn
 
+    def _pass_milestone(self, txn: Transaction) -> None:
+        follows = self._was_quick and len(self._milestones) + 1 == len(self._steps) < _MAX_SHORT
+        is_bare = self._unit.is_bare and self._client.drawn == self._drawn
+        if follows and is_bare and (milestone := txn.milestone()) is not None:
+            self._milestones.append(milestone)
+
     def _has_room(self) -> bool:
         """Whether to keep one more step. If not, none of them is of any use."""
         self._can_replay &= len(self._steps) < _MAX_STEPS and self._rows <= _MAX_ROWS
@@ -180,20 +189,19 @@ def _answer_again(context: Context, statement: Statement) -> object:
         if error.retryable or not context.txn.is_open:
             raise
         return _told(error)
-    if isinstance(reply.rows, Generator):
+    if isinstance(reply.rows, GeneratorType):
         reply.rows.close()
         raise Differs  # The first time, there were few enough rows to keep.
-    return _answer(context, statement, reply)
+    return _answer(context, reply)
 
 
 def _told(error: Error) -> object:
     return error.sqlstate, str(error)
 
 
-def _answer(context: Context, statement: Statement, reply: Reply) -> object:
+def _answer(context: Context, reply: Reply) -> object:
     """With the columns that it wrote: the same values must not go into others."""
-    target = names.find(context, statement.table) if isinstance(statement, Change) else None
-    written, rows = target and target.definition.get("columns"), reply.rows
-    if rows is None or isinstance(rows, list | Generator):
+    written, rows = context.target and context.target.definition.get("columns"), reply.rows
+    if rows is None or isinstance(rows, (list, GeneratorType)):
         return reply.rowcount, reply.columns, rows, written
     return reply.rowcount, rows.columns(), list(rows.batches()), written

@@ -72,9 +72,14 @@ class Session:
         self._older: dict[str, set[Portal]] = {}
         """The cursors at each savepoint, and under "" those from before the transaction."""
 
+    @property
+    def may_commit_soon(self) -> bool:
+        return self.transaction is not None and self.transaction.is_short
+
     def admit(self, statement: Statement | None) -> None:
-        ends = isinstance(statement, End | Savepoint) and statement.tag in ("COMMIT", "ROLLBACK")
-        if self.failed and not ends:
+        if self.failed and not (
+            isinstance(statement, End | Savepoint) and statement.tag in ("COMMIT", "ROLLBACK")
+        ):
             raise UsageError(
                 "current transaction is aborted, commands ignored until end of transaction block"
             ).coded("25P02")
@@ -190,7 +195,7 @@ class Session:
     def remember(self, name: str, prepared: Prepared) -> None:
         if name and name in self.prepared:
             raise AlreadyExists(f"the prepared statement {name} already exists").coded("42P05")
-        if len(self.prepared) >= MAX_PREPARED:
+        if name and len(self.prepared) - ("" in self.prepared) >= MAX_PREPARED:
             raise QueryError(f"a session keeps {MAX_PREPARED:,} prepared statements").coded("54000")
         self.prepared[name] = prepared
 

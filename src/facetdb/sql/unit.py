@@ -39,6 +39,11 @@ class Unit:
         """What SET CONSTRAINTS has said of each name, and under "" of all."""
         self._savepoints: list[_Savepoint] = []
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether no statement has left anything here for later ones, but the time."""
+        return not (self.doubts or self._timings or self._savepoints)
+
     def defers(self, reference: Reference) -> bool:
         timings = self._timings
         said = timings.get(reference.name.casefold(), timings.get("", reference.deferred))

@@ -34,7 +34,7 @@ _NEEDS = {Insert: (INSERT,), Update: (SELECT, UPDATE), Delete: (SELECT, DELETE)}
 
 
 def change(context: Context, statement: Change) -> Reply:
-    container = of(context, statement)
+    container = context.target = of(context, statement)
     if container.model == _COLLECTION:
         from facetdb.sql.dml.documents import statements
 
