@@ -29,7 +29,7 @@ _INT_ZERO, _INT_MAX_BYTES = 0x20, 16
 _BELOW, _EXACT, _ABOVE = b"\x01", b"\x02", b"\x03"
 
 _INVERT = bytes(range(255, -1, -1))
-_DOUBLE = struct.Struct(">d")
+_DOUBLE, _EXACT_NUMBER = struct.Struct(">d"), struct.Struct(">Bdc")
 _SIGN, _ONES = 1 << 63, (1 << 64) - 1
 _NAN = b"\x07" + bytes(8) + _EXACT
 
@@ -113,6 +113,8 @@ def unpack_ints(keys: Sequence[bytes], offset: int) -> list[int]:
 
 def pack_number(value: int | float | Decimal) -> bytes:
     """Encode any number so that 1, 1.0 and Decimal("1.00") are the same key."""
+    if type(value) is int and 0 <= value <= 1 << 53:  # Negating it sets the sign, as is done below.
+        return _EXACT_NUMBER.pack(_NUMBER, -float(value), _EXACT)
     try:
         nearest = float(value) + 0.0  # Adding zero turns -0.0 into 0.0.
     except OverflowError:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 from facetdb.errors import QueryError
@@ -20,13 +21,18 @@ STARTUP = ""
 SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = 80877103, 80877104, 80877102
 
 _MAX_STARTUP_BYTES = 10_000
-_KINDS = frozenset(b"QPBDECHSXdcfFp")
-_INT2, _INT4 = struct.Struct(">H"), struct.Struct(">i")
+_KINDS = {ord(kind): kind for kind in "QPBDECHSXdcfFp"}
+_INT4, _HEADER = struct.Struct(">i"), struct.Struct(">Bi")
+_HEADER_BYTES = _HEADER.size
 
 
 class Message(NamedTuple):
     kind: str
     body: bytes
+
+
+_message = partial(tuple.__new__, Message)
+"""In half the time of calling the class."""
 
 
 class Framer:
@@ -39,28 +45,39 @@ class Framer:
 
     def feed(self, data: bytes) -> None:
         """A length is judged as soon as it is there, so that an oversized body is never held."""
-        buffer, at = self._buffer, 0
+        buffer = self._buffer
         buffer += data
-        while len(buffer) - at >= 4 + self._started:
-            start = at + self._started
-            [size] = _INT4.unpack_from(buffer, start)
-            if not self._started and not 8 <= size <= _MAX_STARTUP_BYTES:
-                raise ProtocolError("this is not PostgreSQL's protocol")
-            if self._started and (buffer[at] not in _KINDS or size < 4):
-                raise ProtocolError(
-                    f"no message is of the kind {chr(buffer[at])!r} and that length"
-                )
-            if size > MAX_MESSAGE_BYTES:
+        while not self._started:
+            if not self._take_startup():
+                return
+        at, size = 0, len(buffer)
+        while size - at >= _HEADER_BYTES:
+            kind, length = _HEADER.unpack_from(buffer, at)
+            if kind not in _KINDS or length < 4:
+                raise ProtocolError(f"no message is of the kind {chr(kind)!r} and that length")
+            if length > MAX_MESSAGE_BYTES:
                 raise ProtocolError(f"a message may have {MAX_MESSAGE_BYTES >> 20} MB at most")
-            if len(buffer) < start + size:
+            if (end := at + 1 + length) > size:
                 break
-            body = bytes(buffer[start + 4 : start + size])
-            self.messages.append(Message(chr(buffer[at]) if self._started else STARTUP, body))
-            self.unread += size
-            at = start + size
-            if not self._started:
-                self._started = int.from_bytes(body[:4]) not in (SSL_REQUEST, GSS_REQUEST)
+            self.messages.append(_message((_KINDS[kind], bytes(buffer[at + _HEADER_BYTES : end]))))
+            self.unread += length
+            at = end
         del buffer[:at]
+
+    def _take_startup(self) -> bool:
+        buffer = self._buffer
+        if len(buffer) < 4:
+            return False
+        [length] = _INT4.unpack_from(buffer)
+        if not 8 <= length <= _MAX_STARTUP_BYTES:
+            raise ProtocolError("this is not PostgreSQL's protocol")
+        if len(buffer) < length:
+            return False
+        self.messages.append(Message(STARTUP, body := bytes(buffer[4:length])))
+        self.unread += length
+        self._started = int.from_bytes(body[:4]) not in (SSL_REQUEST, GSS_REQUEST)
+        del buffer[:length]
+        return True
 
     @property
     def is_empty(self) -> bool:
@@ -81,31 +98,44 @@ class Fields:
     def raw(self, size: int) -> bytes:
         start, self._at = self._at, self._at + size
         if size < 0 or self._at > len(self._body):
-            raise malformed("a message ends before its fields do")
+            raise _too_short()
         return self._body[start : self._at]
 
     def text(self) -> str:
         start, self._at = self._at, self._body.find(0, self._at) + 1
         if not self._at:
             raise malformed("a message ends within a string")
-        return decode_text(self._body[start : self._at - 1])
+        return decode_text(self._body[start : self._at - 1]) if self._at - start > 1 else ""
 
     def count(self) -> int:
-        number: int = _INT2.unpack(self.raw(2))[0]
-        return number
+        at = self._at = self._at + 2
+        if at > len(self._body):
+            raise _too_short()
+        return self._body[at - 2] << 8 | self._body[at - 1]
 
     def integer(self) -> int:
         number: int = _INT4.unpack(self.raw(4))[0]
         return number
 
     def formats(self) -> tuple[int, ...]:
-        found = tuple([self.count() for _ in range(self.count())])
-        if max(found, default=0) > 1:
+        if not (count := self.count()):
+            return ()
+        found = struct.unpack(f">{count}H", self.raw(2 * count))
+        if max(found) > 1:
             raise malformed("a format is 0 for text, or 1 for binary")
         return found
 
     def values(self) -> list[bytes | None]:
-        return [None if (n := self.integer()) == -1 else self.raw(n) for _ in range(self.count())]
+        count, body, at = self.count(), self._body, self._at
+        found: list[bytes | None] = []
+        for _ in range(count):
+            size = int.from_bytes(body[at : at + 4], signed=True)
+            start, at = at + 4, at + 4 + max(size, 0)
+            if size < -1 or at > len(body):
+                raise _too_short()
+            found.append(None if size < 0 else body[start:at])
+        self._at = at
+        return found
 
     def finish(self) -> None:
         if self._at != len(self._body):
@@ -119,6 +149,10 @@ def each_format(formats: tuple[int, ...], count: int) -> tuple[int, ...]:
     if len(formats) != count:
         raise malformed(f"Bind has {len(formats)} formats for {count} values")
     return formats
+
+
+def _too_short() -> QueryError:
+    return malformed("a message ends before its fields do")
 
 
 def malformed(cause: str) -> QueryError:
