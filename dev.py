@@ -6,6 +6,7 @@ python3 dev.py prove [pytest options]
 python3 dev.py outside [pytest options]
 python3 dev.py lint
 python3 dev.py bench [NAME...]
+python3 dev.py fuzz [NAME...] [--seconds N] [--stretch]
 """
 
 import os
@@ -33,6 +34,7 @@ TASKS = {
     "outside": ("test,lint,clients,bench", [OUTSIDE]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),
+    "fuzz": ("fuzz", ["python -m fuzz"]),
 }
 
 

@@ -3,12 +3,14 @@
 import ast
 import gc
 import os
+import random
 import re
 import sys
 import time
 from pathlib import Path
 from types import FunctionType
 
+from fuzz.stretching import TOKEN
 from fuzz.table import Findings, Target
 
 MAX_INPUT = 2048
@@ -24,8 +26,8 @@ _WORD = re.compile(r"[\w$]{2,32}")
 
 
 def dictionary(target: Target) -> set[bytes]:
-    """The words of the parser's own tables and grammars, and some values at the edges."""
-    words = {each.encode() for each in _EDGES}
+    """The words of the parser's own tables and grammars, and of its seeds."""
+    words = {token for seed in target.seeds for token in TOKEN.findall(seed)}
     for path in target.files():
         if path.suffix == ".lark":
             words |= {each.encode() for each in re.findall(r'"([^"\s]+)"', path.read_text())}
@@ -53,9 +55,19 @@ def run(target: Target, folder: Path, options: list[str]) -> None:
     (corpus := folder / "corpus").mkdir(exist_ok=True)
     for number, seed in enumerate(target.seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
-    words = ("".join(f"\\x{byte:02x}" for byte in each) for each in sorted(dictionary(target)))
-    (folder / "dictionary").write_text("".join(f'"{each}"\n' for each in words))
-    findings = Findings(folder)
+    findings, words = Findings(folder), sorted(dictionary(target))
+    rng = random.Random()
+
+    def mutate(data: bytes, most: int, seed: int) -> bytes:
+        """Half of the time by whole tokens, since changing a byte seldom keeps a sentence whole."""
+        if seed % 2 or not (tokens := TOKEN.findall(data)):
+            return atheris.Mutate(data, most)
+        rng.seed(seed)
+        at, other = rng.randrange(len(tokens)), rng.randrange(len(tokens))
+        word, run = rng.choice(words), tokens[other : other + rng.randint(1, 6)]
+        new = rng.choice([[], run, [word], [word, b" "], [rng.choice(_EDGES).encode()]])
+        tokens[at : at + rng.choice([0, 1, 1, 2])] = new
+        return b"".join(tokens)[:most]
 
     def one(data: bytes) -> None:
         began = time.process_time()
@@ -66,7 +78,7 @@ def run(target: Target, folder: Path, options: list[str]) -> None:
         if (seconds := time.process_time() - began) > SLOW_SECONDS:
             findings.note("slow", data, f"It took {seconds:.1f} s.\n")
 
-    fixed = f"-max_len={MAX_INPUT}", "-timeout=60", "-print_final_stats=1", "-dict=dictionary"
+    fixed = f"-max_len={MAX_INPUT}", "-timeout=60", "-print_final_stats=1", "-len_control=100"
     os.chdir(folder)
-    atheris.Setup([sys.argv[0], *fixed, *options, corpus.name], one)
+    atheris.Setup([sys.argv[0], *fixed, *options, corpus.name], one, custom_mutator=mutate)
     atheris.Fuzz()

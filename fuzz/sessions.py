@@ -108,9 +108,9 @@ def close() -> None:
     _database.cache_clear()
 
 
-def converse(protocol: str, messages: list[bytes]) -> bytes:
+def converse(protocol: str, messages: list[bytes], *, with_login: bool = True) -> bytes:
     """What the database without users answers."""
-    for has_users in (True, False):
+    for has_users in (True, False)[not with_login :]:
         peer = _Peer(_database(has_users)._store, protocol)
         logs.log.addHandler(peer)
         try:
@@ -218,3 +218,49 @@ _START = b"\0\3\0\0user\0ana\0options\0-c timezone=UTC\0\0"
 def _postgres_session(data):
     first, *others = data.split(NEXT)
     return converse("postgres", [postgres_message(first, 0), *map(postgres_message, others)])
+
+
+# Statements that are run reach the readers of their literals, and the compilers behind the parsers.
+
+
+@target(
+    "models/graph/cypher/values/*.py models/graph/cypher/functions/*.py",
+    "RETURN datetime('2020-W01-2T03:04:05.6+01:00[Europe/Paris]') + duration('P1Y2.5DT3S')",
+    "UNWIND [toInteger('1'), toFloat('1e3')] AS a RETURN sum(a % 2), 'a' =~ '[a]+', [1][0..]",
+)
+def _cypher_run(data):
+    messages = map(_bolt, [*_HELLO, (0x10, text(data), {}, {}), _PULL])
+    return converse("bolt", [BOLT_HANDSHAKE, *map(framed, messages)], with_login=False)
+
+
+@target(
+    "models/wide/cql/expressions/*.py models/wide/cql/running/*.py models/wide/cql/schema/*.py",
+    "UPDATE w USING TTL 1 SET m[1] = 'a' WHERE k = 1 + 2 AND c = textAsBlob('a') IF EXISTS",
+    """INSERT INTO w JSON '{"k": 1, "c": "a"}'\n\nSELECT toJson(m), cast(k AS text) FROM w""",
+)
+def _cql_run(data):
+    messages = [_STARTUP.removesuffix(NEXT)]
+    messages += [b"\7" + sized(each) + b"\0\1\0" for each in data.split(NEXT)]
+    return converse("cql", list(map(cql_frame, messages)), with_login=False)
+
+
+def _query(*statements: bytes) -> bytes:
+    messages = [postgres_message(b"Q%b\0" % each) for each in statements]
+    return converse("postgres", [postgres_message(_START, 0), *messages], with_login=False)
+
+
+@target(
+    "sql/dialect/*.py models/tables/language/formulas.py",
+    "SELECT k / 2.0, '{\"a\": [1]}'::jsonb #>> '{a,0}', v ~ 'a+' FROM t GROUP BY ROLLUP (k, v)",
+    "INSERT INTO t VALUES (1 + 1, 'a' || 1.5) ON CONFLICT (k) DO UPDATE SET v = lower(t.v)",
+)
+def _sql_run(data):
+    return _query(b"BEGIN", data)
+
+
+@target(
+    "sql/hive/queries/*.py sql/hive/queries/library/*.py",
+    "SELECT date_format('2020-01-02', 'yyyy-MM'), get_json_object(v, '$.a[0]'), k % 2Y FROM t",
+)
+def _hive_run(data):
+    return _query(b"SET dialect = hive", b"BEGIN", data)

@@ -15,9 +15,9 @@ from fuzz.table import Findings, Target
 _TIMES = 1200, 4800, 19_200, 76_800
 """The first is past Python's depth of recursion, and the second past its digits of an integer."""
 _SLOW_SECONDS, _NOISE_SECONDS = 0.3, 0.002
-_STEEP = 8
-"""Four times the input may take so many times as long."""
-_TOKEN = re.compile(rb"(?:\w+|.) ?", re.DOTALL)
+_SUSPECT, _STEEP = 5, 9
+"""If four times the input takes so many times as long, it is tried larger, and is a finding."""
+TOKEN = re.compile(rb"(?:\w+|.) ?", re.DOTALL)
 _CLOSERS = dict(zip(b"([{<", b")]}>", strict=True))
 
 
@@ -33,10 +33,10 @@ class Shape(NamedTuple):
 
 
 def shapes(seed: bytes) -> Iterator[Shape]:
-    starts = [*(token.start() for token in _TOKEN.finditer(seed)), len(seed)]
+    starts = [*(token.start() for token in TOKEN.finditer(seed)), len(seed)]
     opened = []
     for at, start in enumerate(starts[:-1]):
-        for end in {start + 1, *starts[at + 1 : at + 3]}:
+        for end in {start + 1, *starts[at + 1 : at + 4]}:
             yield Shape(seed[:start], seed[start:end], seed[start:])
             yield Shape(seed[:start], seed[start:end])
         if seed[start] in _CLOSERS:
@@ -51,14 +51,11 @@ def shapes(seed: bytes) -> Iterator[Shape]:
 
 def run(target: Target, findings: Findings, chosen: list[Shape], seconds: float) -> int:
     """Say how many of the shapes there was time for."""
-    stop = time.monotonic() + seconds
-    gc.freeze()
-    gc.disable()  # Its pauses would pass for growth.
+    stop = time.process_time() + seconds
     for count, shape in enumerate(chosen):
-        if time.monotonic() > stop:
+        if time.process_time() > stop:
             return count
         _stretch(target, findings, shape)
-        gc.collect()
     return len(chosen)
 
 
@@ -66,16 +63,20 @@ def _stretch(target: Target, findings: Findings, shape: Shape) -> None:
     before = 0.0
     for count in _TIMES:
         data, began = shape.times(count), time.process_time()
+        gc.disable()  # Its pauses would pass for growth.
         try:
             target.check(data)
         except Exception as error:
             findings.note_error(error, data)
             return
+        finally:
+            gc.enable()
         taken = time.process_time() - began
-        if before and (taken < _STEEP * before or taken < _NOISE_SECONDS):
+        if before and (taken < _SUSPECT * before or taken < _NOISE_SECONDS):
             return
         if before and taken > _SLOW_SECONDS:
-            said = f"{shape}\ntook {before:.2f} s, and {taken:.2f} s at four times the size.\n"
-            findings.note(f"steep-{shape.repeated.hex():.16}", data, said)
+            if taken > _STEEP * before:
+                said = f"{shape}\ntook {before:.2f} s, and {taken:.2f} s at four times the size.\n"
+                findings.note(f"steep-{shape.repeated.hex():.16}", data, said)
             return
         before = taken

@@ -141,7 +141,7 @@ _VALUE.append(datetime(2020, 1, 2, tzinfo=ZoneInfo("Europe/Paris")))
 @target("core/values.py", values.encode(_VALUE))
 def _values(data):
     """Clients send this encoding too: in tokens, in contexts, and to sync."""
-    values.encode(values.decode(data))
+    values.encode(values.decode_sent(data))
 
 
 @target("core/feed.py core/values.py", values.encode(feed._Place(b"watch", 1, b"stamp", 0)))
@@ -175,7 +175,7 @@ def _sync(data):
     from facetdb.models.buckets import exchange
 
     step, message = chosen(exchange.STEPS, data)
-    arguments = values.decode(message)
+    arguments = values.decode_sent(message)
     with facetdb.open(":memory:") as db:
         bucket = db.create_bucket("b")
         values.encode(db._runner.write(partial(exchange.take, step, "main", "b", arguments)))

@@ -60,12 +60,12 @@ class _Place(NamedTuple):
     @classmethod
     def parse(cls, token: str) -> _Place:
         try:
-            place = cls(*values.decode(base64.urlsafe_b64decode(token + "==")))
+            place = cls(*values.decode_sent(base64.urlsafe_b64decode(token + "==")))
             if list(map(type, place)) == _TYPES and 0 < place.number < 1 << 63:
                 return place
         except (Error, TypeError, ValueError):
             pass
-        raise InvalidArgument(f"{token!r} is not a change feed token")
+        raise InvalidArgument(f"{token!r:.200} is not a change feed token")
 
 
 class ChangeFeed:

@@ -20,8 +20,11 @@ from uuid import UUID
 
 import msgpack
 
-from facetdb.core.scalars import Duration, Point, nanoseconds_of, with_nanoseconds
+from facetdb.core.scalars import Duration, Point, nanoseconds_of, time_zone, with_nanoseconds
 from facetdb.errors import Corrupt, InvalidArgument
+
+_DAMAGE = TypeError, ValueError, ArithmeticError, KeyError, AttributeError
+_MAX_SENT_COMPOUND = 128
 
 _idle_packers: list[msgpack.Packer] = []
 """Making one costs more than encoding a small value."""
@@ -44,8 +47,21 @@ def encode(value: Any) -> bytes:
 def decode(stored: bytes) -> Any:
     try:
         return msgpack.unpackb(stored, ext_hook=_restore, strict_map_key=False)
-    except (TypeError, ValueError, ArithmeticError, KeyError) as error:
-        raise Corrupt(f"a stored value cannot be decoded: {error!r}") from None
+    except _DAMAGE as error:
+        raise Corrupt(f"a stored value cannot be decoded: {error!r:.200}") from None
+
+
+def decode_sent(sent: bytes) -> Any:
+    """`decode`, for bytes from outside. Time and memory follow their size, whatever they claim."""
+    try:
+        skimmer = msgpack.Unpacker(max_buffer_size=len(sent))
+        skimmer.feed(sent)
+        skimmer.skip()  # Decoding makes room for a list by its header, so no header may lie.
+        return msgpack.unpackb(
+            sent, ext_hook=_restore_sent, object_pairs_hook=_map, strict_map_key=False
+        )
+    except (*_DAMAGE, msgpack.UnpackException) as error:
+        raise Corrupt(f"a value cannot be decoded: {error!r:.200}") from None
 
 
 def decode_many(stored: Collection[bytes]) -> list[Any]:
@@ -100,17 +116,36 @@ def _restore(code: int, data: bytes) -> Any:
         return _RESTORERS[code](data.decode())
     if code == 6:
         return UUID(bytes=data)
-    return {7: _moment, 9: _point}[code](*decode(data))  # type: ignore[operator]
+    return _COMPOUNDS[code](*msgpack.unpackb(data, ext_hook=_restore_part))
+
+
+def _restore_part(code: int, data: bytes) -> Any:
+    """Never a compound: each level takes so much of the C stack that 200 would end the process."""
+    return _RESTORERS[code](data.decode())
+
+
+def _restore_sent(code: int, data: bytes) -> Any:
+    if code in _COMPOUNDS and len(data) > _MAX_SENT_COMPOUND:
+        raise ValueError("a time or a point is too long")
+    return _restore(code, data)
+
+
+def _map(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Decimals and UUIDs can be chosen to have one hash, and would then take quadratic time."""
+    if not {str, int}.issuperset([type(name) for name, _ in pairs]):
+        raise ValueError("a map has a key that is neither text nor an integer")
+    return dict(pairs)
 
 
 def _moment(value: Any, nanoseconds: int, zone: str | None) -> Any:
     if zone and isinstance(value, datetime):
-        from zoneinfo import ZoneInfo
-
-        named = value.replace(tzinfo=ZoneInfo(zone))  # Unlike astimezone, it cannot overflow.
+        named = value.replace(tzinfo=time_zone(zone))  # Unlike astimezone, it cannot overflow.
         value = named if named.utcoffset() == value.utcoffset() else value.astimezone(named.tzinfo)
     return with_nanoseconds(value, value.microsecond * 1000 + nanoseconds)
 
 
 def _point(srid: int, coordinates: list[float]) -> Point:
     return Point(srid, tuple(coordinates))
+
+
+_COMPOUNDS: dict[int, Callable[..., Any]] = {7: _moment, 9: _point}

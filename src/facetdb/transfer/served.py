@@ -97,7 +97,7 @@ class Served:
         if response.status != 200:
             raise self._refusal(response, body)
         try:
-            answer = values.decode(body)
+            answer = values.decode_sent(body)
             if response.getheader("Content-Type") == MEDIA_TYPE and _FITS[step](answer, *arguments):
                 return answer
         except (errors.Corrupt, TypeError, ValueError):

@@ -98,7 +98,7 @@ def parse(text: str, bucket: str, key: str) -> Seen:
             whole = base64.urlsafe_b64decode(text + "=" * (-len(text) % 4))
             body = whole[:-_CHECK_BYTES]
             if text == _sealed(body, bucket, key):
-                lanes, numbers, held = values.decode(body)
+                lanes, numbers, held = values.decode_sent(body)
                 if is_clock(clock := dict(zip(lanes, numbers, strict=True))) and held >= 0:
                     return Seen(clock, lanes[max(len(lanes) - held, 0) :])
     except (Error, TypeError, ValueError):

@@ -46,7 +46,7 @@ def encode(value: Any, notes: Any = None) -> bytes:
 
 def verify(content: bytes) -> None:
     """Raise, in any way, unless `encode` could have made it."""
-    parts = values.decode(content)
+    parts = values.decode_sent(content)
     is_sound = type(parts) is list and len(parts) <= 2 and len(content) <= _MAX_CONTENT
     if not is_sound or parts[0] is None:
         raise InvalidArgument("it is not the content of a version")

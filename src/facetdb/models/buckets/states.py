@@ -10,7 +10,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from facetdb.core import values
-from facetdb.errors import InvalidArgument
+from facetdb.errors import Error, InvalidArgument
 from facetdb.models.buckets import clocks, contents
 from facetdb.models.buckets.clocks import Clock, Seen, Version
 
@@ -72,16 +72,17 @@ EMPTY = State((), {})
 
 
 def decode(stored: bytes | None) -> State:
-    if stored is None:
-        return EMPTY
-    clock, siblings = values.decode(stored)
+    return EMPTY if stored is None else _state(*values.decode(stored))
+
+
+def _state(clock: Clock, siblings: list[Any]) -> State:
     return State(tuple([Version(lane, clock[lane], content) for lane, content in siblings]), clock)
 
 
 def received(encoded: Any, *, is_outline: bool = False) -> State:
     """`decode`, for bytes that come from outside."""
     try:
-        state, lane = decode(encoded), -1
+        state, lane = _state(*values.decode_sent(encoded)), -1
         for each in state.siblings:
             if type(each.lane) is not int or lane >= (lane := each.lane):
                 break
@@ -90,6 +91,6 @@ def received(encoded: Any, *, is_outline: bool = False) -> State:
         else:
             if clocks.is_clock(state.clock):
                 return state
-    except Exception:  # Damaged bytes can fail a decoder in any way.
+    except (Error, AttributeError, LookupError, TypeError, ValueError):
         pass
     raise InvalidArgument("the versions of a key are damaged")

@@ -91,7 +91,7 @@ def _items(
 ) -> tuple[list[Any], int]:
     """So many values, and where they end."""
     if not depth:
-        raise ValueError("a value is nested too deeply")
+        raise ValueError(f"a value is nested too deeply; a message may have {MAX_DEPTH} levels")
     items: list[Any] = []
     for _ in range(count):
         marker, at = data[at], at + 1

@@ -119,8 +119,10 @@ class Parser:
         if end < 0 and len(data) - at < _MAX_HEADER_BYTES:
             return len(data) + 1
         digits = data[at + 1 : max(end, 0)]
-        if not digits.removeprefix(b"-").isdigit() or int(digits) > MAX_WORDS:
+        if not digits.removeprefix(b"-").isdigit():
             raise ProtocolError("invalid multibulk length")
+        if int(digits) > MAX_WORDS:
+            raise ProtocolError(f"invalid multibulk length; a request may have {MAX_WORDS:,} words")
         if self.wary and int(digits) > MAX_WARY_WORDS:
             raise ProtocolError("unauthenticated multibulk length")
         self._wanted, self._size = max(int(digits), 0), 0
@@ -134,8 +136,10 @@ class Parser:
         if start < 2 and len(data) - at < _MAX_HEADER_BYTES:
             return len(data) + 1
         digits = data[at + 1 : max(start - 2, 0)]
-        if not digits.isdigit() or (length := int(digits)) > MAX_WORD_BYTES:
+        if not digits.isdigit():
             raise ProtocolError("invalid bulk length")
+        if (length := int(digits)) > MAX_WORD_BYTES:
+            raise ProtocolError(f"invalid bulk length; a word may have {MAX_WORD_BYTES:,} bytes")
         if self.wary and (length > MAX_WARY_WORD_BYTES or self._wanted > MAX_WARY_WORDS):
             raise ProtocolError("unauthenticated bulk length")
         if self._size + length > MAX_REQUEST_BYTES:
@@ -162,7 +166,7 @@ def _inline(data: bytes, at: int, requests: list[list[bytes]]) -> int:
     end = data.find(b"\n", at, at + MAX_INLINE_BYTES)
     if end < 0:
         if len(data) - at >= MAX_INLINE_BYTES:
-            raise ProtocolError("too big inline request")
+            raise ProtocolError(f"too big inline request; it may have {MAX_INLINE_BYTES:,} bytes")
         return len(data) + 1
     if (words := inline.split(data[at:end])) is None:
         raise ProtocolError("unbalanced quotes in request")

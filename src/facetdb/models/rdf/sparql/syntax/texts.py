@@ -60,7 +60,10 @@ def written(text: Text, facts: Facts) -> str:
         if isinstance(part, str):
             pieces.append(part)
             if (size := size + len(part) + 1) > MAX_WRITTEN:
-                raise QueryError("the query is too complex; divide it, or name fewer graphs")
+                raise QueryError(
+                    f"the query is too complex, at over {MAX_WRITTEN:,} characters once it is "
+                    "written out; divide it, or name fewer graphs"
+                )
         elif callable(part):
             pending.append(part(facts))
         else:
