@@ -1,8 +1,10 @@
+import math
 import threading
 
 import pytest
 
 import facetdb
+from facetdb.core import reclaim
 
 
 @pytest.fixture
@@ -79,6 +81,23 @@ def test_a_token_lasts_while_idle_but_not_once_changes_were_trimmed(table, clock
     table.reclaim()
     with pytest.raises(facetdb.HistoryLost, match="no longer reaches"):
         table.changes("t", since=token)
+
+
+def test_the_log_keeps_so_many_bytes_whichever_handle_wrote_them(target, monkeypatch):
+    monkeypatch.setattr(reclaim, "MAX_LOG_BYTES", 100_000)
+    monkeypatch.setattr(reclaim, "_STEP_ENTRIES", 7)
+    with facetdb.open(target) as writer:
+        writer.sql("CREATE TABLE t (id INT PRIMARY KEY, note TEXT)")
+        writer._store.upkeep_due, tokens = math.inf, []
+        for number in range(30):
+            tokens.append(writer.changes("t").token)
+            writer.sql("INSERT INTO t VALUES (?, ?)", [number, "x" * 10_000])
+    with facetdb.open(target) as db:
+        db.reclaim()
+        assert summary(db.changes("t", since=tokens[20])) == [("insert", n) for n in range(20, 30)]
+        with pytest.raises(facetdb.HistoryLost, match="no longer reaches"):
+            db.changes("t", since=tokens[19])
+        assert db.check() == []
 
 
 @pytest.mark.parametrize(

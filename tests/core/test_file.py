@@ -13,6 +13,7 @@ import pytest
 
 import facetdb
 from facetdb.core.modes import Mode
+from facetdb.engine import sqlite
 
 pytestmark = pytest.mark.sqlite
 
@@ -126,6 +127,48 @@ def test_the_write_ahead_log_stays_small(path):
         assert Path(f"{path}-wal").stat().st_size < 10 << 20
 
 
+@pytest.fixture
+def writing(path, monkeypatch):
+    """A database whose WAL is long at 1 MB and wasteful at 2 MB, and what adds 0.5 MB to it."""
+    monkeypatch.setattr(sqlite, "_CHECKPOINT_PAGES", 100)
+    monkeypatch.setattr(sqlite, "_RESTART_PAGES", 250)
+    monkeypatch.setattr(sqlite, "_WASTED_PAGES", 500)
+    monkeypatch.setattr(sqlite, "_RESTART_PATIENCE", 0)
+
+    def write():
+        db._store.upkeep_due = 0
+        db.keys.set("large", os.urandom(500_000))
+        return Path(f"{path}-wal").stat().st_size >> 20
+
+    with facetdb.open(path) as db:
+        db.collection("c").insert_many({"_id": number} for number in range(3000))
+        yield db, write
+
+
+def begun_cursor(db):
+    cursor = db.collection("c").find(batch_size=1)
+    next(cursor)
+    return cursor
+
+
+def test_cursors_that_always_overlap_do_not_grow_the_write_ahead_log_for_ever(writing):
+    db, write = writing
+    cursors = [begun_cursor(db)]
+    for _ in range(30):
+        cursors.append(begun_cursor(db))
+        assert write() < 6
+        assert len(list(cursors.pop(0))) == 2999
+
+
+def test_one_cursor_at_a_time_keeps_its_snapshot_whatever_is_written(writing):
+    db, write = writing
+    for turn in range(3):
+        cursor = begun_cursor(db)
+        db.collection("c").insert_one({})
+        assert 3 <= max(write() for _ in range(8)) < 6
+        assert len(list(cursor)) == 2999 + turn
+
+
 def test_a_log_trimmed_past_the_snapshot_means_conflict(path, clock):
     def slow(db):
         with db.transaction() as tx:
@@ -149,6 +192,22 @@ def test_check_reports_a_damaged_file(path):
         assert db.check()
         with pytest.raises(facetdb.Corrupt):
             db.sql("SELECT count(*) FROM t")
+
+
+def test_running_out_of_descriptors_is_explained(path):
+    code = """if True:
+        import resource, sys, facetdb
+        from facetdb.core.modes import Mode
+        from facetdb.core.transaction import Transaction
+        db, held = facetdb.open(sys.argv[1]), []
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+        try:
+            while True:
+                held.append(Transaction(db._store, db._runner.principal, Mode.READ))
+        except facetdb.StorageError as error:
+            assert "ulimit -n" in str(error), error
+    """
+    assert python(code, path).wait() == 0
 
 
 def test_opening_imports_no_heavy_library(path):

@@ -57,6 +57,10 @@ class IdleWatch:
             self._seen.pop(txn, None)
             self._holding.pop(txn, None)
 
+    def suspend_all(self) -> None:
+        for txn in self._seen.copy():
+            txn.suspend()
+
     def stop(self) -> None:
         self._stopped.set()
 

@@ -4,7 +4,9 @@ Writers do this in passing, a bounded step at a time, so no thread or server is 
 """
 
 import shutil
+import threading
 import time
+from collections import deque
 from itertools import islice
 
 from facetdb.core import catalog, expiry, layout, staging
@@ -13,14 +15,51 @@ from facetdb.core.runners import Autocommit
 from facetdb.core.store import TIDYING_SECONDS, Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end, successor, unpack_int
+from facetdb.engine.contract import SnapshotLost
 from facetdb.errors import Busy, Error
 
-MAX_LOG_ENTRIES = 1_000_000
+MAX_LOG_ENTRIES, MAX_LOG_BYTES = 1_000_000, 1 << 30
 
 _STEP_KEYS, _STEP_EXPIRED, _STEP_ENTRIES = 2000, 200, 2000
+_MARKS = 1000
 _REST_SECONDS = 1.0
 _REST_PER_WORK = 4
 """While there is more to do, a writer gives this work one part in five of its time."""
+
+
+class _Scales:
+    """Finds the entry after which `MAX_LOG_BYTES` have been logged.
+
+    No total is stored, since every commit would write it. Each process weighs each entry once.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.horizon = 0
+        """The number of that entry, or of one a little older."""
+        self._store, self._lock = store, threading.Lock()
+        self._number = self._total = 0
+        """The last entry weighed, and the bytes up to there."""
+        self._marks: deque[tuple[int, int]] = deque()
+        """The same at some earlier entries, all past the horizon."""
+
+    def weigh_on(self) -> bool:
+        """Weigh some more entries, and say whether there may be more."""
+        with self._lock:
+            session = self._store.engine.begin(write=False, serial=False)
+            try:
+                sizes = session.weigh_log(self._number, _STEP_ENTRIES)
+            except SnapshotLost:
+                return False
+            finally:
+                session.rollback()
+            marks, spacing = self._marks, MAX_LOG_BYTES // _MARKS
+            for number, size in sizes:
+                self._number, self._total = number, self._total + size
+                if not marks or self._total >= marks[-1][1] + spacing:
+                    marks.append((number, self._total))
+            while marks and self._total - marks[0][1] >= MAX_LOG_BYTES:
+                self.horizon = marks.popleft()[0]
+            return len(sizes) == _STEP_ENTRIES
 
 
 def housekeeper(store: Store, *, patient: bool = True) -> Autocommit:
@@ -49,7 +88,10 @@ def keep_up(store: Store, *, patient: bool = True, rest_per_work: int = _REST_PE
 def step(store: Store, *, patient: bool = True) -> bool:
     """Do a few milliseconds of work, and say whether there may be more."""
     store.engine.settle()
-    return housekeeper(store, patient=patient).write(lambda txn: _free(txn, txn.now) | _trim(txn))
+    store.engine.relieve(store.idle.suspend_all)
+    unweighed = store.local(_Scales).weigh_on()
+    keeper = housekeeper(store, patient=patient)
+    return keeper.write(lambda txn: _free(txn, txn.now) | _trim(txn)) or unweighed
 
 
 def finish(store: Store) -> None:
@@ -63,6 +105,8 @@ def finish(store: Store) -> None:
         return _trim(txn) or any(dropped) or any(expiry.keys_due(txn, min(until, txn.now)))
 
     store.engine.settle()
+    while store.local(_Scales).weigh_on():
+        pass
     while housekeeper(store).write(leaves_some):
         store.engine.settle()
 
@@ -90,8 +134,8 @@ def _free(txn: Transaction, until: int) -> bool:
 
 def _trim(txn: Transaction) -> bool:
     before = txn.now - int(txn.store.log_retention * 1000)
-    trimmed = txn.use_session(lambda log: log.trim_log(before, MAX_LOG_ENTRIES, _STEP_ENTRIES))
-    return trimmed == _STEP_ENTRIES
+    limits = before, txn.store.local(_Scales).horizon, MAX_LOG_ENTRIES, _STEP_ENTRIES
+    return txn.use_session(lambda log: log.trim_log(*limits)) == _STEP_ENTRIES
 
 
 def _clear_dropped(txn: Transaction) -> bool:

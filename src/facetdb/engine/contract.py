@@ -5,7 +5,7 @@ end. An engine may be used from any thread, and on both sides of a `fork`. It ra
 `facetdb.errors` and `SnapshotLost`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -122,11 +122,15 @@ class Session(Protocol):
         If they run out before that, all unnumbered ones follow.
         """
 
-    def trim_log(self, before: int, keep: int, limit: int) -> int:
+    def weigh_log(self, after: int, limit: int) -> list[tuple[int, int]]:
+        """The number and the size in bytes of each of the next numbered entries."""
+
+    def trim_log(self, before: int, below: int, keep: int, limit: int) -> int:
         """Delete up to `limit` of the oldest entries, and return how many.
 
         An entry goes when its successor was written before the time `before`, or is not among
-        the newest `keep`. So a position stays valid however long the database is idle.
+        the newest `keep`. So a position stays valid however long the database is idle. It also
+        goes if its number is less than `below`.
         """
 
     def commit(self) -> None:
@@ -199,6 +203,12 @@ class Engine(Protocol):
 
     def settle(self) -> None:
         """Give numbers to the committed log entries that lack one."""
+
+    def relieve(self, end_snapshots: Callable[[], None]) -> None:
+        """If snapshots that keep overlapping have wasted much space, end them all and free it.
+
+        One snapshot, however long it is held, is no reason. This never waits for a writer.
+        """
 
     def check(self) -> Iterator[str]:
         """Describe each fault in the engine's own structures."""

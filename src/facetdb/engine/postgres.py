@@ -8,7 +8,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -116,6 +116,9 @@ class PostgresEngine:
             [(count,)] = self._run(lock, number)[1]
             if unpack(count) < _SETTLE_ENTRIES:
                 return
+
+    def relieve(self, end_snapshots: Callable[[], None]) -> None:
+        """PostgreSQL frees all that is older than the oldest snapshot."""
 
     def check(self) -> Iterator[str]:
         try:

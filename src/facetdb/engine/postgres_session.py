@@ -133,8 +133,12 @@ class PostgresSession:
         found = self._rows(statement, *parameters)
         return [LogRow(n and unpack(n), stamp, entry, unpack(at)) for n, stamp, entry, at in found]
 
-    def trim_log(self, before: int, keep: int, limit: int) -> int:
-        [(count,)] = self._rows(sql.TRIM, pack(before), pack(keep), pack(limit))
+    def weigh_log(self, after: int, limit: int) -> list[tuple[int, int]]:
+        found = self._rows(sql.WEIGH, pack(after), pack(limit))
+        return [(unpack(number), unpack(size)) for number, size in found]
+
+    def trim_log(self, before: int, below: int, keep: int, limit: int) -> int:
+        [(count,)] = self._rows(sql.TRIM, *map(pack, (before, below, keep, limit)))
         return unpack(count)
 
     def commit(self) -> None:

@@ -73,6 +73,9 @@ NUMBERED = """
         SELECT *, sum(length(entry)) OVER (ORDER BY number) - length(entry) AS bytes_before
         FROM {schema}.log WHERE number > $1 ORDER BY number LIMIT $2::bigint) AS page
     WHERE bytes_before < $3::bigint ORDER BY number"""
+WEIGH = """
+    SELECT number, octet_length(entry)::bigint FROM {schema}.log
+    WHERE number > $1 ORDER BY number LIMIT $2::bigint"""
 PENDING = """
     SELECT number, stamp, entry, time FROM {schema}.log WHERE number IS NULL ORDER BY arrival"""
 PENDING_STAMPS = "SELECT stamp FROM {schema}.log WHERE number IS NULL"
@@ -89,11 +92,12 @@ NUMBER = """
     ) SELECT count(*) FROM done"""
 TRIM = """
     WITH oldest AS (
-        SELECT number, time FROM {schema}.log WHERE number > 0 ORDER BY number LIMIT $3::bigint + 1
+        SELECT number, time FROM {schema}.log WHERE number > 0 ORDER BY number LIMIT $4::bigint + 1
     ), gone AS (
         DELETE FROM {schema}.log WHERE number < (
             SELECT max(number) FROM oldest
-            WHERE time < $1 OR number <= (SELECT max(number) FROM {schema}.log) - $2::bigint + 1
+            WHERE time < $1 OR number <= $2
+                OR number <= (SELECT max(number) FROM {schema}.log) - $3::bigint + 1
         ) RETURNING time
     ), noted AS (
         UPDATE {schema}.facetdb SET trimmed = (SELECT max(time) FROM gone)

@@ -7,6 +7,7 @@ locks, and then even a new connection loses commits. So every connection is clos
 and both sides connect again when they next need to.
 """
 
+import errno
 import os
 import threading
 import weakref
@@ -59,15 +60,18 @@ _PUTS = [f"{insert} ON CONFLICT (k) DO UPDATE SET v = excluded.v" for insert in 
 _READ_LOG = (
     "SELECT number, stamp, entry, time FROM log WHERE number > ? ORDER BY number LIMIT ? + 0"
 )
+_WEIGH_LOG = "SELECT number, length(entry) FROM log WHERE number > ? ORDER BY number LIMIT ? + 0"
 _TRIM = """
     DELETE FROM log WHERE number < (
-        SELECT max(number) FROM (SELECT number, time FROM log ORDER BY number LIMIT ?3 + 1)
-        WHERE time < ?1 OR number <= (SELECT max(number) FROM log) - ?2 + 1)
+        SELECT max(number) FROM (SELECT number, time FROM log ORDER BY number LIMIT ?4 + 1)
+        WHERE time < ?1 OR number <= ?2 OR number <= (SELECT max(number) FROM log) - ?3 + 1)
 """
 
 _CHECKPOINT_PAGES = 1000
 _RESTART_PAGES = 16_000
 """Overlapping readers keep the WAL from starting over. Past 64 MB, wait briefly for them."""
+_WASTED_PAGES = 64_000
+"""If they leave no gap, `relieve` makes one once the WAL has 256 MB that none of them needs."""
 _RESTART_PATIENCE, _COMPACT_PATIENCE = 0.1, 1.0
 _IDLE_LINKS = 16
 _FEW_KEYS = 8
@@ -87,6 +91,10 @@ class SQLiteEngine:
         self._stopped: str | None = None
         """Why writing has stopped, after a commit whose outcome is unknown."""
         self._wal_pages, self._checkpoint_at = 0, _CHECKPOINT_PAGES
+        self._is_held_up = False
+        """Whether a snapshot kept the last checkpoint from starting a long WAL over."""
+        self._wasted_pages = 0
+        """Those of the WAL that the last checkpoint found copied into the file."""
         self._idle: deque[Link] = deque()
         self._links: set[Link] = set()
         self._turn = threading.Lock()
@@ -108,6 +116,8 @@ class SQLiteEngine:
         patience = self._timeout if patient else 0.0
         if write:
             self._take_turn(patience)
+        elif self._is_held_up and len(self._idle) == len(self._links):  # A gap between snapshots.
+            self._restart_wal(lambda: None)
         session = SQLiteSession(self, write)
         try:
             session.start(patience)
@@ -161,6 +171,10 @@ class SQLiteEngine:
 
     def settle(self) -> None:
         """Entries are numbered as they are written."""
+
+    def relieve(self, end_snapshots: Callable[[], None]) -> None:
+        if self._wasted_pages >= _WASTED_PAGES:
+            self._restart_wal(end_snapshots)
 
     def check(self) -> Iterator[str]:
         session = self.begin(write=False)
@@ -291,24 +305,41 @@ class SQLiteEngine:
         """Copy the WAL into the file, and try less often while a snapshot prevents it."""
         pages = link.wal_pages
         if pages < self._wal_pages:
-            self._checkpoint_at = _CHECKPOINT_PAGES
+            self._checkpoint_at, self._wasted_pages = _CHECKPOINT_PAGES, 0
         self._wal_pages = pages
         if pages < self._checkpoint_at:
             return
-        restart = pages >= _RESTART_PAGES
-        mode = apsw.SQLITE_CHECKPOINT_TRUNCATE if restart else apsw.SQLITE_CHECKPOINT_PASSIVE
         self._checkpoint_at = pages + max(_CHECKPOINT_PAGES, pages // 4)
-        self._checkpoint(link, mode, _RESTART_PATIENCE)
+        self._checkpoint(link, apsw.SQLITE_CHECKPOINT_PASSIVE, _RESTART_PATIENCE)
+        self._is_held_up = pages >= _RESTART_PAGES and not self._checkpoint(
+            link, apsw.SQLITE_CHECKPOINT_TRUNCATE, _RESTART_PATIENCE
+        )
 
-    def _checkpoint(self, link: Link, mode: int, patience: float) -> None:
+    def _restart_wal(self, prepare: Callable[[], None]) -> None:
+        """Between commits. If it fails, the next checkpoint says when to try again."""
+        if self._stopped or not self._turn.acquire(blocking=False):
+            return
+        try:
+            self._writing_thread = threading.get_ident()
+            self._is_held_up, self._wasted_pages = False, 0
+            prepare()
+            link = self._borrow()
+            with link.lock:
+                self._checkpoint(link, apsw.SQLITE_CHECKPOINT_TRUNCATE, _RESTART_PATIENCE)
+            self._give_back(link)
+        finally:
+            self._end_turn()
+
+    def _checkpoint(self, link: Link, mode: int, patience: float) -> bool:
         """Writers wait while this waits for readers, and a reader may be waiting to write."""
         link.patience = patience
         try:
-            link.connection.wal_checkpoint(mode=mode)
+            _, self._wasted_pages = link.connection.wal_checkpoint(mode=mode)
         except apsw.Error:
-            pass  # The commit is safe in the WAL, and the next checkpoint copies the same pages.
+            return False  # The commit is safe in the WAL, and the next one copies the same pages.
         finally:
             link.patience = self._timeout
+        return True
 
     def _translate(self, error: apsw.Error) -> Exception:
         if isinstance(error, apsw.ConnectionClosedError | apsw.CursorClosedError):
@@ -321,6 +352,11 @@ class SQLiteEngine:
             return Corrupt(f"{self.name} is damaged ({error}); restore it from a backup")
         if isinstance(error, apsw.FullError):
             return StorageError(f"the disk under {self.name} is full. Nothing was written.")
+        if isinstance(error, apsw.CantOpenError) and _lacks_descriptors():
+            return StorageError(
+                f"cannot use {self.name}: the process has too many open files. End some "
+                "transactions or cursors, which take two each, or raise `ulimit -n`."
+            )
         return StorageError(f"{self.name}: {error}")
 
     def _busy(self) -> Busy:
@@ -414,8 +450,11 @@ class SQLiteSession:
     def read_log(self, after: int, limit: int) -> list[LogRow]:
         return self.query(_READ_LOG, (after, limit), _log_page)
 
-    def trim_log(self, before: int, keep: int, limit: int) -> int:
-        return len(self.query(f"{_TRIM} RETURNING 1", (before, keep, limit)))
+    def weigh_log(self, after: int, limit: int) -> list[tuple[int, int]]:
+        return self.query(_WEIGH_LOG, (after, limit))
+
+    def trim_log(self, before: int, below: int, keep: int, limit: int) -> int:
+        return len(self.query(f"{_TRIM} RETURNING 1", (before, below, keep, limit)))
 
     def commit(self) -> None:
         link, engine = self._link, self._engine
@@ -508,6 +547,17 @@ def _store(cursor: apsw.Cursor, statements: Sequence[str], pairs: Sequence[Pair]
     cursor.executemany(statements[0], rows[whole:] if whole else rows)
     if large:
         cursor.executemany("INSERT INTO large VALUES (?, ?)", large)
+
+
+def _lacks_descriptors() -> bool:
+    """Whether there are fewer than the three that a connection may need."""
+    with ExitStack() as opened:
+        try:
+            for _ in range(3):
+                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        except OSError as error:
+            return error.errno in (errno.EMFILE, errno.ENFILE)
+    return False
 
 
 def _close_all(links: set[Link]) -> None:
