@@ -98,6 +98,9 @@ class Connection(Accepted):
         job.principal = self._session.principal
         self._lanes[job.writes].submit(job, self._landed)
 
+    def expect_commit(self) -> None:
+        self._lanes[True].expect()
+
     def start_tls(self) -> None:
         from facetdb.server.tls import Tunnel
 

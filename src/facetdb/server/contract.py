@@ -45,6 +45,9 @@ class Peer(Protocol):
     def launch(self, job: Job) -> None:
         """Only within `advance`: run a job beside any others, and advance again once it is done."""
 
+    def expect_commit(self) -> None:
+        """Only within `advance`: a short transaction has gone on, and may soon share a sync."""
+
     def start_tls(self) -> None:
         """Only within `advance`: send the output so far as it is, and encrypt all that follows."""
 

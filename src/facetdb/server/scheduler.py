@@ -30,7 +30,7 @@ Done = Callable[[bool], None]
 """Is told whether the job's session is still sound."""
 
 _MAX_GROUP = 512
-_GATHERING_TURNS = 4
+_GATHERING_TURNS = 8
 _LONG_THREADS, _NETWORKED_THREADS = 256, 32
 _UPKEEP_LOOK_SECONDS = 0.1
 
@@ -166,6 +166,8 @@ class Lane:
         """Whether it is on a thread."""
         self._activity, self._tallies = activity, tallies
         self._slow_seconds = activity.slow_seconds
+        self._signs = 0
+        """Grows with each job, and with each sign that one will soon come."""
         self._began = 0.0
         """When the latest group did."""
         self._alone: dict[Job, Request] = {}
@@ -184,9 +186,14 @@ class Lane:
             return
         self._jobs.append(job)
         self._dones.append(done)
+        self._signs += 1
         if not self._active:
             self._active = True
-            self._loop.call_soon(self._gather if self._writes else self._run)
+            self._loop.call_soon(self._gather, self._signs, _GATHERING_TURNS * self._writes)
+
+    def expect(self) -> None:
+        """Have the group that is gathering wait one more turn of the loop."""
+        self._signs += 1
 
     def close(self) -> None:
         self._own_thread.shutdown()
@@ -244,10 +251,10 @@ class Lane:
             outcome = run_alone(self._patient.acting_for(job.principal), job)
         return _conclude(job, outcome)
 
-    def _gather(self, had: int = 1, turns: int = _GATHERING_TURNS) -> None:
+    def _gather(self, signs: int, turns: int) -> None:
         """While more writes keep coming, a turn of the loop costs less than another commit."""
-        if len(self._jobs) > had and turns:
-            self._loop.call_soon(self._gather, len(self._jobs), turns - 1)
+        if self._signs > signs and turns:
+            self._loop.call_soon(self._gather, self._signs, turns - 1)
         else:
             self._run()
 
