@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pyoxigraph import Literal
 
+from facetdb.core import tallies
 from facetdb.sql.reading import mirror
 
 MODELS = ["keys", "documents", "wide", "graph", "rdf", "table"]
@@ -36,8 +37,10 @@ def define(db):
 
 
 def use_tiny_mirrors(patch=setattr):
-    """Have SQL read even a few records from Parquet, and rewrite the files often."""
+    """Have SQL and tallies read even a few records from Parquet, and rewrite the files often."""
     patch(mirror, "MEMORY_ROWS", 2)
+    patch(tallies, "SMALL", 2)
+    patch(tallies, "BUILD_COST", 0.1)
 
 
 def get(view, model, name):

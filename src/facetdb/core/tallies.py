@@ -74,8 +74,10 @@ class Calculation(NamedTuple):
     left: Operand
     right: Operand
     kind: str
+    facts: frozenset[str]
     bound: int
-    """As for a `Field`."""
+    scale: int
+    """These four are as for a `Field`."""
 
 
 Operand = Field | Calculation | Any
@@ -139,7 +141,7 @@ class Tally(NamedTuple):
     totals: Sequence[Total] = ()
     where: Sequence[Test | Logic] = ()
     unnest: Sequence[Field] = ()
-    """Lists, outer ones first. A record gives a row for each element, at the path with `EACH`."""
+    """Up to two lists, the outer first. Each element gives a row, and is at a path with `EACH`."""
     joins: Sequence[tuple[Field, Field]] = ()
     """Inner joins, each on a field of an earlier table being equal to one of a further table."""
     order: Sequence[Order] = ()
@@ -175,30 +177,35 @@ class _Demand:
     is_large = False
     recount_in = 0
     """While it is small: after how many requests it is counted again."""
-    refused = 0
-    """How many requests in a row have found its mirror too far behind."""
+    spent = 0.0
+    """The effort of the requests that have found its mirror too far behind since it served."""
 
 
 def mirrored(
-    txn: Transaction, *sources: Source, seconds: float | None = None, asking: bool = False
+    txn: Transaction,
+    *sources: Source,
+    seconds: float | None = None,
+    effort: float = 1,
+    asking: bool = False,
 ) -> Sequence[Table] | None:
     """A table for each source, if the first is large and their mirrors are worth their cost.
 
     When `seconds` have passed or the request is cancelled, every answer is None, and the plain path
-    then raises its language's own error. One that is only `asking` brings no build nearer.
+    then raises its language's own error. `effort` is what that path costs, where 1 is to decode and
+    group every record. A request that is only `asking` brings no build nearer.
     """
     demand = _demand(txn, sources[0])
     if not demand.is_large:
         return None
     txn.spend(UNBOUNDED)
     hurried = seconds is not None and seconds < AMPLE_SECONDS
-    share = (1 if hurried else demand.refused + 1) / BUILD_COST
+    share = (effort if hurried else demand.spent + effort) / BUILD_COST
     if share < 1 and not _may_have_mirror(txn.store, sources[0]):
         tables = None
     else:
         tables = txn.store.tallies().tables(txn, sources, share, seconds)
     if not asking:
-        demand.refused = 0 if tables else demand.refused + 1
+        demand.spent = 0 if tables else demand.spent + effort
     return tables
 
 

@@ -79,7 +79,7 @@ def secrets(db):
 
 def request(rng):
     shares = {_find: 4, _aggregate: 4, _command: 3, _write: 4, _sql: 4, _follow: 3}
-    shares |= {_output: 2, _transaction: 1, _geo: 1}
+    shares |= {_output: 2, _transaction: 1, _geo: 1, _summary: 3}
     [make] = rng.choices(list(shares), list(shares.values()))
     return make(rng)
 
@@ -205,6 +205,18 @@ def _aggregate(rng):
         [{"$project": {"n": {"$toInt": rng.choice(["$$ROOT", "$pay", f"${field}"])}}}],
     ]
     return _on(rng, "aggregate", rng.choice(pipelines))
+
+
+def _summary(rng):
+    """What the mirror answers, once the collection counts as large."""
+    key, other = (f"${rng.choice(FIELDS)}" for _ in range(2))
+    group = {"_id": rng.choice([key, None, {"a": key, "b": other}]), "sum": {"$sum": "$n"}}
+    group["most"] = {rng.choice(["$max", "$min", "$avg"]): other}
+    wanted = {rng.choice(["pay.kind", "pay.cvv", "card"]): {"$ne": rng.choice(VALUES)}}
+    stages = [{"$match": wanted}, {"$unwind": "$items"}, {"$group": group}][rng.randrange(2) :]
+    explained = {"explain": {"aggregate": "orders", "pipeline": stages, "cursor": {}}}
+    answered = _on(rng, "aggregate", stages)
+    return rng.choice([answered, answered, partial(_run, rng.random() < SERVED, explained)])
 
 
 def _output(rng):

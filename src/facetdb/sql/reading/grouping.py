@@ -50,8 +50,9 @@ _FUNCTIONS = {
     "values": "list({0} ORDER BY {place}) FILTER ({0} IS NOT NULL)",
 }
 _FEW, _MAX_PARAMETERS = 8, 500
-_ELEMENTS = 64
-"""How many elements a list is taken to have. `NearSum.doubt` says if that was too few."""
+_MAX_LISTS, _MAX_ELEMENTS = 2, 1 << 30
+_MAX_DECIMAL = 10**22
+"""In units of its last place. A trillion of these add up to 34 digits."""
 
 
 class Inexact(Exception):
@@ -64,9 +65,14 @@ class Grouping:
         self.params: dict[str, Any] = {}
         self._tally = tally
         self._lists = [(each.table, (*each.path, EACH)) for each in tally.unnest]
-        self._place = ", ".join(["r.place", *(f"r.at{n}" for n in range(len(self._lists)))])
-        self._pivots: dict[int, float] = {}
-        """For each sum of floats, by its place among the totals."""
+        self._place = "r.place"
+        """What orders rows as their records and elements are."""
+        for n in range(len(self._lists)):
+            self._place = f"({self._place}::HUGEINT * {_MAX_ELEMENTS} + r.at{n})"
+        if len(self._lists) > _MAX_LISTS * main.view.source.integer_keys:
+            raise Inexact
+        self._units: dict[int, float] = {}
+        """For each sum of floats, by its place among the totals. See `_near_sums`."""
         keys = [self._scalar(key) for key in tally.keys]
         totals = [self._total(at, total) for at, total in enumerate(tally.totals)]
         where = self._condition(Logic("all", tally.where))
@@ -74,10 +80,10 @@ class Grouping:
             f"{at + 1} {'DESC' if descending else 'ASC'} NULLS {'FIRST' if first else 'LAST'}"
             for at, descending, first in tally.order
         ]
-        if any(each.column - len(keys) in self._pivots for each in tally.order):
+        if any(each.column - len(keys) in self._units for each in tally.order):
             raise Inexact
         if tally.as_met and keys:
-            order.append(f"min(({self._place}))")
+            order.append(f"min({self._place})")
         self.sql = f"SELECT {', '.join(keys + totals)} FROM {self._relation()} WHERE {where}"
         if keys:
             self.sql += f" GROUP BY {', '.join(str(at + 1) for at in range(len(keys)))}"
@@ -90,10 +96,10 @@ class Grouping:
         columns, tally = [], self._tally
         for at, column in enumerate(answer.columns, -len(tally.keys)):
             function, of = tally.totals[at] if at >= 0 else ("", None)
-            if at in self._pivots:
-                columns.append(list(_near_sums(column, self._pivots[at])))
+            if at in self._units:
+                columns.append(list(_near_sums(column, self._units[at])))
             elif function == "sum" and of is not None and of.kind == "integer":
-                columns.append([each if each is None else int(each) for each in column.to_pylist()])
+                columns.append(_integers(column))
             else:
                 columns.append(column.to_pylist())
         return list(zip(*columns, strict=True))
@@ -137,7 +143,7 @@ class Grouping:
         if not isinstance(operand, Field):
             places = -int(operand.as_tuple().exponent) if type(operand) is Decimal else 0
             kind = {float: "DOUBLE", Decimal: f"DECIMAL(18, {places})"}.get(type(operand), "BIGINT")
-            return self._parameter(str(operand + 0), kind)
+            return self._parameter(format(operand, "f" if places else ""), kind)
         if operand.kind not in SCALARS:
             raise Inexact
         return self._field(operand)
@@ -149,16 +155,15 @@ class Grouping:
         value = self._field(of) if function == "count" and type(of) is Field else self._scalar(of)
         if function != "sum" or of.kind in ("integer", "null"):
             return _FUNCTIONS[function].format(value, place=self._place)
-        image = self.tables[0].view.image
-        rows = len(image.fresh) + sum(part.rows for part in image.parts)
-        reach = of.bound * (rows + 1) * _ELEMENTS ** len(self._lists)
-        if of.kind == "decimal" and of.bound * 10 ** getattr(of, "scale", 0) < 10**24:
+        if of.kind == "decimal" and of.bound * 10**of.scale <= _MAX_DECIMAL:
             return f"sum({value})"
-        if of.kind != "float" or reach > 1 << 900 or "beyond decimal" in getattr(of, "facts", ()):
+        if of.kind != "float" or of.bound > 1 << 900 or "beyond decimal" in of.facts:
             raise Inexact
-        pivot = self._pivots[at] = 2.0 ** (reach.bit_length() + 1)
-        high = f"(({value} + {pivot:.17e}) - {pivot:.17e})"
-        return f"[sum({high}), sum({value} - {high}), count({value}), max(abs({value}))]"
+        unit = self._units[at] = 2.0 ** (of.bound.bit_length() - 62)
+        units = f"({value} * {1 / unit:.17e})"
+        whole = f"CAST({units} AS BIGINT)"
+        parts = f"sum({units} - {whole})"
+        return f"{{a: sum({whole}), b: {parts}, c: count({value}), d: max(abs({value}))}}"
 
     def _condition(self, condition: Test | Logic) -> str:
         if isinstance(condition, Logic):
@@ -229,14 +234,25 @@ def _at_most(field: Field, constant: Any) -> tuple[Any, bool]:
     return units if field.kind == "integer" else str(Decimal(f"{units}e-{field.scale}")), exact
 
 
-def _near_sums(column: pa.ChunkedArray, pivot: float) -> Iterator[NearSum | None]:
-    """Adding and taking away the pivot, a power of two, rounds a float to a multiple of
-    `pivot / 2**53`. Such multiples add up exactly in any order, for as long as they stay below the
-    pivot. What was rounded off is no larger than one of them, and only its sum has an error.
-    """
-    for high, low, count, largest in column.to_pylist():
-        if count:
-            doubt = count * count * pivot * 2.0**-105 if 2 * count * largest <= pivot else math.inf
-            yield NearSum(high, low, doubt if largest else 0.0, int(count), largest)
-        else:
+def _integers(sums: pa.ChunkedArray) -> list[Any]:
+    """DuckDB gives them to Arrow as decimals, which are slow to become Python's."""
+    try:
+        found: list[Any] = sums.cast(pa.int64()).to_pylist()
+    except pa.ArrowInvalid:
+        found = [text and int(text) for text in sums.cast(pa.string()).to_pylist()]
+    return found
+
+
+def _near_sums(column: pa.ChunkedArray, unit: float) -> Iterator[NearSum | None]:
+    """Each float is split exactly into whole units, of which it has under 2**62, and half a unit
+    at most. The former are added as integers, so only the sum of the latter is rounded."""
+    wholes, *others = column.flatten()
+    rest = (each.to_pylist() for each in others)
+    for whole, parts, count, largest in zip(_integers(wholes), *rest, strict=True):
+        if not count:
             yield None
+            continue
+        high = float(whole)
+        low = (whole - int(high)) + parts
+        doubt = (count * count + 2 * abs(low)) * 2.0**-52 if largest else 0.0
+        yield NearSum(high * unit, low * unit, doubt * unit, count, largest)

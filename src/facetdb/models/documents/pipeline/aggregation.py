@@ -79,15 +79,15 @@ def explain(
     run: Run, namespace: str, name: str | None, stages: Sequence[Any], **choices: Unpack[Choices]
 ) -> Document:
     """How the pipeline would be run, in the shape that MongoDB gives. It is not run."""
-    pipeline = _compile(run, namespace, name, stages, choices)
+    plan, later = _compile(run, namespace, name, stages, choices).plan()
     planner = {
         "namespace": f"{namespace}.{name or '$cmd.aggregate'}",
-        "winningPlan": pipeline.plan(),
+        "winningPlan": plan,
         "rejectedPlans": [],
     }
-    if not pipeline.rest:
+    if not later:
         return {"explainVersion": "1", "queryPlanner": {**planner, "optimizedPipeline": True}}
-    rest = [{written.name: written.operand} for written in pipeline.rest]
+    rest = [{written.name: written.operand} for written in later]
     return {"explainVersion": "1", "stages": [{"$cursor": {"queryPlanner": planner}}, *rest]}
 
 

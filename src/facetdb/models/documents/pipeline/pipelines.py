@@ -2,7 +2,7 @@
 
 On a collection, the leading stages ($match, then $sort, then $skip and $limit; or else $geoNear)
 become a `Query`, so that indexes serve them. On another model's source, a leading $match narrows
-the read.
+the read. What no index serves, and leads to a $group, may be a `Summary` of the mirror.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +15,9 @@ from facetdb.models.documents.indexes.indexing import same_collation
 from facetdb.models.documents.language import filters
 from facetdb.models.documents.language.scope import Scope
 from facetdb.models.documents.pipeline import setting, tabular
+from facetdb.models.documents.pipeline.columns import Unproven
 from facetdb.models.documents.pipeline.origins import Origin, resolve
+from facetdb.models.documents.pipeline.summaries import Summary
 from facetdb.models.documents.queries import Query, Search
 from facetdb.models.documents.stages import selecting, table
 from facetdb.models.documents.store import Documents
@@ -56,7 +58,13 @@ class Pipeline:
         self._step = table.compile_stages(self.rest, scope)
 
     def run(self) -> Iterable[Document]:
-        return self._step(self._finish(self._read()))
+        search = self._search()
+        summary = self._summary(search)
+        if search is None or summary is None or (groups := summary.documents()) is None:
+            yield from self._step(self._finish(self._read(search)))
+        else:
+            search.ensure_complete()
+            yield from table.compile_stages(summary.after, self._scope)(groups)
 
     def is_narrowed(self) -> bool:
         """Whether a key or an index spares it from reading all of its source."""
@@ -64,8 +72,13 @@ class Pipeline:
             return bool(search.plans)
         return self._source is None or self._narrowing() is not None
 
-    def plan(self) -> Document:
-        """How the source is read, in the shape of MongoDB's `winningPlan`."""
+    def plan(self) -> tuple[Document, list[table.Written]]:
+        """How the source is read, in the shape of MongoDB's `winningPlan`, and the later stages."""
+        if (summary := self._summary(self._search())) is not None and summary.is_ready():
+            return {"stage": "GROUP", "inputStage": {"stage": "MIRRORSCAN"}}, summary.after
+        return self._access(), self.rest
+
+    def _access(self) -> Document:
         if (search := self._search()) is not None:
             return search.stages()
         if self._source is None:
@@ -83,8 +96,19 @@ class Pipeline:
         assert self._source is not None
         return tabular.narrow(self._source, self._wanted, self._scope)
 
-    def _read(self) -> Iterator[Document]:
-        if (search := self._search()) is not None:
+    def _summary(self, search: Search | None) -> Summary | None:
+        if search is None or search.plans or search.lookup or not self.rest:
+            return None
+        query = search.query
+        if query.sort or query.skip or query.limit or query.natural or query.hint is not None:
+            return None
+        try:
+            return Summary(search.documents, query.filter, self.rest, self._scope)
+        except Unproven:
+            return None
+
+    def _read(self, search: Search | None) -> Iterator[Document]:
+        if search is not None:
             for _, document in search:
                 yield document
             search.ensure_complete()

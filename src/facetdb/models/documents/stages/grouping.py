@@ -26,14 +26,18 @@ _GROWTH = 4
 _STATE_BYTES = 100
 
 
+def weight_of(outputs: int) -> int:
+    """Of a group that has just begun."""
+    return _STATE_BYTES * (2 + outputs)
+
+
 class Outputs:
     """The accumulated fields of a stage, such as {"total": {"$sum": "$price"}}."""
 
     def __init__(self, written: Mapping[str, Any], scope: Scope) -> None:
         self._names = list(written)
         self._starters = [_parse_output(name, value, scope) for name, value in written.items()]
-        self.weight = _STATE_BYTES * (2 + len(written))
-        """Of a group that has just begun."""
+        self.weight = weight_of(len(written))
 
     def begin(self, identifier: Any) -> list[Accumulator]:
         fields = identifier if type(identifier) is dict else {}

@@ -139,7 +139,7 @@ def _sample(operand: Any, scope: Scope) -> Step:
 
 @stage("$unwind")
 def _unwind(operand: Any, scope: Scope) -> Step:
-    path, index, preserve = _parse_unwind(operand)
+    path, index, preserve = parse_unwind(operand)
     *parents, last = path
 
     def unwind(documents: Iterable[Document]) -> Iterator[Document]:
@@ -161,7 +161,8 @@ def _unwind(operand: Any, scope: Scope) -> Step:
     return lambda documents: paid(unwind(documents), scope.run, _ADDED_STEPS)
 
 
-def _parse_unwind(operand: Any) -> tuple[Path, Path, bool]:
+def parse_unwind(operand: Any) -> tuple[Path, Path, bool]:
+    """The path, where the index goes if anywhere, and whether empty arrays are preserved."""
     options = {"path": operand} if type(operand) is str else options_of("$unwind", operand, 15981)
     for name, value in options.items():
         if name not in _UNWIND_OPTIONS:
