@@ -9,7 +9,7 @@ import duckdb
 
 import facetdb
 from benchmarks import shop
-from benchmarks.harness import Line, agree, duration, race
+from benchmarks.harness import agree, race, within
 
 QUERIES = {
     "group-by": """
@@ -40,16 +40,14 @@ def run(folder, scale):
                 "FacetDB": lambda _, sql=sql: to_cents(db.sql(sql).fetchall()),
                 "DuckDB": lambda _, sql=sql: to_cents(peer.execute(sql).fetchall()),
             }
-            ours, theirs = race(contenders, rounds=31, warm_up=3).values()
-            work = f"{name}, {size:,} documents"
-            yield _line(work, ours, theirs, "2x + 5 ms", ours <= 2 * theirs + 0.005)
+            seconds = race(contenders, rounds=31, warm_up=3)
+            yield within(f"{name}, {size:,} documents", seconds, "DuckDB", 2, plus=0.005)
 
         for name, sql in QUERIES.items():
             rounds = [_after_updates(db, peer, sql, size, f"{name} {n}") for n in range(7)]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            yield _line(
-                f"{name}, first after {UPDATES:,} updates", ours, theirs, "4x", ours <= 4 * theirs
-            )
+            seconds = {"FacetDB": ours, "DuckDB": theirs}
+            yield within(f"{name}, first after {UPDATES:,} updates", seconds, "DuckDB", 4)
 
 
 def _after_updates(db, peer, sql, size, seed):
@@ -71,8 +69,3 @@ def _after_updates(db, peer, sql, size, seed):
 def to_cents(rows):
     """Floats are summed in no fixed order, so only the cents can be compared."""
     return [(*row[:-1], round(row[-1], 2)) for row in rows]
-
-
-def _line(work, ours, theirs, target, met):
-    ratio = f"{ours / theirs:.2f}x the time"
-    return Line(work, duration(ours), f"DuckDB {duration(theirs)}", ratio, f"within {target}", met)

@@ -141,8 +141,9 @@ class Pipelines:
         group = {"_id": rng.choice(keys)}
         group |= {name: self.accumulator() for name in "xy"[: rng.randrange(1, 3)]}
         last = rng.choice([{"$group": group}] * 8 + [{"$count": "x"}, {"$sortByCount": key}])
-        later = [{"$sort": {"x": -1}}, {"$sort": {"x": 1, "_id": -1}}, {"$limit": 2}]
-        return [*stages, last, *rng.sample(later, rng.randrange(3))]
+        order = {"x": rng.choice([1, -1]), **rng.choice([{}, {"_id": -1}])}
+        later = [{"$sort": order}, {"$limit": rng.randrange(1, 4)}]
+        return [*stages, last, *rng.choice([[], later[:1], later[1:], later, later])]
 
 
 def agree(things, rng, count):
@@ -178,6 +179,14 @@ def test_doubles_add_up_to_the_last_digit(things, answered, size):
     group = {"_id": "$kind", "n": {"$sum": "$n"}, "m": {"$avg": {"$multiply": ["$m", 0.1]}}}
     assert outcome(things, [{"$group": group}]) == outcome(things, [{"$group": group}], **PLAINLY)
     assert answered == [True]
+
+
+def test_null_and_missing_stay_apart_among_several_keys(things, answered):
+    things.insert_many([{"a": 0}, *({"a": 0, "b": b} for b in [None, None, None, 1, 1])])
+    counted = {"$group": {"_id": {"a": "$a", "b": "$b"}, "n": {"$sum": 1}}}
+    rarest = things.aggregate([counted, {"$sort": {"n": 1}}, {"$limit": 1}])
+    assert list(rarest) == [{"_id": {"a": 0}, "n": 1}]
+    assert answered == [False]
 
 
 def test_a_view_and_a_served_client_use_it_and_an_index_does_not(db, things, answered):

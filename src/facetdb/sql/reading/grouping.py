@@ -105,14 +105,17 @@ class Grouping:
         return list(zip(*columns, strict=True))
 
     def _relation(self) -> str:
-        """The first table is `r`, with a row for each element, and its columns in `r.record`."""
+        """The first table is `r`, with a row for each element. Its columns go by their places."""
         names = [".".join(map(quote, table.name)) for table in self.tables]
         relation = f"(SELECT {ROW_KEY} AS place, {self._columns()} FROM {names[0]}) r"
+        ordered = self._tally.as_met or any(t.function == "values" for t in self._tally.totals)
         for n, each in enumerate(self._tally.unnest):
             if each.kind not in ("list", "null") or each.table is not self.tables[0]:
                 raise Inexact
             items = self._field(each) if each.kind == "list" else "[]"
-            added = f"unnest({items}) AS element{n}, generate_subscripts({items}, 1) AS at{n}"
+            added = f"unnest({items}) AS element{n}"
+            if ordered:  # It takes as long as the unnesting.
+                added += f", generate_subscripts({items}, 1) AS at{n}"
             relation = f"(SELECT *, {added} FROM {relation}) r"
         for n, (left, right) in enumerate(self._tally.joins, 1):
             relation += f" JOIN {names[n]} t{n} ON {self._scalar(left)} = {self._scalar(right)}"

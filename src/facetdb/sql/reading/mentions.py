@@ -21,7 +21,7 @@ from facetdb.sql.names import INTERNAL
 from facetdb.sql.query import Query, table_name
 from facetdb.sql.reading import pushdown
 
-_MAX_VIEW_DEPTH, _MAX_EXPANDED = 16, 1 << 20
+_MAX_VIEW_DEPTH, _MAX_EXPANDED = 32, 1 << 20
 
 
 @dataclass(eq=False)

@@ -4,7 +4,6 @@ A column has lost some of what was stored: an int looks like a long, 1 like 1.0,
 missing field. Each function here makes up for that from a field's facts, or raises `Unproven`.
 """
 
-import math
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -14,7 +13,7 @@ from bson import Int64, ObjectId
 
 from facetdb.core.tallies import SCALARS, Calculation, Field, Logic, NearSum, Operand, Test
 from facetdb.models.documents.values import numbers
-from facetdb.models.documents.values.numbers import INT_MAX, INT_MIN
+from facetdb.models.documents.values.numbers import INT_MAX, INT_MIN, LONG_MAX, LONG_MIN
 
 Column = Field | Calculation
 
@@ -176,22 +175,30 @@ def whole_sum(column: Column, total: int, *extremes: int) -> int | float:
     return _integer(column, total)
 
 
-def double_sum(column: Column, near: NearSum, *, typed: bool) -> float | None:
-    """What `numbers.Sum` gives in any order, or None if that takes the values, in their order.
+def range_of_sum(total: Any) -> tuple[Any, Any]:
+    """The least and the greatest that `numbers.Sum` may give, in any order, for a tally's sum.
 
     It carries each step's rounding error into the next, losing under `terms * largest / 2**102` of
     it each time. Its result is its last addition, rounded; and the addend of that was rounded too,
     by `largest / 2**53` at most. So it is the true sum, moved by less than `slack`, and rounded.
-    Rounding keeps order, so if both ends of that range give one double, that is the result.
     """
-    high, low, doubt, terms, largest = near
+    if type(total) is not NearSum:
+        beyond_long = type(total) is int and not LONG_MIN <= total <= LONG_MAX
+        exact = float(total) if beyond_long else total or 0
+        return exact, exact
+    high, low, doubt, terms, largest = total
     slack = doubt + largest * (2.0**-53 + terms * terms * 2.0**-100) + abs(low) * 2.0**-51
-    total = high + (low + slack)
+    return high + (low - slack), high + (low + slack)
+
+
+def double_sum(column: Column, near: NearSum, *, typed: bool) -> float | None:
+    """What `numbers.Sum` gives, or None if that takes the values, in their order."""
+    least, most = range_of_sum(near)
     if "integer" in column.facts:  # Those before the first double are added exactly, as here.
-        require(terms * largest < _MAX_WHOLE)
-        if typed and total.is_integer():
+        require(near.terms * near.largest < _MAX_WHOLE)
+        if typed and most.is_integer():
             return None
-    return total if total == high + (low - slack) and math.isfinite(total) else None
+    return float(most) if least == most else None
 
 
 def added_up(column: Column, values: Sequence[float], *, typed: bool) -> Any:

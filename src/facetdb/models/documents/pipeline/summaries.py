@@ -4,10 +4,11 @@ The result is that of the stages themselves, in every type and digit and in the 
 groups, or there is none. `columns` has the rules by which that is proved.
 """
 
+import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from itertools import repeat, takewhile
+from itertools import compress, repeat, takewhile
 from typing import Any, Literal, cast
 
 from bson import Int64
@@ -28,6 +29,7 @@ Output = Callable[[], Iterable[Any]]
 """Once the tally has been read, it gives one field of every group."""
 
 _ARITHMETIC: dict[str, Literal["+", "-", "*"]] = {"$add": "+", "$subtract": "-", "$multiply": "*"}
+_NO_STAGE = Written("", None)
 _MAX_OPERANDS = 16
 _COUNTING_EFFORT = 0.25
 """A plain count decodes few documents, if any, so it takes more of them to pay for a mirror."""
@@ -91,6 +93,8 @@ class _Reading:
         self._lists: list[Field] = []
         self._keys: list[Field] = []
         self._totals = {Total("count"): 0}
+        self._sizes: dict[str, Total] = {}
+        """For the fields that are just a sum or a count."""
         self._answer: list[Sequence[Any]] = []
         """By column."""
         where = [self._condition(summary.wanted)]
@@ -106,14 +110,17 @@ class _Reading:
         self._outputs = {"_id": self._identifier(fields.pop("_id"))}
         for name, written in fields.items():
             [(accumulator, operand)] = written.items()
-            self._outputs[name] = self._accumulated(accumulator, operand)
-        then = summary.after[0] if summary.after else Written("", None)
+            self._outputs[name] = self._accumulated(name, accumulator, operand)
+        (first, sort), (second, limit), *_ = *summary.after, _NO_STAGE, _NO_STAGE
+        sort = sort if first == "$sort" else {}
+        self._cut = (*next(iter(sort.items())), limit) if sort and second == "$limit" else None
+        """The first field of the next stage's sort, its direction, and how many are then kept."""
         self.tally = Tally(
             self._keys,
             list(self._totals),
             where,
             self._lists,
-            as_met=not (then.name == "$sort" and type(then.operand.get("_id")) is int),
+            as_met=type(sort.get("_id")) is not int,
             # Well short of where the plain path would spill, and so give another order.
             most=spilling.MAX_MEMORY // (2 * grouping.weight_of(len(fields))),
         )
@@ -122,10 +129,27 @@ class _Reading:
         rows = self._rows(self.tally)
         if not rows or not rows[0][len(self._keys)]:
             return []
-        self._answer = list(zip(*rows, strict=True))
+        for at, key in enumerate(self._keys):
+            if len(self._keys) > 1 and "null" in key.facts:
+                # Among several, a missing one is left out, and so makes another group than null.
+                require(all(row[at] is not None for row in rows))
+        self._answer = list(zip(*self._contenders(rows), strict=True))
         names = list(self._outputs)[not self._has_id :]
         values = zip(*(self._outputs[name]() for name in names), strict=True)
         return list(map(dict, map(zip, repeat(names), values)))
+
+    def _contenders(self, rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        """Without the groups that surely miss the cut, which spares them proofs and sorting."""
+        name, way, limit = self._cut or ("", 0, 0)
+        if name not in self._sizes or {type(way), type(limit)} != {int} or limit >= len(rows):
+            return rows
+        at = len(self._keys) + self._totals[self._sizes[name]]
+        ranges = [columns.range_of_sum(row[at]) for row in rows]
+        if way < 0:
+            least = heapq.nlargest(limit, (low for low, _ in ranges))[-1]
+            return list(compress(rows, (high >= least for _, high in ranges)))
+        most = heapq.nsmallest(limit, (high for _, high in ranges))[-1]
+        return list(compress(rows, (low <= most for low, _ in ranges)))
 
     def _rows(self, tally: Tally) -> list[tuple[Any, ...]]:
         rows = self._table.tally(tally)
@@ -180,11 +204,8 @@ class _Reading:
         def compound() -> Iterable[Document]:
             parts = list(map(columns.restored, self._keys, self._answer))
             whole = map(zip, repeat(written), zip(*parts, strict=True))
-            lacking = [key for key, part in zip(self._keys, parts, strict=True) if None in part]
-            if len(parts) == 1 or not lacking:
+            if len(parts) == 1:
                 return map(dict, whole)
-            # Among several, a missing one is left out, and is another group than null.
-            require(not any("null" in key.facts for key in lacking))
             return [{name: value for name, value in each if value is not None} for each in whole]
 
         return compound
@@ -193,7 +214,7 @@ class _Reading:
         at = len(self._keys) + self._totals.setdefault(total, len(self._totals))
         return lambda: self._answer[at]
 
-    def _accumulated(self, accumulator: str, operand: Any) -> Output:
+    def _accumulated(self, name: str, accumulator: str, operand: Any) -> Output:
         if accumulator in ("$min", "$max"):
             field = self._picked(operand)
             extremes = self._total(Total("min" if accumulator == "$min" else "max", field))
@@ -202,11 +223,14 @@ class _Reading:
             accumulator, operand = "$sum", 1
         if accumulator == "$sum" and type(operand) in (int, Int64):
             counts, long = self._total(Total("count")), type(operand) is Int64
+            if operand > 0:
+                self._sizes[name] = Total("count")
             return lambda: [numbers.narrowest(operand * count, long=long) for count in counts()]
         require(accumulator in ("$sum", "$avg"))
         columns.require_summable(column := self._number(operand))
         sums = self._sums(column, typed=accumulator == "$sum")
         if accumulator == "$sum":
+            self._sizes[name] = Total("sum", column)
             return lambda: [0 if total is None else total for total in sums()]
         counts = self._total(Total("count", column))
         return lambda: [
@@ -217,7 +241,7 @@ class _Reading:
     def _number(self, written: Any) -> Column:
         if type(written) is not dict:
             return self._named(written)
-        name, operands = next(iter(written.items()), ("", None))
+        name, operands = next(iter(written.items()), ("", []))
         require(name in _ARITHMETIC and type(operands) is list)
         require(1 < len(operands) <= _MAX_OPERANDS)
         parts = [self._number(each) if grouping.is_computed(each) else each for each in operands]
