@@ -245,3 +245,4 @@ def test_the_present_is_the_databases(cql, clock):
     now = datetime.fromtimestamp(clock(), UTC)
     row = cql("SELECT current_timestamp(), currentDate(), to_date(now()) FROM t").fetchone()
     assert row == (now, date(2027, 1, 15), date(2027, 1, 15))
+    assert cql("SELECT (timestamp) 'now' FROM t").fetchone() == (now,)

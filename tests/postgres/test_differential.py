@@ -139,7 +139,8 @@ def test_calculations(new_db, reference_url, long):
 
 
 @pytest.mark.parametrize(
-    "name", ["altering", "composites", "constraints", "json", "numbers", "upserts", "views"]
+    "name",
+    ["altering", "composites", "constraints", "corners", "json", "numbers", "upserts", "views"],
 )
 def test_golden_script_is_true_to_postgres(new_db, reference_url, name):
     lines = (SCRIPTS / f"{name}.txt").read_text(encoding="utf-8").splitlines()

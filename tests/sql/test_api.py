@@ -1,5 +1,6 @@
 """`db.sql` from Python: parameters and results."""
 
+import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -176,3 +177,20 @@ def test_a_word_that_only_duckdb_reserves_names_a_column(db, name):
 )
 def test_such_a_word_is_still_duckdbs_keyword(db, query, rows):
     assert db.sql(query).fetchall() == rows
+
+
+def test_every_function_of_the_present_follows_the_clock(db, clock):
+    now = datetime.fromtimestamp(clock(), UTC).replace(tzinfo=None)
+    row = db.sql("SELECT today(), current_localtimestamp(), age(today() - 2)").fetchone()
+    assert row == (now.date(), now, timedelta(2))
+
+
+def test_a_parameter_in_the_afternoon(db):
+    later = "SELECT timestamp '2024-07-01 09:00' < ?, ?::timestamp"
+    assert db.sql(later, ["2024-07-01 1:00 PM"] * 2).fetchone() == (True, datetime(2024, 7, 1, 13))
+
+
+@pytest.mark.parametrize("zone", ["IST", "UTC+5:30"])
+def test_a_zone_that_duckdb_would_misread_is_refused(db, zone):
+    with pytest.raises(facetdb.Error, match=re.escape(zone)):
+        db.sql("SELECT now() AT TIME ZONE ?", [zone])

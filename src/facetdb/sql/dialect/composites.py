@@ -3,6 +3,9 @@
 | Written | DuckDB would | Becomes |
 |---|---|---|
 | `(a, b) < (c, d)`, `(a, b) IN (...)` | order NULLs, and cast no string | one for each part |
+| `(a, b) IS NULL`, `a_table IS NULL` | ask it of the row itself | a test of every part |
+| `x <> ALL (tags)`, `= ANY` | take NULL for an empty array | NULL |
+| `tags @> more` | find a NULL | false |
 | `tags \\|\\| more` | give NULL if either is | the other one |
 | `tags \\|\\| tag` | refuse | the list with one more element |
 """
@@ -12,7 +15,8 @@ from __future__ import annotations
 from copy import deepcopy
 from functools import reduce
 
-from facetdb.sql.dialect.idioms import spell_list
+from facetdb.core.columns import fold
+from facetdb.sql.dialect.idioms import sources, spell_list
 from facetdb.sql.dialect.trees import (
     UNKNOWN,
     Node,
@@ -21,6 +25,7 @@ from facetdb.sql.dialect.trees import (
     become,
     function_name,
 )
+from facetdb.sql.system.routines import MACROS
 
 _ORDERS = {
     "COMPARE_LESSTHAN": "<",
@@ -30,6 +35,13 @@ _ORDERS = {
 }
 _MAX_ROWS = 100
 """A longer IN is left to DuckDB, whose depth of expressions it would exceed."""
+_NULL_TESTS = {"OPERATOR_IS_NULL": "IS NULL", "OPERATOR_IS_NOT_NULL": "IS NOT NULL"}
+_UNWRITTEN = 2**64 - 1
+
+# A column may have a table's name, and is then what the name means.
+MACROS["facetdb_row_is"] = """(x, wanted) AS CASE WHEN typeof(x) LIKE 'STRUCT(%)' AND x IS NOT NULL
+    THEN list_bool_and([(t = 'NULL') = wanted FOR t IN json_type(to_json(x), '$.*')])
+    ELSE (x IS NULL) = wanted END"""
 
 
 def mend_rows(tree: Tree) -> None:
@@ -49,6 +61,31 @@ def mend_rows(tree: Tree) -> None:
             become(node, tree.build("NOT x" if "NOT" in kind else "x", x=found))
 
 
+def mend_nulls(tree: Tree) -> None:
+    """It comes last, since it hides the shapes by which strings and parameters get their types."""
+    tables = {
+        fold(s["alias"] or s.get("table_name", "")) for q in tree.queries() for s in sources(q)
+    }
+    filters = {id(each) for q in tree.queries() for each in _conjuncts(q.get("where_clause"))}
+    for node in tree.nodes():
+        if test := _NULL_TESTS.get(node["type"]):
+            [subject] = node["children"]
+            names = subject.get("column_names", ())
+            if function_name(subject) == "row" and arguments(subject):
+                tests = [tree.build(f"x {test}", x=part) for part in arguments(subject)]
+                become(node, _joined(tree, "AND", tests))
+            elif len(names) == 1 and fold(names[0]) in tables:
+                become(node, tree.build(f"facetdb_row_is(x, {test == 'IS NULL'})", x=subject))
+        elif id(node) not in filters and (listed := _searched(node)):  # There NULL is as false.
+            form = "CASE WHEN listed IS NOT NULL THEN x END"
+            become(node, tree.build(form, listed=deepcopy(listed), x={**node, "alias": ""}))
+        elif (sign := function_name(node)) in ("@>", "<@"):
+            part = deepcopy(arguments(node)[sign == "@>"])
+            form = "x AND (whole IS NULL OR len(part) = list_count(part))"
+            whole = deepcopy(arguments(node)[sign != "@>"])
+            become(node, tree.build(form, x={**node, "alias": ""}, part=part, whole=whole))
+
+
 def mend_lists(tree: Tree) -> None:
     sites = tree.calls("||")
     kinds = tree.operand_types(sites, {"||": "facetdb_first"})
@@ -66,6 +103,22 @@ def mend_lists(tree: Tree) -> None:
             template = "CASE WHEN a IS NOT NULL OR b IS NOT NULL THEN list_concat(a, b) END"
         become(node, tree.build(template, a=left, b=right))
         kinds[id(node)] = listed
+
+
+def _conjuncts(condition: Node | None) -> list[Node]:
+    if condition and condition["type"] == "CONJUNCTION_AND":
+        return [each for child in condition["children"] for each in _conjuncts(child)]
+    return [condition] if condition else []
+
+
+def _searched(node: Node) -> Node | None:
+    """The array of an ANY or an ALL, which DuckDB parses as a subquery, if it may be NULL."""
+    query = node["subquery"]["node"] if node.get("subquery_type") == "ANY" else {}
+    [first, *_] = query.get("select_list") or [{}]
+    if function_name(first) != "unnest" or first["query_location"] != _UNWRITTEN:
+        return None
+    [listed] = arguments(first)
+    return None if function_name(listed) == "list_value" else listed
 
 
 def _equal(tree: Tree, one: list[Node], other: list[Node]) -> Node:

@@ -12,22 +12,27 @@
 | `percentile_cont`, of decimals | cut the result to their scale | a float |
 | `substr(x, -1)` | count from the end | counting from before the start |
 | `round(a_float)` | round a half away from zero | rounding to the even number |
-| `x::text` of a float, an interval or bytes | spell it in its own way | PostgreSQL's spelling |
-| `x::bytea`, `x::boolean`, of text | read its own spelling | PostgreSQL's too |
+| `x::text` of a float, interval, bytes or array | spell it its own way | PostgreSQL's spelling |
+| `x::bytea`, `x::boolean`, `x::int[]`, of text | read its own spelling | PostgreSQL's too |
+| `x::timestamp`, of text | pass over PM | the afternoon |
+| `concat(a_boolean, an_array)` | spell true, and join arrays | PostgreSQL's spelling |
 | `greatest`, of intervals | take a day for more than 36 hours | the longest |
 | `sum(an_interval)` | refuse | the sums of its months, days and microseconds |
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from datetime import UTC
 from decimal import Decimal
+from typing import Any
 
 from facetdb.core.columns import INTEGER_BITS, MAX_PRECISION, ColumnType
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import types
+from facetdb.models.tables.spelling.times import in_24_hours
 from facetdb.sql.dialect.decimals import float_text
 from facetdb.sql.dialect.trees import Node, Tree, arguments, become, constant, function_name, rename
 from facetdb.sql.dialect.values import duck_literal
@@ -36,6 +41,8 @@ from facetdb.sql.system.routines import MACROS, hosted
 WORDS = {"EXTRACT", "DATE_PART", "ROUND", "SIGN", "SUBSTR", "SUBSTRING"}
 WORDS |= {"PERCENTILE_CONT", "QUANTILE_CONT", "MEDIAN"}
 """A query that has one of these may need mending, whatever its types."""
+
+CLOCKS = ("TIME", "TIMETZ", "TIMESTAMP", "TIMESTAMPTZ")
 
 _FLOATS = ("FLOAT", "DOUBLE")
 _TAKE_INTERVALS = {"//": "/", "sum": "max"}
@@ -61,9 +68,14 @@ _TEXTS = {
     "INTERVAL": "facetdb_text(x, 'INTERVAL')",
     "BLOB": r"'\x' || lower(hex(x))",
 }
+_RESPELLED = ("FLOAT", "DOUBLE", "INTERVAL", "BOOLEAN")
 _READINGS = {
     "BLOB": r"CASE WHEN contains(x, '\') THEN from_hex(facetdb_hex(x)) ELSE encode(x) END",
     "BOOLEAN": "CASE lower(trim(x)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim(x) END",
+    **dict.fromkeys(
+        (*CLOCKS, "TIME WITH TIME ZONE", "TIMESTAMP WITH TIME ZONE"),
+        "CASE WHEN contains(x, 'M') OR contains(x, 'm') THEN facetdb_24_hours(x) ELSE x END",
+    ),
 }
 """For a type, what text must become before DuckDB casts it."""
 _INTERVAL_PARTS = {
@@ -93,6 +105,28 @@ def _text(_: object, theirs: str, name: str) -> str:
 @hosted("facetdb_hex")
 def _hex(_: object, text: str) -> str:
     return bytes(spelling.reader(ColumnType("BLOB"))(text, UTC)).hex()
+
+
+@hosted("facetdb_24_hours")
+def _hours(_: object, text: str) -> str:
+    return in_24_hours(text)
+
+
+@hosted("facetdb_array_text")
+def _array_text(_: object, listed: str, texts: str, element: str) -> str:
+    """`listed` is JSON of the type `texts`, with each element as DuckDB spells it."""
+
+    def spelled(value: Any) -> Any:
+        if type(value) is list:
+            return list(map(spelled, value))
+        return value and _text(None, value, element) if element in _RESPELLED else value
+
+    return spelling.writer(types.named(texts))(spelled(json.loads(listed)), UTC)
+
+
+@hosted("facetdb_elements")
+def _elements(_: object, text: str, name: str) -> str:
+    return json.dumps(spelling.reader(types.named(name))(text, UTC))
 
 
 def mend_untyped(tree: Tree) -> None:
@@ -143,16 +177,48 @@ def mend_typed(tree: Tree) -> None:
         if kind.name in _FLOATS:
             tree.wrap(operand, float_text(kind))
     for operand, kind in _typed(tree, _cast_to(tree, "VARCHAR")):
-        if kind.name in _TEXTS:
-            tree.wrap(operand, _TEXTS[kind.name])
+        if template := _text_of(kind):
+            tree.wrap(operand, template)
+    _mend_array_casts(tree)
     for name, template in _READINGS.items():
         for operand, kind in _typed(tree, _cast_to(tree, name)):
-            if kind.name == "VARCHAR" or (name == "BOOLEAN" and constant(operand, "STRING")):
+            if kind.name == "VARCHAR" or (name != "BLOB" and constant(operand, "STRING")):
                 tree.wrap(operand, template)
     joined = [part for node in tree.calls("||", "concat", "concat_ws") for part in arguments(node)]
     for operand, kind in _typed(tree, joined):
         if kind.name in (*_FLOATS, "INTERVAL"):
             tree.wrap(operand, _TEXTS[kind.name])
+    joined = [part for node in tree.calls("concat", "concat_ws") for part in arguments(node)]
+    for operand, kind in _typed(tree, joined):
+        if kind.name == "BOOLEAN":
+            tree.wrap(operand, "left(CAST(x AS VARCHAR), 1)")
+        elif kind.name == "LIST" and (template := _text_of(kind)):
+            tree.wrap(operand, template)
+
+
+def _text_of(kind: ColumnType) -> str | None:
+    """What spells a value as PostgreSQL does, if DuckDB does not."""
+    texts = "VARCHAR"
+    while kind.name == "LIST":
+        kind, texts = kind.element, f"{texts}[]"
+    if texts == "VARCHAR":
+        return _TEXTS.get(kind.name)
+    if kind.name == "BLOB":
+        return None
+    return f"facetdb_array_text(to_json(CAST(x AS {texts})), '{texts}', '{kind.name}')"
+
+
+def _mend_array_casts(tree: Tree) -> None:
+    casts = [node for node in tree.nodes() if node["class"] == "CAST" and not node.get("try_cast")]
+    casts = [node for node in casts if node["type_expr"]["type_name"].upper() == "LIST"]
+    for node, kind in _typed(tree, casts, lambda node: node["child"]):
+        if kind.name == "VARCHAR":
+            texts, inner = "VARCHAR", node["type_expr"]
+            while inner["type_name"].upper() == "LIST":
+                texts, inner = f"{texts}[]", inner["children"][0]
+            read = f"CAST(CAST(facetdb_elements(x, '{texts}') AS JSON) AS {texts})"
+            form = f"CASE WHEN starts_with(ltrim(x), '{{') THEN {read} ELSE CAST(x AS {texts}) END"
+            tree.wrap(node["child"], form)
 
 
 def _typed(

@@ -8,6 +8,7 @@
 | `'1.5'::int`, `id = '1.5'` | round | an error |
 | `price + '5'` | use floating point | a decimal |
 | `tags = '{a,b}'`, `bytes = '\\x00ff'` | read its own spelling | the value that is meant |
+| `moment > '2024-01-31 1:00 PM'` | pass over the PM | 13:00 |
 | `code = 'a  '`, of a CHAR | count the spaces | `rtrim` |
 | `x LIKE 'a\\_'` | have no escape | `like_escape` |
 """
@@ -19,6 +20,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC
+from itertools import pairwise
 from typing import NamedTuple
 
 from facetdb.core.columns import INTEGER_BITS, NUMERIC, fold
@@ -27,6 +29,7 @@ from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.expressions import COMPARISONS
 from facetdb.models.tables.language.lexer import Token
+from facetdb.models.tables.spelling.times import HALF_DAY, in_24_hours
 from facetdb.sql.dialect import (
     capitals,
     composites,
@@ -34,6 +37,7 @@ from facetdb.sql.dialect import (
     idioms,
     json_operators,
     json_values,
+    namesakes,
     neighbours,
 )
 from facetdb.sql.dialect.decimals import Exactness
@@ -59,14 +63,15 @@ _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EX
 _SUBQUERY = "IN (SELECT"
 _JOINERS = {"||", "CONCAT", "CONCAT_WS"}
 _ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper(), *json_operators.WORDS}
-_CASTS = {*INTEGER_BITS, "VARCHAR", "BLOB", "BOOLEAN"}
+_CASTS = {*INTEGER_BITS, "VARCHAR", "BLOB", "BOOLEAN", *conversions.CLOCKS}
 _SIGNS = {
+    "BOOLEAN": {"CONCAT", "CONCAT_WS"},
     "DECIMAL": _MIXERS | {"%", "MOD", _SUBQUERY},
     "DOUBLE": _JOINERS,
     "FLOAT": _JOINERS | _ARITHMETIC | {*COMPARISONS, "!="},
     "INTERVAL": _JOINERS | {"SUM", "GREATEST", "LEAST"},
     "JSON": json_operators.SIGNS,
-    "LIST": {"||"},
+    "LIST": _JOINERS,
     "SMALLINT": _ARITHMETIC,
 }
 """For a type, the words that need mending only if they meet it."""
@@ -87,7 +92,10 @@ def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
         if token.word in ("IN", "ANY", "ALL") and after.word == "SELECT":
             words.add(_SUBQUERY)
     names = tuple(name for name, signs in _SIGNS.items() if not words.isdisjoint(signs))
-    always = not words.isdisjoint({*_ALWAYS, *idioms.WORDS, *conversions.WORDS, *names})
+    always = not words.isdisjoint(
+        {*_ALWAYS, *idioms.WORDS, *namesakes.WORDS, *conversions.WORDS, *names}
+    )
+    always |= not words.isdisjoint(("@>", "<@")) or _tests_a_row(tokens)
     always |= words >= {"[", "||"} or "RECURSIVE" in words
     if always or any(map(_is_suspect, [tokens[-1], *tokens], tokens, tokens[1:])):
         return ("",)
@@ -105,6 +113,7 @@ def corrected(
     if tables is not None:
         json_values.mend(tree, tables)
     idioms.mend(tree)
+    namesakes.mend(tree)
     composites.mend_rows(tree)
     conversions.mend_untyped(tree)
     _mend_spellings(tree)
@@ -116,6 +125,7 @@ def corrected(
         _mend_strings(tree)
         exactness.mend()
         conversions.mend_typed(tree)
+    composites.mend_nulls(tree)
     if json.dumps(tree.root) == before:
         return None
     for item, original in nameless:
@@ -124,10 +134,20 @@ def corrected(
     return Corrected(capitals.text(tree), exactness.padded)
 
 
+def _tests_a_row(tokens: Sequence[Token]) -> bool:
+    """Whether IS may follow a row, or the name of a table."""
+    tables = {fold(name.value) for name, after in pairwise(tokens) if after.word == "."}
+    tested = (each for each, after in pairwise(tokens) if after.word == "IS")
+    return any(each.word == ")" or fold(each.value) in tables for each in tested)
+
+
 def _is_suspect(before: Token, token: Token, after: Token) -> bool:
     if token.kind == lexer.STRING:
         calculated = before.word in _ARITHMETIC or after.word in _ARITHMETIC
-        return bool(_MISREAD.match(token.value) or (calculated and WHOLE.fullmatch(token.value)))
+        is_misread = _MISREAD.match(token.value) or re.search(HALF_DAY, token.value)
+        return bool(is_misread or (calculated and WHOLE.fullmatch(token.value)))
+    if token.word in ("ANY", "SOME", "ALL") and before.word in (*COMPARISONS, "!="):
+        return True
     if before.word == ")" and after.word in ("(", "ROW", "IN"):
         return token.word in (*COMPARISONS, "!=", "IN", "NOT")
     if token.kind == lexer.NUMBER:
@@ -190,7 +210,7 @@ def _mend_padding(tree: Tree, chars: frozenset[str]) -> None:
 def _mend_strings(tree: Tree) -> None:
     def is_misread(node: Node) -> bool:
         text = constant(node, "STRING") or ""
-        return bool(_MISREAD.match(text) or WHOLE.fullmatch(text))
+        return bool(_MISREAD.match(text) or WHOLE.fullmatch(text) or re.search(HALF_DAY, text))
 
     if not any(map(is_misread, tree.nodes())):
         return
@@ -198,7 +218,15 @@ def _mend_strings(tree: Tree) -> None:
         text = constant(node, "STRING")
         if kind.name == "DOUBLE" and len(text or "") <= _FLOAT_DIGITS:
             kind = NUMERIC  # Its neighbour may be a quotient, which is yet to be made exact.
-        if text is not None and kind.name in (*INTEGER_BITS, "DECIMAL", "NUMERIC", "LIST", "BLOB"):
+        if text is not None and kind.name in conversions.CLOCKS:
+            node["literal"]["text"] = in_24_hours(text)
+        elif text is not None and kind.name in (
+            *INTEGER_BITS,
+            "DECIMAL",
+            "NUMERIC",
+            "LIST",
+            "BLOB",
+        ):
             try:
                 become(node, tree.build(duck_literal(spelling.reader(kind)(text, UTC), kind)))
             except Error:

@@ -46,7 +46,7 @@ ROWS = {
 
 def mend(tree: Tree) -> None:
     nodes = tree.nodes()
-    tables = {_table(table) for query in tree.queries() for table in _sources(query)}
+    tables = {_table(table) for query in tree.queries() for table in sources(query)}
     shown = [*_outputs(_outermost(tree)), *_made_text(nodes)]
     _show_names(tree, nodes, shown)
     if ("", "pg_index") in tables:
@@ -54,7 +54,7 @@ def mend(tree: Tree) -> None:
     if any(map(system.has, tables)):
         _mend_schemas(tree, nodes)
     for query in tree.queries():
-        for source in _sources(query):
+        for source in sources(query):
             if (name := function_name(source.get("function", {}))) in ROWS:
                 name_column(source, name, nodes, query["select_list"])
     for node in tree.nodes():
@@ -80,7 +80,7 @@ def _wrap(tree: Tree, node: Node, template: str) -> None:
     node["alias"] = alias
 
 
-def _sources(query: Node) -> Iterator[Node]:
+def sources(query: Node) -> Iterator[Node]:
     pending = [query.get("from_table")]
     while pending:
         if source := pending.pop():

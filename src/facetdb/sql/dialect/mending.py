@@ -12,6 +12,7 @@ from facetdb.core.columns import INTEGER_BITS, JSON, JSONB, ColumnType, fold
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
+from facetdb.models.tables.spelling.times import HALF_DAY
 from facetdb.sql.dialect import (
     COMPILED,
     composites,
@@ -21,6 +22,7 @@ from facetdb.sql.dialect import (
     json_values,
     neighbours,
 )
+from facetdb.sql.dialect.conversions import CLOCKS
 from facetdb.sql.dialect.corrections import Corrected
 from facetdb.sql.dialect.json_scopes import Scopes, Tables
 from facetdb.sql.dialect.trees import Tree, Unbound
@@ -34,6 +36,7 @@ Types = Mapping[str, ColumnType | None]
 """For each parameter, as it is spelled without its `$`."""
 
 _MAX_KNOWN = 16
+_LONGEST_MOMENT = 100
 _MISREAD = re.compile(r"\s*(\{.*|[-+]?[0-9]*\.[0-9]+\s*)", re.DOTALL)
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 
@@ -109,7 +112,7 @@ class Mender:
         return values | {
             name: spelling.reader(kind)(values[name], zone)
             for name in doubtful
-            if (kind := wanted[name]) and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST")
+            if (kind := wanted[name]) and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST", *CLOCKS)
         }
 
     def types(self, workspace: Workspace, views: Mapping[Name, View], known: Types) -> Types:
@@ -160,7 +163,9 @@ class Mender:
 
     def _is_doubtful(self, value: Any) -> bool:
         return type(value) is str and bool(
-            _MISREAD.fullmatch(value) or (self._calculates and corrections.WHOLE.fullmatch(value))
+            _MISREAD.fullmatch(value)
+            or (len(value) < _LONGEST_MOMENT and re.search(HALF_DAY, value))
+            or (self._calculates and corrections.WHOLE.fullmatch(value))
         )
 
     def _once(self, key: Any, make: Callable[[], T]) -> T:

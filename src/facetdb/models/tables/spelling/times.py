@@ -34,6 +34,9 @@ _FIELD = r"""(?ax) [\s,]* (?:
     | (?P<word> (?:utc|gmt)[+-][\d:]+ | [a-z]+/[\w/+-]+ | [a-z]{3}\d[a-z]{3} | [a-z]+ )
 )"""
 
+HALF_DAY = r"(?<![0-9:])(0?[0-9]|1[0-2])(:[0-9][0-9:.]{1,15}) *([aApP])[mM]\b"
+"""A time of day such as 1:30 PM."""
+
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -57,6 +60,20 @@ _ABBREVIATIONS = {
     }.items()
     for name in names.split()
 }  # fmt: skip
+
+
+def read_zone(text: str) -> tzinfo | None:
+    """An abbreviation and a name such as UTC+2 give a fixed offset."""
+    return _Fields(text, "time zone").zone
+
+
+def in_24_hours(text: str) -> str:
+    """The same text, without AM or PM after its time of day."""
+
+    def respelled(found: re.Match[str]) -> str:
+        return f"{int(found[1]) % 12 + 12 * (found[3] in 'pP'):02}{found[2]}"
+
+    return re.sub(HALF_DAY, respelled, text)
 
 
 class _Fields:

@@ -77,7 +77,7 @@ class Compiler(Inference):
             case tree.Constant(kind, text):
                 read = _reader(kind, type)
                 if type is TIMESTAMP and text.lower() == "now":
-                    return Compiled(lambda run, row=None: read(text))
+                    return Compiled(lambda run, row=None: run.txn.now)
                 return fixed(read(text))
             case tree.Lifted(kind, at):
                 read = _reader(kind, type)
