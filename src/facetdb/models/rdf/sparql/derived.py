@@ -22,6 +22,7 @@ from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import StorageError
 from facetdb.models.rdf import quads
+from facetdb.models.rdf.sparql import spelling
 from facetdb.models.rdf.sparql.processes import POLL_SECONDS, Check, Died, Keeper, Process
 from facetdb.models.rdf.terms import DEFAULT_GRAPH
 
@@ -39,6 +40,8 @@ class Derived:
         self._keeper: Keeper | None = None
         self._keeping, self._lock = threading.Lock(), threading.Lock()
         self._idle: list[Process] = []
+        self.zones: set[bool] = set()
+        """`Facts.zones`, of all that any of its processes was ever given."""
 
     @contextmanager
     def lend(self, txn: Transaction, rdf: Container, view: object) -> Iterator[Process]:
@@ -48,10 +51,10 @@ class Derived:
         try:
             try:
                 process = self._take(view)
-                if process is None or not _Move(txn, rdf, process).make(is_small=True):
+                if process is None or not _Move(self, txn, rdf, process).make(is_small=True):
                     process = None
                     process = self._fork(txn, rdf)
-                    _Move(txn, rdf, process).make()
+                    _Move(self, txn, rdf, process).make()
             except Died:
                 said = "the process that holds RDF for SPARQL has ended; is memory short?"
                 raise StorageError(said) from None
@@ -77,10 +80,12 @@ class Derived:
     def _fork(self, txn: Transaction, rdf: Container) -> Process:
         def moved(bare: Transaction) -> Keeper:
             keeper, self._keeper = self._keeper, None  # Unless its move is finished, it is useless.
-            is_fit = keeper is not None and keeper.is_alive and _Move(bare, rdf, keeper).make()
+            is_fit = (
+                keeper is not None and keeper.is_alive and _Move(self, bare, rdf, keeper).make()
+            )
             if keeper is None or not is_fit or keeper.state.is_worn:
                 self._idle, keeper = [], Keeper()
-                _Move(bare, rdf, keeper).make()
+                _Move(self, bare, rdf, keeper).make()
             return keeper
 
         while not self._keeping.acquire(timeout=POLL_SECONDS):
@@ -94,7 +99,8 @@ class Derived:
 
 
 class _Move:
-    def __init__(self, txn: Transaction, rdf: Container, process: Process) -> None:
+    def __init__(self, of: Derived, txn: Transaction, rdf: Container, process: Process) -> None:
+        self._zones = of.zones
         self._txn, self._veil, self._process = txn, rdf.veil, process
         self._check: Check = lambda: txn.spend(0)
 
@@ -136,7 +142,9 @@ class _Move:
                 tell("forget", *start)  # The key does not say which object it was.
                 spans.append(quads.span(*start))
         for page in chain(txn.pages_of(shown), txn.pages_within(spans)):
-            tell("add", quads.decode_all(page))
+            added = quads.decode_all(page)
+            self._zones |= spelling.zones(quad[3] for quad in added)
+            tell("add", added)
         listed = {quads.graph_of(key) for key in keys if key.startswith(quads.GRAPHS)}
         touched = (whole | listed | set(map(quads.graph_of, shown))) - {DEFAULT_GRAPH}
         named = set(map(quads.graph_of, txn.get_many(map(quads.graph_key, touched))))

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from facetdb.core import catalog
@@ -17,6 +18,7 @@ from facetdb.models.rdf.sparql.answers import Answer
 from facetdb.models.rdf.sparql.derived import Sights
 from facetdb.models.rdf.sparql.inference import REGIMES
 from facetdb.models.rdf.sparql.processes import Died
+from facetdb.models.rdf.sparql.spelling import NOW, XSD
 from facetdb.models.rdf.sparql.syntax.requests import Dataset, Query
 from facetdb.models.rdf.sparql.syntax.texts import Facts
 from facetdb.models.rdf.terms import Quad
@@ -49,7 +51,8 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
     rdf = catalog.shared(txn, quads.NAMESPACE, SELECT)
     default, named = options.dataset or query.dataset or Dataset()
     view = options.infer, default, named if query.uses_graphs else ()
-    with txn.store.owned(Sights).of(txn.store, rdf).lend(txn, rdf, view) as process:
+    derived = txn.store.owned(Sights).of(txn.store, rdf)
+    with derived.lend(txn, rdf, view) as process:
         deadline, listed = time.monotonic() + (options.timeout or math.inf), list(named or ())
 
         def check() -> None:
@@ -64,12 +67,13 @@ def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
             return listed
 
         def answer(facts: Facts) -> Any:
-            return process.ask(
-                check, "evaluate", query.written(facts), view, query.cased, facts.huge
-            )
+            if NOW in (text := query.written(facts)):
+                now = datetime.fromtimestamp(txn.now / 1000, UTC).isoformat()
+                text = text.replace(NOW, f'"{now}"^^<{XSD}dateTime>')
+            return process.ask(check, "evaluate", text, view, query.cased, facts.huge)
 
         try:
-            facts = Facts(*process.state.facts, graphs)
+            facts = Facts(*process.state.facts, frozenset(derived.zones), graphs)
             found = None if query.huge else answer(facts)
             found = answer(facts._replace(huge=True)) if found is None else found
         except Died:

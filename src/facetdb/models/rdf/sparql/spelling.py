@@ -19,6 +19,10 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 MARK = f"urn:facetdb:{os.urandom(6).hex()}:"
 """Random, so that no data holds it. A worker takes its parent's."""
 
+NOW = f"<{MARK}now>"
+"""Stands in a query's text for the time of the transaction that runs it."""
+
+_ZONED = re.compile(r'(?:Z|[+-][0-9]{2}:[0-9]{2})"')
 _TYPED = f'"^^<{XSD}'
 _SURELY_KEPT = re.compile(
     rf'"(?:(?:0|-?[1-9][0-9]*)"\^\^<{XSD}integer|(?:true|false)"\^\^<{XSD}boolean'
@@ -39,6 +43,11 @@ def wrappings(objects: Iterable[str]) -> dict[str, str]:
 
 def wrapped(term: str) -> str:
     return wrappings([term]).get(term, term) if _TYPED in term else term
+
+
+def zones(objects: Iterable[str]) -> set[bool]:
+    """For each xsd:dateTime among the terms, whether it has a time zone."""
+    return {bool(_ZONED.search(term)) for term in objects if term.endswith("#dateTime>")}
 
 
 def held_graph(graph: str) -> str:

@@ -15,8 +15,8 @@ from facetdb.errors import Unsupported
 from facetdb.models.rdf import terms
 from facetdb.models.rdf.sparql.functions import replacement
 from facetdb.models.rdf.sparql.operators import TRUTH
-from facetdb.models.rdf.sparql.spelling import MARK, XSD
-from facetdb.models.rdf.sparql.syntax.texts import Text, call, if_huge, if_wrapped
+from facetdb.models.rdf.sparql.spelling import MARK, NOW, XSD
+from facetdb.models.rdf.sparql.syntax.texts import Text, call, if_huge, if_wrapped, if_zones_differ
 from facetdb.models.rdf.sparql.syntax.tokens import IRIS, NUMBERS, Token
 from facetdb.models.rdf.sparql.syntax.triples import Triples
 
@@ -43,6 +43,16 @@ def _unwrapped(term: Text) -> Text:
     datatype = call("STRAFTER", call("STR", call("DATATYPE", term)), f'"{MARK}"')
     value = call("STRDT", call("STR", term), call("IRI", datatype))
     return call("COALESCE", ("+", term), call("IF", _is_wrapped(term), value, term), term)
+
+
+def comparable(of: Expression) -> Text:
+    """An xsd:dateTime without a zone is in UTC. To the evaluator it is within 14 hours of that."""
+    if isinstance(of, Truth) or (isinstance(of.value, str) and "#dateTime>" not in of.value):
+        return of.value
+    is_moment = call("sameTerm", call("DATATYPE", of.value), _MOMENT)
+    zoned = call(_MOMENT, call("CONCAT", call("STR", of.value), '"Z"'))
+    either = call("COALESCE", call("IF", is_moment, zoned, "COALESCE()"), of.value)
+    return if_zones_differ(either, of.value)
 
 
 def _is_wrapped(term: Text) -> Text:
@@ -128,6 +138,7 @@ _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "IN", "NOT"}
 _LOWEST = 'BNODE("00000000")'
 """It sorts before any term of the data, as no value does."""
 _DOUBLINGS = 8
+_MOMENT = f"<{XSD}dateTime>"
 CALLS = {*_ARITIES, *_AGGREGATES, *IRIS, "BOUND", "EXISTS", "NOT"}
 """The tokens with which a call may begin."""
 
@@ -192,11 +203,12 @@ class Expressions(Triples):
             return left
         if self.token.key in ("IN", "NOT"):
             negation, _ = "!" * self.accept("NOT"), self.expect("IN")
-            listed = [each.value for each in self._arguments()]
+            listed = list(map(comparable, self._arguments()))
             form = f"{{}} IN ({', '.join(['{}'] * len(listed))})"
-            text: Text = call(negation, self._mended(at, form, left.value, *listed, always=False))
+            found = self._mended(at, form, comparable(left), *listed, always=False)
+            text: Text = call(negation, found)
         else:
-            sign, sides = self.take().key, (left.value, self._sum().value)
+            sign, sides = self.take().key, (comparable(left), comparable(self._sum()))
             known = [each for each in sides if isinstance(each, str)]
             of_booleans = sign[0] in "<>" and all(each.endswith("#boolean>") for each in known)
             text = self._mended(at, f"{{}} {sign} {{}}", *sides, always=of_booleans)
@@ -276,6 +288,7 @@ class Expressions(Triples):
         at = len(self._doublings)
         if len(arguments := self._arguments()) != 1:
             raise self.fault("a cast takes 1 argument", token)
+        self.zones |= {True, False} if name == _MOMENT else set()
         return _computed(self._mended(at, name + "({})", arguments[0].value))
 
     def _function(self) -> Expression:
@@ -286,6 +299,9 @@ class Expressions(Triples):
             wanted = f"{least} to {most}" if least < most else str(least)
             raise self.fault(f"{name} takes {wanted} argument{'s' * (most != 1)}", token)
         self.huge |= name == "STRDT"
+        self.zones |= {"STRDT": {True, False}, "NOW": {True}}.get(name, set())
+        if name == "NOW":
+            return _computed(call("", NOW))
         if name == "IF":
             arguments[0] = _computed(self._truth(at, arguments[0]))
         if name in ("ABS", "CEIL", "FLOOR", "ROUND"):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from facetdb.models.rdf.sparql.operators import ORDER
 from facetdb.models.rdf.sparql.spelling import MARK, held_graph
-from facetdb.models.rdf.sparql.syntax.expressions import CALLS, Expressions, Uses, ours
+from facetdb.models.rdf.sparql.syntax.expressions import CALLS, Expressions, Uses, comparable, ours
 from facetdb.models.rdf.sparql.syntax.texts import Facts, Text, call, if_huge, union
 from facetdb.models.rdf.sparql.syntax.tokens import Token
 from facetdb.models.rdf.sparql.syntax.triples import OURS, Path, Triple
@@ -340,4 +340,5 @@ class Patterns(Expressions):
         if direction and self.token.key != "(":
             raise self.expected("(")
         key = self.primary() if self.token.key == "variable" else self.constraint()
-        return call(direction or "ASC", if_huge(ours("mended", ORDER, key.value), key.value))
+        value = comparable(key)
+        return call(direction or "ASC", if_huge(ours("mended", ORDER, value), value))

@@ -43,11 +43,13 @@ class Query:
     uses_graphs: bool
     cased: Mapping[str, str]
     huge: bool
-    _plain: dict[tuple[bool, bool, bool], str] = field(default_factory=dict)
+    zones: frozenset[bool]
+    _plain: dict[tuple[bool, ...], str] = field(default_factory=dict)
 
     def written(self, facts: Facts) -> str:
         """For the evaluator. The query's own literals may be wrapped or cased too."""
-        key = facts.wrapped, facts.cased or bool(self.cased), facts.huge
+        facts = facts._replace(zones=facts.zones | self.zones)
+        key = facts.wrapped, facts.cased or bool(self.cased), facts.huge, len(facts.zones) > 1
         if (text := self._plain.get(key)) is None:
             text = written(self.text, facts._replace(cased=key[1]))
             if not facts.wrapped and (f"^^<{MARK}" in text or f"<{MARK}typed>" in text):
@@ -94,7 +96,8 @@ class _Parser(Patterns):
     def _made_query(self, form: str, names: Scope, text: Text, dataset: Dataset | None) -> Query:
         base = "" if self.base is None else f"BASE <{self.base}>"
         columns = tuple(name[1:] for name in names)
-        return Query(form, columns, (base, text), dataset, self.uses_graphs, self.cased, self.huge)
+        own = self.uses_graphs, self.cased, self.huge, frozenset(self.zones)
+        return Query(form, columns, (base, text), dataset, *own)
 
     def _dataset(self, word: str) -> Dataset | None:
         graphs: tuple[list[str], list[str]] = [], []

@@ -22,6 +22,8 @@ class Facts(NamedTuple):
     """Whether any graph may be named by a blank node."""
     huge: bool
     """Whether any number may be too large for the evaluator; see `operators`."""
+    zones: frozenset[bool]
+    """For each xsd:dateTime that there may be, whether it has a time zone."""
     graphs: Callable[[], Sequence[str]]
     """The named graphs of the dataset."""
 
@@ -35,6 +37,10 @@ def if_wrapped(careful: Text, plain: Text) -> Text:
 
 def if_huge(careful: Text, plain: Text) -> Text:
     return lambda facts: careful if facts.huge else plain
+
+
+def if_zones_differ(careful: Text, plain: Text) -> Text:
+    return lambda facts: careful if len(facts.zones) > 1 else plain
 
 
 def call(function: str, *arguments: Text) -> Text:

@@ -49,6 +49,8 @@ class Triples(Cursor):
         """Its literals whose language tags have capitals, by their folded forms."""
         self.huge = False
         """Whether it has a number that is too large for the evaluator, or may make one unseen."""
+        self.zones: set[bool] = set()
+        """Its own part of `Facts.zones`."""
 
     def number(self) -> int:
         self._made += 1
@@ -59,6 +61,7 @@ class Triples(Cursor):
         if term[0] != '"':
             return term
         self.huge |= operators.is_huge(term)
+        self.zones |= spelling.zones([term])
         if (held := terms.folded(term)) != term:
             self.cased[held] = term
         return spelling.wrapped(held)
