@@ -34,7 +34,8 @@ def java(pattern: str, flags: str = "") -> Any:
     translated = _ESCAPES.sub(as_in_java, pattern)
     if len(pattern) > MAX_UNROLLED or _unrolled(translated) > MAX_UNROLLED:
         raise InvalidArgument(
-            "the regular expression is too large, with its repetitions spelled out"
+            f"the regular expression is too large: it may have {MAX_UNROLLED:,} parts, with its "
+            "repetitions spelled out"
         )
     try:
         return regex.compile(f"(?-f){flags}{translated}", regex.VERSION1)

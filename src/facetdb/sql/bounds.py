@@ -31,8 +31,8 @@ _ARITHMETIC: dict[type[exp.Expr], Callable[[float, float], Any]] = {
 }
 
 
-def too_deep() -> QueryError:
-    said = f"the statement is nested too deeply; the limit is about {MAX_DEPTH} levels"
+def too_deep(levels: int = MAX_DEPTH) -> QueryError:
+    said = f"the statement is nested too deeply; the limit is about {levels} levels"
     return QueryError(said).coded("54001")
 
 

@@ -143,8 +143,11 @@ class Settings:
 
     def with_value(self, name: str, text: str) -> Settings:
         key = name.lower()
-        if len(text) > _MAX_VALUE or len(self.values) > len(SETTINGS) + _MAX_CUSTOM:
-            raise InvalidArgument(f"{name} is too long, or is one setting too many").coded("54000")
+        if len(text) > _MAX_VALUE:
+            raise InvalidArgument(f"a setting may have {_MAX_VALUE:,} characters").coded("54000")
+        if key not in self.values and len(self.values) >= len(SETTINGS) + _MAX_CUSTOM:
+            said = f"a session keeps {_MAX_CUSTOM:,} settings of its own"
+            raise InvalidArgument(said).coded("54000")
         if "." in key:  # An application's own.
             return Settings({**self.values, key: text})
         if key not in SETTINGS:

@@ -13,12 +13,12 @@ from facetdb.core import catalog
 from facetdb.models.documents import options, store
 from facetdb.models.documents.errors import OperationFailure, Reason
 from facetdb.models.documents.language.scope import Run, Scope
+from facetdb.models.documents.pipeline.origins import MAX_VIEW_DEPTH
 from facetdb.models.documents.stages.table import compile_pipeline
 from facetdb.models.documents.values import collation
 from facetdb.models.documents.values.codec import Document
 from facetdb.models.documents.writes import Target
 
-MAX_DEPTH = 20
 """Views on the way from one view to a collection, itself included."""
 
 _NOT_IN_VIEWS = ("$changeStream", "$merge", "$out")
@@ -50,7 +50,7 @@ def _depth(
         raise OperationFailure(
             f"views would form a cycle: {' => '.join((*above, name))}", Reason.GraphContainsCycle
         )
-    if name not in depths and len(above) < MAX_DEPTH:
+    if name not in depths and len(above) < MAX_VIEW_DEPTH:
         view = views[name]
         below = [each for each in (view["viewOn"], *_sources(view["pipeline"])) if each in views]
         for other in below:
@@ -61,9 +61,10 @@ def _depth(
                 )
         deepest = max((_depth(other, views, depths, (*above, name)) for other in below), default=0)
         depths[name] = deepest + 1
-    if name not in depths or depths[name] > MAX_DEPTH:
+    if name not in depths or depths[name] > MAX_VIEW_DEPTH:
         raise OperationFailure(
-            f"views may rest on one another {MAX_DEPTH} deep at most", Reason.ViewDepthLimitExceeded
+            f"views may rest on one another {MAX_VIEW_DEPTH} deep at most",
+            Reason.ViewDepthLimitExceeded,
         )
     return depths[name]
 

@@ -199,7 +199,8 @@ class Conversation:
 
     def _run(self, runner: Autocommit, text: str, parameters: Any, extra: dict[str, Any]) -> None:
         if len(self._streams) >= (_MAX_STREAMS if self._transaction else 1):
-            raise Refused("pull or discard the earlier results first")
+            said = f"; a transaction keeps {_MAX_STREAMS:,}" if self._transaction else ""
+            raise Refused(f"pull or discard the earlier results first{said}")
         self.text = text
         execution = self._execution(statements.prepare(text), parameters, extra)
         writes, structures = execution.prepared.writes, self.structures

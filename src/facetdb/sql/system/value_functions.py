@@ -118,7 +118,10 @@ def _groups(context: Context, text: str, pattern: str, flags: str) -> str | None
         raise InvalidArgument(f"regexp_match takes only the flag i, not {flags}").coded("22023")
     try:
         found = regex.search(f"(?s{flags}){pattern}", text, timeout=_MATCH_SECONDS)
-    except (regex.error, TimeoutError) as error:
+    except TimeoutError:
+        said = f"{pattern!r:.80} was stopped, as one match may take {_MATCH_SECONDS:g} s"
+        raise InvalidArgument(said).coded("2201B") from None
+    except regex.error as error:
         raise InvalidArgument(f"{pattern!r:.80} cannot be matched: {error}").coded(
             "2201B"
         ) from None

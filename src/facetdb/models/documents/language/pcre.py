@@ -127,7 +127,7 @@ class _Rewriter:
         if self._groups:
             raise re.error("missing closing parenthesis")
         if whole.size > MAX_SIZE:
-            raise re.error("it is too large")
+            raise re.error(f"it is too large: its repeats make over {MAX_SIZE:,} parts")
         is_anchored = whole.branches == 1 and self._output[:1] in (["^"], [r"\A"])
         weight = self._ways * whole.branches * whole.size if self._bounded else None
         return Rewritten("".join(self._output), weight, max(1, self._loops + (not is_anchored)))
@@ -227,7 +227,7 @@ class _Rewriter:
 
     def _open(self, text: str) -> None:
         if len(self._groups) > MAX_NESTING:
-            raise re.error("its parentheses are too deeply nested")
+            raise re.error(f"its parentheses are nested more than {MAX_NESTING} deep")
         if named := re.fullmatch(r"\(\?P?[<'](\w+)[>']", text):
             text = f"(?P<{named[1]}>"
             if text in self._output:

@@ -88,7 +88,8 @@ def _scalar(cursor: Cursor, word: str) -> ColumnType:
         return columns.FLOAT if size <= 24 else columns.DOUBLE
     if (name in CLOCKS and size >= 0) or (name == "INTERVAL" and size == 6):
         return ColumnType(name, 1, size) if size < 6 else ColumnType(name)
-    raise InvalidArgument(f"the type {word} cannot have the size {', '.join(map(str, sizes))}")
+    said = f"the type {word} cannot have the size {', '.join(map(str, sizes))}"
+    raise InvalidArgument(said + f"; the most for text is {MAX_LENGTH:,}" * (size > MAX_LENGTH))
 
 
 def _nested(cursor: Cursor, name: str, depth: int) -> ColumnType:

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from facetdb.sql.context import Context
     from facetdb.sql.hive.queries.parsing import Parser
 
+_LEVELS = 80
+"""About as deep as Python's stack lets the parser go."""
+
 
 def compiled(
     context: Context, text: str, *, empty: bool = False, replaced: Mapping[str, str] = {}
@@ -116,4 +119,4 @@ def _parser(text: str) -> Iterator[Parser]:
     try:
         yield Parser(text)
     except RecursionError:
-        raise too_deep() from None
+        raise too_deep(_LEVELS) from None
