@@ -100,11 +100,11 @@ CASES = {
             "models.documents.pipeline.spilling:MAX_MEMORY",
             "documents/test_aggregation.py::spilling_changes_no_answer",
         ),
-        "What a join or `$facet` puts in a document; `mapReduce`'s data": Shown(
+        "What a join or `$facet` puts in a document": Shown(
             "models.documents.pipeline.spilling:MAX_MEMORY",
             "documents/test_aggregation.py::what_cannot_spill_is_refused",
         ),
-        "A value that an operator builds, as `$range` does": Past(
+        "A value that an operator such as `$range` builds; `mapReduce`'s data": Past(
             "models.documents.values.sizes:MAX_WEIGHT", lambda u, n: u.compute({"$range": [0, n]})
         ),
         "Such a value's nesting": Rough(
@@ -114,7 +114,8 @@ CASES = {
             ),
         ),
         "A partition of `$setWindowFields`; the documents that `$densify` adds": Shown(
-            "models.documents.stages.windowing:MAX_PARTITION models.documents.stages.densifying:MAX_ADDED",
+            "models.documents.stages.windowing:MAX_PARTITION "
+            "models.documents.stages.densifying:MAX_ADDED",
             "documents/test_windows.py::limits",
         ),
         "A regular expression": Exact(

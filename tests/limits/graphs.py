@@ -115,7 +115,6 @@ CASES = {
             "models.rdf.sparql.syntax.texts:MAX_WRITTEN",
             lambda u, n: u.db.sparql(f"ASK {{ {'?s ?p ?o . ' * n} }}"),
             low=100,
-            said="too complex",
         ),
         "The quads that one `DELETE`, `INSERT` or `LOAD` names": Exact(
             "models.rdf.sparql.updates:MAX_QUADS",

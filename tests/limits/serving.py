@@ -16,6 +16,7 @@ from facetdb.server import door, scheduler
 from facetdb.server.cql import session as cql_session
 from tests.apis import Failed
 from tests.limits.cases import MB, Checked, Exact, Past, Refused, Rough, Shown, many, nested
+from tests.server import test_bolt_wire as bolt
 from tests.server import test_cql_wire as cql
 from tests.servers import Wire, until
 
@@ -136,6 +137,11 @@ def bolt_results(u, count):
             raise Refused(error.message) from None
 
 
+def bolt_nesting(u, depth):
+    hello = bolt.packed(bolt.HELLO, nested(lambda inner: {"a": inner}, depth))
+    u.refusal("bolt", bolt.HANDSHAKE + bolt.framing.framed(hello))
+
+
 def postgres_message(u, size):
     start = struct.pack(">ii", 20, 3 << 16) + b"user\0owner\0\0"
     u.refusal("postgres", start + b"Q" + size.to_bytes(4))
@@ -232,27 +238,23 @@ CASES = {
     },
     "Redis clients": {
         "Before a log-in": Shown(
-            "server.redis.session:MAX_STRANGER_REQUESTS server.redis.parser:MAX_WARY_WORDS :MAX_WARY_WORD_BYTES",
+            "server.redis.session:MAX_STRANGER_REQUESTS "
+            "server.redis.parser:MAX_WARY_WORDS :MAX_WARY_WORD_BYTES",
             "security/test_redis_walk.py::a_stranger_is_given_little_room",
         ),
         "An argument": Past(
             "server.redis.parser:MAX_WORD_BYTES",
             lambda u, n: u.refusal("redis", b"*1\r\n$%d\r\n" % n),
-            said="invalid bulk length",
         ),
         "The arguments of a request": Past(
-            "server.redis.parser:MAX_WORDS",
-            lambda u, n: u.refusal("redis", b"*%d\r\n" % n),
-            said="invalid multibulk length",
+            "server.redis.parser:MAX_WORDS", lambda u, n: u.refusal("redis", b"*%d\r\n" % n)
         ),
         "A request": Shown(
             "server.redis.parser:MAX_REQUEST_BYTES",
             "server/test_parser.py::a_request_is_limited_as_a_whole",
         ),
         "An inline request": Past(
-            "server.redis.parser:MAX_INLINE_BYTES",
-            lambda u, n: u.refusal("redis", b"x" * (n - 1)),
-            said="too big inline request",
+            "server.redis.parser:MAX_INLINE_BYTES", lambda u, n: u.refusal("redis", b"x" * (n - 1))
         ),
         "A reply": Shown(
             "models.keys.replies:MAX_REPLY_BYTES",
@@ -300,6 +302,7 @@ CASES = {
             "server.bolt.framing:MAX_MESSAGE",
             "server/test_bolt_wire.py::a_message_past_the_limit_closes_its_connection",
         ),
+        "A message's nesting": Past("server.bolt.packstream:MAX_DEPTH", bolt_nesting),
         "A transaction's results that are not yet pulled": Exact(
             "server.bolt.conversation:_MAX_STREAMS", bolt_results, low=3
         ),

@@ -18,6 +18,7 @@ CASES = {
 }
 NO_LIMITS = {
     "server.discretion:MAX_CHARACTERS",
+    "sql.reading.grouping:_MAX_ELEMENTS",
     "sql.notebook:MAX_ROWS",
     "sql.notebook:MAX_COLUMNS",
     "sql.notebook:MAX_CHARACTERS",
@@ -25,7 +26,7 @@ NO_LIMITS = {
     "models.documents.indexes.specifications:MAX_SECONDS",
     "models.documents.values.calendars:_MAX_BIN",
 }
-"""These cut what is shown, or are the range of an option."""
+"""These cut what is shown, choose a plan, or are the range of an option."""
 
 
 def _rows():

@@ -81,7 +81,7 @@ async def sync(visit: Visit) -> Response:
 
     def alone(runner: Runner) -> bytes:
         try:
-            arguments = values.decode(body)
+            arguments = values.decode_sent(body)
         except Corrupt:
             raise InvalidArgument("the body is not MessagePack") from None
         run = runner.write if exchange.STEPS[step].writes else runner.read
