@@ -6,18 +6,8 @@ from benchmarks import results
 from benchmarks.harness import duration, print_table
 
 SUITES = ["records", "analytics", "scale", "startup", "python", "postgres"]
-SUITES += [
-    "keys",
-    "keys_scale",
-    "documents",
-    "pipelines",
-    "graph",
-    "cql",
-    "tables",
-    "tpch",
-    "security",
-]
-SUITES += ["warehouse", "mapreduce", "sync", "ring", "xml", "rdf"]
+SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
+SUITES += ["mixed", "warehouse", "mapreduce", "sync", "ring", "xml", "rdf"]
 
 
 def main():

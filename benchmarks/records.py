@@ -6,7 +6,6 @@ quicker than its SQL, and its JVM is warmed by rounds that are not counted.
 
 import json
 import random
-from decimal import Decimal
 
 import apsw
 import arcadedb_embedded
@@ -16,9 +15,7 @@ from arcadedb_embedded.jvm import start_jvm
 import facetdb
 from benchmarks import shop
 from benchmarks.harness import agree, faster, race
-
-ACCOUNTS = 1000
-PRICE = Decimal("42.50")
+from benchmarks.shop import ACCOUNTS, BALANCE, PRICE
 
 
 class Facet:
@@ -36,26 +33,9 @@ class Facet:
         self.orders.insert_one(order)
 
     def open_shop(self, carts):
-        self.db.sql("CREATE TABLE accounts (id BIGINT PRIMARY KEY, balance DECIMAL(12,2))")
-        self.db.sql("INSERT INTO accounts SELECT range, 100000 FROM range(?)", [ACCOUNTS])
-        self.db.create_wide("activity", {"event": {}})
-        with self.db.transaction() as tx:
-            tx.keys.mset({f"cart:{id}": "tea" for id in carts})
-            self.customers = [tx.graph.add_node("Customer", {"n": n}) for n in range(ACCOUNTS)]
-            self.products = [tx.graph.add_node("Product", {"n": n}) for n in range(ACCOUNTS)]
-
-    def checkout(self, order, who, what):
-        with self.db.transaction() as tx:
-            tx.keys.delete(f"cart:{order['_id']}")
-            tx.collection("orders").insert_one(order)
-            tx.wide("activity").put(f"{who}:{order['_id']}", {"event:kind": "buy"})
-            tx.graph.add_edge(self.customers[who], "BOUGHT", self.products[what], {"qty": 1})
-            tx.sql("UPDATE accounts SET balance = balance - ? WHERE id = ?", [PRICE, who])
-
-    def totals(self):
-        counted = ["kv.strings", "orders", "activity", "graph.BOUGHT"]
-        counts = [self.db.sql(f"SELECT count(*) FROM {name}").fetchone()[0] for name in counted]
-        return *counts, self.db.sql("SELECT sum(balance) FROM accounts").fetchone()[0]
+        self.shop = shop.Shop(self.db)
+        self.shop.fill_carts(carts)
+        self.checkout, self.totals = self.shop.checkout, self.shop.totals
 
 
 class Arcade:
@@ -97,7 +77,7 @@ class Arcade:
         self.db.insert_many("carts", ({"name": f"cart:{id}", "value": "tea"} for id in carts))
         with self.db.transaction():
             for n in range(ACCOUNTS):
-                self.save(self.db.new_document("accounts"), {"id": n, "balance": Decimal(100_000)})
+                self.save(self.db.new_document("accounts"), {"id": n, "balance": BALANCE})
             self.customers, self.products = (
                 [self.save(self.db.new_vertex(kind), {"n": n}) for n in range(ACCOUNTS)]
                 for kind in ("Customer", "Product")
