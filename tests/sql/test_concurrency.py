@@ -1,4 +1,4 @@
-"""Constraints, sequences and savepoints in transactions that overlap."""
+"""Constraints, sequences and savepoints in transactions that overlap, and SQL beside writers."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +8,7 @@ import pytest
 
 import facetdb
 from facetdb import dbapi
+from facetdb.sql.duck import instances
 
 FAMILY = """
     CREATE TABLE parents (id INT PRIMARY KEY, name TEXT UNIQUE);
@@ -149,3 +150,20 @@ def test_a_deferred_key_is_judged_at_the_commit(db):
     with pytest.raises(facetdb.ConstraintViolation, match="parent = 3"):
         adopt(3, "SAVEPOINT s", "INSERT INTO parents VALUES (3, 'c')", "ROLLBACK TO s")
     assert db.sql("SELECT parent FROM children").fetchall() == [(2,)]
+
+
+def test_a_query_spares_a_core_only_while_writers_are_busy(db, monkeypatch):
+    monkeypatch.setattr(instances, "_TELLING_SECONDS", 0)
+    monkeypatch.setattr(instances, "_BUSY_COMMITS", 0)
+    db.create_function("write", lambda: elsewhere(db.keys.incr, "n"), [], "BIGINT")
+
+    def threads():
+        return int(
+            db.sql("SELECT value FROM duckdb_settings() WHERE name = 'threads'").fetchone()[0]
+        )
+
+    cores = threads()
+    db.sql("SELECT write() FROM range(3)")
+    assert [threads(), threads()] == [max(cores - 1, 1), cores]
+    db.keys.incr("n"), db.keys.incr("n"), threads()
+    assert threads() == cores

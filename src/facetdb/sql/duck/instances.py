@@ -3,21 +3,32 @@
 No setting and no parser can be trusted to keep a query from what its instance can reach. So the
 owner has one that is free and one for clients, and each set of rights has a locked one of its own,
 which can open only the mirrors that were planned under those rights.
+
+DuckDB takes every core, and a writer that wakes from a sync must then queue for one. So a query
+leaves a core free if writers were busy during the last one.
 """
 
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from facetdb.core.access import SYSTEM
+from facetdb.core.runners import Autocommit
 from facetdb.core.security.policy import Rights
 from facetdb.core.store import Store
 from facetdb.sql.duck.workspace import Duck, Workspace
 
 MAX_KEPT = 16
+
+_TELLING_SECONDS = 0.005
+"""A shorter query is over before it shows whether writers are busy."""
+_BUSY_COMMITS = 50
+"""In a second."""
 
 
 @dataclass(eq=False)
@@ -39,6 +50,7 @@ class Instances:
         self._retired: set[_Instance] = set()
         self._lock = threading.Lock()
         self._megabytes: int | None = None
+        self._are_writers_busy = False
 
     def limit_memory(self, megabytes: int) -> None:
         """For each that is confined."""
@@ -53,16 +65,27 @@ class Instances:
         """`mirrors` are the folders that the statement reads."""
         with self._lock:
             instance = self._owners(confined) if rights.total else self._users(rights, mirrors)
+            if not instance.statements:
+                instance.duck.spare_cores(self._are_writers_busy)
             instance.statements.append(None)
         try:
             with instance.duck.workspace() as workspace:
+                began, commits = time.monotonic(), self._commits()
                 yield workspace
+                if (seconds := time.monotonic() - began) >= _TELLING_SECONDS:
+                    self._are_writers_busy = self._commits() - commits > 1 + _BUSY_COMMITS * seconds
         finally:  # It takes no lock, since the collector may run it within this very method.
             instance.statements.pop()
 
     def close(self) -> None:
         for instance in (*self._kept.values(), *self._retired):
             instance.duck.close()
+
+    def _commits(self) -> int:
+        """A count of those made on this machine, as far as that can be told cheaply."""
+        if not self._store.engine.local:
+            return self._store.commits
+        return Autocommit(self._store, SYSTEM, nested=True).read(lambda txn: txn.position().number)
 
     def _owners(self, confined: bool) -> _Instance:
         if confined not in self._kept:

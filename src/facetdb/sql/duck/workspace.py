@@ -103,6 +103,8 @@ class Duck:
                 f"SET allowed_directories = [{allowed}]; "
                 "SET enable_external_access = false"
             )
+        [(self._cores,)] = self._instance.sql("SELECT current_setting('threads')").fetchall()
+        self._threads = self._cores
         self._routines = Routines(self._instance)
         self._idle: deque[Workspace] = deque()
         self._busy: set[Workspace] = set()
@@ -113,6 +115,13 @@ class Duck:
     def limit_memory(self, megabytes: int) -> None:
         with self._routines.lock:
             self._instance.execute(f"SET memory_limit = '{megabytes}MiB'")
+
+    def spare_cores(self, spared: int) -> None:
+        """Call it only while no statement runs: DuckDB waits for its threads to end."""
+        if (threads := max(self._cores - spared, 1)) != self._threads:
+            with self._routines.lock, suppress(duckdb.ConnectionException):  # It has been closed.
+                self._instance.execute(f"SET threads = {threads}")
+            self._threads = threads
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
@@ -358,21 +367,40 @@ class Workspace:
         )
         if loaded is not image:
             self._copy(image.fresh, table)
-            keys: Sequence[bytes] = ()
-            if image.parts:
-                first, last = image.parts[0].first, image.parts[-1].last
-                keys = [key for key in image.changed.keys if first <= key <= last]
-            if superseded := bool(keys):
-                self._copy(pa.table({KEY: key_column(source, keys)}), f"{table}_keys")
+            keys = _further_keys(loaded, image)
+            superseded &= keys is not None
+            if keys := _among_parts(image.changed.keys if keys is None else keys, image.parts):
+                column = pa.table({KEY: key_column(source, keys)})
+                self._copy(column, f"{table}_keys", append=superseded)
+                superseded = True
             self._loaded[slot] = image, table, superseded
         return table, superseded
 
-    def _copy(self, rows: pa.Table, table: str) -> None:
+    def _copy(self, rows: pa.Table, table: str, *, append: bool = False) -> None:
+        into = f"INSERT INTO {table}" if append else f"CREATE OR REPLACE TEMP TABLE {table} AS"
         self._connection.register("facetdb_arrow", rows)
         try:
-            self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS FROM facetdb_arrow")
+            self._connection.execute(f"{into} FROM facetdb_arrow")
         finally:
             self._connection.unregister("facetdb_arrow")
+
+
+def _further_keys(earlier: Image | None, image: Image) -> set[bytes] | None:
+    """The changed keys that an image adds to an earlier one's. None if it does more than add.
+
+    Going through them all for each query would keep the interpreter from the writers.
+    """
+    if earlier is None or earlier.parts is not image.parts:
+        return None
+    further = image.changed.keys - earlier.changed.keys
+    return further if len(further) + len(earlier.changed.keys) == len(image.changed.keys) else None
+
+
+def _among_parts(keys: Iterable[bytes], parts: Sequence[Part]) -> list[bytes]:
+    if not parts:
+        return []
+    first, last = parts[0].first, parts[-1].last
+    return [key for key in keys if first <= key <= last]
 
 
 def _read_parquet(parts: Sequence[Part]) -> str:
