@@ -5,9 +5,9 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.harness import duration, print_table
 
-SUITES = ["records", "analytics", "scale", "startup", "python", "postgres"]
-SUITES += ["keys", "keys_scale", "documents", "graph", "cql", "tables", "tpch", "security"]
-SUITES += ["mixed", "warehouse", "mapreduce", "sync", "ring", "xml", "rdf"]
+SUITES = ["records", "analytics", "startup", "python", "postgres"]
+SUITES += ["keys", "keys_large", "documents", "graph", "cql", "tables", "tpch", "security"]
+SUITES += ["ycsb", "mixed", "warehouse", "mapreduce", "sync", "ring", "xml", "rdf", "tenfold"]
 
 
 def main():

@@ -12,8 +12,8 @@ import ladybug
 
 import facetdb
 from benchmarks import records
-from benchmarks import scale as sizes
 from benchmarks.harness import Line, duration, faster, race
+from benchmarks.processes import command
 
 AIR_ROUTES = Path(__file__).parents[2] / "shared" / "data" / "air-routes"
 
@@ -46,11 +46,9 @@ class Facet:
     def __init__(self, folder):
         path = folder / "graph.facet"
         into = "--into", "Place", "--as", "nodes", "--key", "code"
-        sizes.facetdb("import", path, folder / "places.csv", *into)
+        command("import", path, folder / "places.csv", *into)
         into = "--into", "ROUTE", "--as", "edges", "--from", "source", "--to", "target"
-        self.seconds, self.megabytes, _ = sizes.facetdb(
-            "import", path, folder / "routes.csv", *into
-        )
+        self.seconds, _, self.megabytes, _ = command("import", path, folder / "routes.csv", *into)
         self.db = facetdb.open(path)
         self.db.cypher("CREATE CONSTRAINT FOR (p:Place) REQUIRE p.code IS UNIQUE")
 

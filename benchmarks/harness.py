@@ -4,6 +4,8 @@ import statistics
 import time
 from typing import NamedTuple
 
+import apsw
+
 
 class Bar(NamedTuple):
     """What the chart shows of a line."""
@@ -47,6 +49,15 @@ def agree(answers):
     if any(other != first for other in others):
         shown = "\n".join(f"{name}: {answer!r:.400}" for name, answer in answers.items())
         raise SystemExit(f"the answers differ:\n{shown}")
+
+
+def plain_sqlite(path):
+    """A connection that is as durable as FacetDB."""
+    connection = apsw.Connection(str(path))
+    connection.pragma("journal_mode", "wal")
+    connection.pragma("synchronous", "full")
+    connection.pragma("fullfsync", 1)
+    return connection
 
 
 def timed(work):

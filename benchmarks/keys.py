@@ -4,15 +4,17 @@ import csv
 import random
 import statistics
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+from urllib.request import urlopen
 
 import redis
 
 import facetdb
-from benchmarks.harness import Line, agree, faster, race
+from benchmarks.harness import Bar, Line, agree, duration, faster, race, within
 from tests.servers import facetdb_server, redis_server
 
 TARGETS = {"SET": 0.35, "GET": 0.6, "INCR": 0.35, "LPUSH": 0.35, "HSET": 0.35}
-SPREAD = 100_000
+SPREAD, WATCH_SECONDS = 100_000, 0.1
 
 
 def run(folder, scale):
@@ -25,6 +27,7 @@ def run(folder, scale):
         yield from _served(servers, max(500, int(50_000 * scale)))
         agree({name: _totals(server) for name, server in servers.items()})
         yield from _served(servers, max(500, int(50_000 * scale)), "-r", str(SPREAD))
+        yield _watched(ours, max(500, int(50_000 * scale)))
 
 
 def _embedded(folder, theirs, calls):
@@ -50,7 +53,27 @@ def _served(servers, requests, *options):
         work = f"{command}, 50 clients, {f'{SPREAD:,} names' if options else 'one name'}"
         rates, ratio = (f"{ours:,.0f}/s", f"Redis {theirs:,.0f}/s"), ours / theirs
         goal = ("", None) if options else (f"{target}x Redis", ratio >= target)
-        yield Line(work, *rates, f"{ratio:.2f}x as fast", *goal)
+        bar = Bar("Redis", ratio, None if options else target)
+        yield Line(work, *rates, f"{ratio:.2f}x as fast", *goal, bar)
+
+
+def _watched(server, requests):
+    """The server always counts. This is what it costs to have the counts and the activity read."""
+
+    def while_watched(_):
+        with ThreadPoolExecutor(1) as thread:
+            load = thread.submit(unwatched, None)
+            while wait([load], WATCH_SECONDS).not_done:
+                for route in "metrics", "api/activity":
+                    urlopen(f"http://127.0.0.1:{server.ports['http']}/{route}").read()
+            load.result()
+
+    def unwatched(_):
+        _rate(server, "GET", requests, ())
+
+    work = f"GET, with metrics and activity read every {duration(WATCH_SECONDS)}"
+    seconds = race({"watched": while_watched, "unwatched": unwatched}, 11, 1)
+    return within(work, seconds, "unwatched", calls=requests)._replace(bar=None)
 
 
 def _rate(server, command, requests, options):

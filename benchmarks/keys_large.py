@@ -1,13 +1,9 @@
-"""Many keys, and large values: the server's memory, and costs that must not grow with size."""
+"""Large lists, hashes, sets and sorted sets beside small ones: costs must not grow with size."""
 
 import random
-import time
-
-import redis
 
 import facetdb
-from benchmarks.harness import Line, agree, duration, race
-from tests.servers import facetdb_server, redis_server
+from benchmarks.harness import race, within
 
 BATCH = 10_000
 
@@ -48,8 +44,7 @@ def _member(number):
 
 
 def run(folder, scale):
-    yield _memory(folder, int(10_000_000 * scale))
-    sizes = int(1_000_000 * scale), 100
+    sizes = max(int(1_000_000 * scale), 1000), 100
     with facetdb.open(folder / "large.facet") as db:
         for kind, (fill, operations) in KINDS.items():
             for size in sizes:
@@ -69,30 +64,6 @@ def _by_size(work, kind, keys, operation, sizes, calls=100, rounds=11):
 
         return once
 
-    large, small = race({size: contender(size) for size in sizes}, rounds).values()
-    peer = f"of {sizes[1]}: {duration(small / calls)}"
-    ratio = f"{large / small:.2f}x the time"
-    return Line(f"{work}, {kind} of {sizes[0]:,}", duration(large / calls), peer, ratio, "", None)
-
-
-def _memory(folder, size):
-    names = [f"key:{n}" for n in random.Random(0).choices(range(size), k=10_000)]
-    with facetdb_server(folder / "many.facet") as ours, redis_server(folder) as theirs:
-        answers, took = {}, {}
-        for name, server in [("FacetDB", ours), ("Redis", theirs)]:
-            with redis.from_url(server.url, socket_timeout=None) as client:
-                start = time.perf_counter()
-                for first in range(0, size, BATCH):
-                    client.mset({f"key:{n}": f"{n:0100}" for n in range(first, first + BATCH)})
-                took[name] = duration(time.perf_counter() - start)
-                answers[name] = client.dbsize(), list(map(client.get, names))
-        agree(answers)
-        peak, their_peak = ours.peak_megabytes(), theirs.peak_megabytes()
-    return Line(
-        f"{size:,} keys of 100 bytes",
-        f"{peak} MB, loaded in {took['FacetDB']}",
-        f"Redis {their_peak} MB, {took['Redis']} unsynced",
-        f"{peak / their_peak:.2f}x the memory",
-        "under 500 MB",
-        peak < 500,
-    )
+    seconds = race({f"of {size:,}": contender(size) for size in sizes}, rounds)
+    line = within(f"{work}, {kind} of {sizes[0]:,}", seconds, f"of {sizes[1]}", calls=calls)
+    return line._replace(bar=None)

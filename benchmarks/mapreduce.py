@@ -10,12 +10,15 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from itertools import cycle
 from operator import add
 
 from benchmarks.harness import Line, agree, faster
 
 TEXT_BYTES, MOST_BYTES = 2_000_000_000, 1_500_000_000
 VOCABULARY, WORDS_IN_A_LINE, CORES = 100_000, 12, 2
+PARAGRAPHS = 100
+"""Of about 1.5 MB, which then repeat. No contender gains by that, and drawing words is slow."""
 
 
 def generate(path, size):
@@ -27,10 +30,16 @@ def generate(path, size):
     lengths = (2 + np.log10(np.arange(1, VOCABULARY + 1)) * 1.5).astype(int)
     words = np.array(["".join(draw.choice(letters, length)) for length in lengths], object)
     shares = 1 / np.arange(1, VOCABULARY + 1)
+
+    def paragraph():
+        lines = draw.choice(words, (20_000, WORDS_IN_A_LINE), p=shares / shares.sum())
+        return "".join(" ".join(line) + "\n" for line in lines.tolist())
+
     with path.open("w") as file:
-        while file.tell() < size:
-            lines = draw.choice(words, (20_000, WORDS_IN_A_LINE), p=shares / shares.sum())
-            file.write("".join(" ".join(line) + "\n" for line in lines.tolist()))
+        for text in cycle(paragraph() for _ in range(PARAGRAPHS)):
+            if file.tell() >= size:
+                break
+            file.write(text)
 
 
 def words_of(line):
@@ -108,8 +117,8 @@ def run(folder, scale):
     theirs, _, their_peak = found.pop("PySpark")
     for name, (seconds, _, peak) in found.items():
         work = f"Word count of {path.stat().st_size / 1e6:,.0f} MB, {name}"
-        line = faster(work, {"FacetDB": seconds, "PySpark": theirs}, "PySpark", 1)
-        yield line if name == "with a combiner" else line._replace(target="", met=None)
+        target = 1 if name == "with a combiner" else None
+        yield faster(work, {"FacetDB": seconds, "PySpark": theirs}, "PySpark", target)
         ours, peer = f"{peak / 1e6:,.0f} MB", f"PySpark {their_peak / 1e6:,.0f} MB"
         yield Line("  peak memory of all processes", ours, peer, "", "1.5 GB", peak < MOST_BYTES)
 

@@ -1,13 +1,13 @@
 """RDF and SPARQL on a million triples, beside pyoxigraph alone with its store in memory."""
 
 import random
-import time
 from pathlib import Path
 
 import pyoxigraph as ox
 
 import facetdb
-from benchmarks.harness import Line, duration, faster, race
+from benchmarks.harness import Bar, Line, agree, duration, faster, race, timed
+from benchmarks.processes import measured
 
 E, XSD = "http://example.org/", "http://www.w3.org/2001/XMLSchema#"
 PREFIX = f"PREFIX : <{E}> "
@@ -19,6 +19,7 @@ QUERIES = {
     "Path to a closure": "SELECT (COUNT(*) AS ?n) { ?p :boss* :p1 }",
     "Every name, to Python": "SELECT ?p ?n { ?p :name ?n }",
 }
+IMPORTED = 50_000
 LOOK_UP = PREFIX + "SELECT ?k ?v {{ :p{} ?k ?v }}"
 
 
@@ -51,10 +52,22 @@ def rows(store, query):
     ]
 
 
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def import_line(db, source, form, triples):
+    """The peer loads the file into memory, and not onto a disk. Gives its store too."""
+    store = ox.Store()
+    theirs, ours = timed(lambda: store.load(path=source)), measured(db.import_files, source)
+    agree({"FacetDB": ours.answer.records, "the file": triples})
+    ours = ours.seconds
+    rate = triples / ours
+    return store, Line(
+        f"Import {triples:,} triples, {form}",
+        f"{rate:,.0f} a second",
+        f"pyoxigraph {triples / theirs:,.0f} a second, in memory",
+        f"{theirs / ours:.2f}x as fast",
+        f"{IMPORTED:,} a second",
+        rate >= IMPORTED,
+        Bar("pyoxigraph", theirs / ours, IMPORTED * theirs / triples),
+    )
 
 
 def megabytes_of_children():
@@ -72,16 +85,14 @@ def megabytes_of_children():
 def run(folder, scale):
     people, source = max(int(100_000 * scale), 100), folder / "people.nt"
     write_triples(source, people)
-    store = ox.Store()
-    loading = timed(lambda: store.load(path=source))
+    for form in ox.RdfFormat.RDF_XML, ox.RdfFormat.JSON_LD:
+        ox.serialize(ox.parse(path=source), file := source.with_suffix(f".{form.file_extension}"))
+        with facetdb.open(f"{file}.facet") as db:
+            yield import_line(db, file, form.name, people * 10)[1]
     with facetdb.open(folder / "rdf.facet") as db:
-        rate = people * 10 / timed(lambda: db.import_files(source))
-        peer = f"pyoxigraph {people * 10 / loading:,.0f} a second, in memory"
-        work = f"Import {people * 10:,} triples"
-        yield Line(work, f"{rate:,.0f} a second", peer, "", "50,000 a second", rate >= 50_000)
-        cold = timed(lambda: db.sparql("ASK {}"))
-        peer = f"pyoxigraph {duration(loading)}"
-        yield Line("First query, which loads", duration(cold), peer, "", "", None)
+        store, line = import_line(db, source, "N-Triples", people * 10)
+        yield line
+        yield Line("First query, which loads", duration(timed(lambda: db.sparql("ASK {}"))))
 
         def compare(work, queries, at_least=0.5):
             contenders = {
@@ -93,7 +104,7 @@ def run(folder, scale):
         for work, query in QUERIES.items():
             yield compare(work, lambda _, query=query: [PREFIX + query])
         yield compare("One subject", lambda n: [LOOK_UP.format(n * 200 + k) for k in range(200)])
-        yield Line("Memory of the derived store", f"{megabytes_of_children()} MB", "", "", "", None)
+        yield Line("Memory of the derived store", f"{megabytes_of_children()} MB")
 
         def update_and_query(update, query):
             def both(n):

@@ -7,14 +7,13 @@ quicker than its SQL, and its JVM is warmed by rounds that are not counted.
 import json
 import random
 
-import apsw
 import arcadedb_embedded
 import jpype
 from arcadedb_embedded.jvm import start_jvm
 
 import facetdb
 from benchmarks import shop
-from benchmarks.harness import agree, faster, race
+from benchmarks.harness import agree, faster, plain_sqlite, race
 from benchmarks.shop import ACCOUNTS, BALANCE, PRICE
 
 
@@ -103,10 +102,7 @@ class Plain:
     """JSON in a rowid table: what SQLite costs with no database built on it."""
 
     def __init__(self, folder):
-        self.db = apsw.Connection(str(folder / "plain.sqlite"))
-        self.db.pragma("journal_mode", "wal")
-        self.db.pragma("synchronous", "full")
-        self.db.pragma("fullfsync", 1)
+        self.db = plain_sqlite(folder / "plain.sqlite")
 
     def load(self, name, orders):
         with self.db:

@@ -5,7 +5,7 @@ import random
 import facetdb
 from benchmarks import shop
 from benchmarks.analytics import CUSTOMERS, QUERIES, to_cents
-from benchmarks.harness import Line, duration, race
+from benchmarks.harness import race, within
 
 CALLS = 500
 POINTS = {
@@ -72,8 +72,4 @@ def _fill(db, count):
 
 def _line(work, seconds, most, calls):
     """The ratio is to the last of the contenders."""
-    (_, user), *others = seconds.items()
-    peers = ", ".join(f"{who} {duration(each / calls)}" for who, each in others)
-    ratio = user / others[-1][1]
-    said = f"{ratio:.2f}x the time"
-    return Line(work, duration(user / calls), peers, said, f"within {most}x", ratio <= most)
+    return within(work, seconds, [*seconds][-1], most, calls)

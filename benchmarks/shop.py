@@ -4,28 +4,30 @@ import random
 from decimal import Decimal
 
 COUNTRIES = ["BR", "CN", "DE", "FR", "GB", "IN", "JP", "KE", "MX", "NG", "SE", "US"]
+STATUSES = ["new", "paid", "shipped", "returned"]
 CUSTOMERS = 10_000
 ACCOUNTS, BALANCE, PRICE = 1000, Decimal(100_000), Decimal("42.50")
 
 
 def orders(first, count):
     """Nested orders of about 330 bytes in BSON."""
-    draw = random.Random(first)
+    draw = random.Random(first).random  # Quicker than `randrange`, and millions are made.
     for number in range(first, first + count):
         lines = [
             {
-                "sku": draw.randrange(5000),
-                "qty": draw.randint(1, 9),
-                "price": draw.randrange(9999) / 100,
+                "sku": int(draw() * 5000),
+                "qty": int(draw() * 9) + 1,
+                "price": int(draw() * 9999) / 100,
             }
             for _ in range(3)
         ]
+        country = COUNTRIES[int(draw() * len(COUNTRIES))]
         yield {
             "_id": number,
-            "customer": draw.randrange(CUSTOMERS),
-            "status": draw.choice(["new", "paid", "shipped", "returned"]),
+            "customer": int(draw() * CUSTOMERS),
+            "status": STATUSES[int(draw() * len(STATUSES))],
             "total": round(sum(line["qty"] * line["price"] for line in lines), 2),
-            "address": {"country": draw.choice(COUNTRIES), "zip": f"{draw.randrange(99_999):05}"},
+            "address": {"country": country, "zip": f"{int(draw() * 99_999):05}"},
             "lines": lines,
         }
 

@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import sys
 
-from benchmarks.harness import Line, duration
+from benchmarks.harness import faster
 
 TIMED = """
 import sys, time
@@ -22,12 +22,5 @@ def seconds(code, path):
 def run(folder, scale):
     ours = seconds("import facetdb; facetdb.open(sys.argv[1])", folder / "a.facet")
     peer = seconds("import duckdb; duckdb.connect(sys.argv[1])", folder / "a.duckdb")
-    ratio = f"{peer / ours:.2f}x as fast"
-    yield Line(
-        "import and open",
-        duration(ours),
-        f"DuckDB {duration(peer)}",
-        ratio,
-        "under 100 ms",
-        ours < 0.1,
-    )
+    line = faster("import and open", {"FacetDB": ours, "DuckDB": peer}, "DuckDB")
+    yield line._replace(target="under 100 ms", met=ours < 0.1)

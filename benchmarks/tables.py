@@ -7,7 +7,7 @@ import subprocess
 import psycopg
 
 import facetdb
-from benchmarks.harness import Line, faster, race
+from benchmarks.harness import Bar, Line, faster, race
 from tests import clusters, servers
 
 BALANCES = """SELECT (SELECT sum(abalance) FROM pgbench_accounts),
@@ -59,6 +59,7 @@ def _transfers(urls, protocol, branches, seconds):
         f"{ours / theirs:.2f}x as fast",
         "0.3x PostgreSQL",
         ours >= 0.3 * theirs,
+        Bar("PostgreSQL", ours / theirs, 0.3),
     )
 
 

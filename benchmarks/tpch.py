@@ -10,7 +10,7 @@ import duckdb
 import psycopg
 
 import facetdb
-from benchmarks.harness import Line, duration, faster
+from benchmarks.harness import faster, within
 from tests import clusters
 
 QUERIES = Path(__file__).with_suffix(".sql").read_text().split(";")[:-1]
@@ -93,7 +93,6 @@ def run(folder, scale):
                 raise SystemExit(f"the answers to query {number} differ")
             for name, seconds in times.items():
                 totals[name] += min(seconds)
-    work, ratio = f"22 queries at scale {scale:g}", totals["FacetDB"] / totals["DuckDB"]
-    ours, peer = duration(totals["FacetDB"]), f"DuckDB {duration(totals.pop('DuckDB'))}"
-    yield Line(work, ours, peer, f"{ratio:.2f}x its time", "within 1.5x DuckDB", ratio <= 1.5)
-    yield faster(work, totals, "PostgreSQL", 5)
+    for peer, line, target in ("DuckDB", within, 1.5), ("PostgreSQL", faster, 5):
+        pair = {name: totals[name] for name in ("FacetDB", peer)}
+        yield line(f"22 queries at scale {scale:g}", pair, peer, target)

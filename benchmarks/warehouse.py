@@ -5,13 +5,14 @@ first runs on a tenth of the partitions, which warms the JVM. FacetDB has a proc
 """
 
 import os
-import resource
+import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
 
-from benchmarks.harness import Line, faster, race
+from benchmarks.harness import Line, agree, faster, race
+from benchmarks.processes import measured, peak_megabytes
 
 ROWS, CUSTOMERS, DAYS = 19_000_000, 1_000_000, 100
 COLUMNS = """id BIGINT, customer INT, country STRING, amount DECIMAL(10,2), items INT,
@@ -46,7 +47,26 @@ OVERWRITE = """
     SELECT id, customer, amount, shipped, country FROM {sales} s WHERE amount > 500;
     SELECT country, count(*), sum(amount) FROM large GROUP BY country ORDER BY country"""
 LARGE = "large (id BIGINT, customer INT, amount DECIMAL(10,2), shipped DATE)"
-MAX_BYTES = 1.5e9
+MOST_MEGABYTES = 1500
+
+DECODED_ROWS = 1_000_000
+DECODED = """
+    SELECT count(*), sum(id), sum(customer), max(country), sum(amount), sum(items), max(shipped),
+        max(tags), max(note) FROM {}"""
+# How DuckDB writes each format, and how a table declares it.
+FORMATS = {
+    "delimited text": ("FORMAT csv, HEADER false", "DELIMITED FIELDS TERMINATED BY ','"),
+    "CSV": (
+        "FORMAT csv, HEADER false, FORCE_QUOTE (note)",
+        "SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde'",
+    ),
+    "JSON": ("FORMAT json", "SERDE 'org.apache.hive.hcatalog.data.JsonSerDe'"),
+    "a regular expression": (
+        "FORMAT csv, HEADER false",
+        "SERDE 'org.apache.hadoop.hive.serde2.RegexSerDe' "
+        f"WITH SERDEPROPERTIES ('input.regex' = '{','.join(['([^,]*)'] * 8)}')",
+    ),
+}
 
 
 def run(folder, scale):
@@ -64,9 +84,28 @@ def run(folder, scale):
                 "Spark": lambda n, texts=texts: _ask_spark(spark, texts[n]),
             }
             yield faster(work, race(contenders, len(texts) - 1, warm_up=1), "Spark", 3)
-        peak = ours.submit(_peak_bytes).result()
+        peak = ours.submit(peak_megabytes).result()
     work = f"peak memory, {size / 1e9:.2f} GB of text"
-    yield Line(work, f"{peak / 1e6:,.0f} MB", "", "", "under 1,500 MB", peak < MAX_BYTES)
+    target = f"under {MOST_MEGABYTES:,} MB"
+    yield Line(work, f"{peak:,} MB", target=target, met=peak < MOST_MEGABYTES)
+    yield from decoding(folder, int(DECODED_ROWS * scale))
+
+
+def decoding(folder, count):
+    """Every column of each text format, checked against the rows that were written."""
+    import duckdb
+
+    duck = duckdb.connect()
+    duck.execute(f"CREATE TABLE sales AS {SALES.format(customers=CUSTOMERS, first=0, end=count)}")
+    for at, (name, (written, declared)) in enumerate(FORMATS.items()):
+        (home := folder / f"decoded_{at}").mkdir()
+        duck.execute(f"COPY sales TO '{home}/sales' ({written})")
+        table = f"{home.name} ({COLUMNS}) ROW FORMAT {declared} LOCATION '{home}'"
+        ask(folder, f"CREATE EXTERNAL TABLE {table}")
+        runs = [measured(ask, folder, DECODED.format(home.name)) for _ in range(3)]
+        agree({"FacetDB": runs[0].answer, "DuckDB": duck.sql(DECODED.format("sales")).fetchall()})
+        rate = (home / "sales").stat().st_size / 1e6 / statistics.median(run.cpu for run in runs)
+        yield Line(f"decode {name}", f"{rate:,.0f} MB a second of CPU")
 
 
 def write_files(folder, scale):
@@ -111,12 +150,6 @@ def _database(folder):
     import facetdb
 
     return facetdb.open(folder / "warehouse.facet")
-
-
-def _peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
 
 
 def _spark_tables(folder):

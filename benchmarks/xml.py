@@ -5,9 +5,10 @@ import random
 from lxml import etree
 
 import facetdb
-from benchmarks.harness import Line, duration, race
+from benchmarks.harness import faster, race
 
 CONDITION = "/order[@customer = $who]/item[@price > 50]"
+PEER = "lxml on files"
 
 
 def run(folder, scale):
@@ -41,9 +42,7 @@ def run(folder, scale):
 
 
 def _line(work, ours, theirs):
-    mine, lxml = race({"FacetDB": ours, "lxml": theirs}, 3, 1).values()
-    ratio = f"{lxml / mine:.2f}x as fast"
-    return Line(work, duration(mine), f"lxml on files {duration(lxml)}", ratio, "", None)
+    return faster(work, race({"FacetDB": ours, PEER: theirs}, 3, 1), PEER)
 
 
 def _write_orders(folder, count):
