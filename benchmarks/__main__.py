@@ -1,13 +1,31 @@
 import argparse
+import compileall
 import sys
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks import chart, results
 from benchmarks.harness import duration, print_table
 
-SUITES = ["records", "analytics", "startup", "python", "postgres"]
-SUITES += ["keys", "keys_large", "documents", "graph", "cql", "tables", "tpch", "security"]
-SUITES += ["ycsb", "mixed", "warehouse", "mapreduce", "sync", "ring", "xml", "rdf", "tenfold"]
+AREAS = {
+    "Records": ["records", "startup"],
+    "SQL and tables": ["analytics", "tables", "tpch"],
+    "Keys": ["keys", "keys_large"],
+    "Documents": ["documents", "pipelines"],
+    "CQL": ["cql"],
+    "Graphs": ["graph"],
+    "YCSB": ["ycsb"],
+    "Writing while SQL scans": ["mixed"],
+    "RDF and XML": ["rdf", "xml"],
+    "The warehouse": ["warehouse", "mapreduce"],
+    "Buckets": ["ring", "sync"],
+    "Security": ["security"],
+    "asyncio and pytest": ["python"],
+    "On PostgreSQL": ["postgres"],
+    "Ten times the size": ["tenfold"],
+}
+SUITES = {suite: area for area, suites in AREAS.items() for suite in suites}
+ROOT = Path(__file__).parents[1]
+CHART = ROOT / "docs" / "performance.svg"
 
 
 def main():
@@ -16,9 +34,16 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for every size")
     parser.add_argument("--folder", help="where to put the databases; it should be on a real disk")
     parser.add_argument("--save", type=Path, metavar="FILE", help="add the results to this JSON")
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help=f"run nothing; draw {CHART.name} from this JSON"
+    )
     options = parser.parse_args()
+    if options.chart:
+        CHART.write_text(chart.draw(SUITES, results.load(options.chart)), encoding="utf-8")
+        return
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no benchmark named {', '.join(unknown)}")
+    compileall.compile_dir(ROOT / "src", quiet=1)  # As installing it does.
     print(results.MACHINE, flush=True)
     failed = []
     for name in options.suites or SUITES:

@@ -5,7 +5,6 @@ which is its quickest way; the embedded reads are also set beside its default ro
 is warmed by rounds that are not counted.
 """
 
-import compileall
 import random
 import socket
 import statistics
@@ -94,7 +93,6 @@ def first_answer(port):
 
 def start_up(folder, ring):
     """From the command to the first answer, on data that is already there."""
-    compileall.compile_dir(facetdb.__path__[0], quiet=1)  # As installing it does.
     times = {"FacetDB": [], "Cassandra": []}
     for _ in range(3):
         ring.nodes[0].kill()
