@@ -159,7 +159,7 @@ CASES = {
             "database:open(timeout)",
             "core/test_file.py::a_writer_gives_up_after_the_timeout_and_readers_go_on",
         ),
-        "An unused transaction or cursor, or a Neo4j result that is not pulled": Shown(
+        "An unused transaction or cursor": Shown(
             "database:open(idle_timeout)",
             "core/test_transactions.py::an_idle_transaction_whose_reads_went_stale",
         ),
