@@ -219,7 +219,7 @@ def test_a_mirror_is_built_once_plain_reads_have_cost_as_much(things, answered, 
     monkeypatch.setattr(tallies, "BUILD_COST", 3)
     things.insert_many({"kind": 0, "n": 1} for _ in range(10))
     for total in 10, 20:
-        for options in [{"maxTimeMS": 30_000}, {}, {}, {"maxTimeMS": 30_000}]:
+        for options in [{"maxTimeMS": 15_000}, {}, {}, {"maxTimeMS": 15_000}]:
             assert list(things.aggregate(BY_KIND, **options)) == [{"_id": 0, "total": total}]
         things.update_many({}, {"$inc": {"n": 1}})
     assert answered == [False, False, True, True] * 2

@@ -25,7 +25,7 @@ SMALL = 10_000
 BUILD_COST = 3
 """Building a mirror takes about as long as this many plain reads. So it is built by the request
 that would make them as many, and a source that is read once, or rewritten often, loses little."""
-AMPLE_SECONDS = 60
+AMPLE_SECONDS = 20
 """With less time than this, a request builds no more than it could read."""
 
 EACH = None
@@ -34,7 +34,7 @@ SCALARS = frozenset(
     {"boolean", "integer", "float", "decimal", "text", "objectid", "timestamp", "date", "null"}
 )
 
-_RECOUNT_EVERY, _MAX_REMEMBERED = 8, 1000
+_RECOUNT_EVERY, _PENALTY, _MAX_REMEMBERED = 8, 10, 1000
 
 Path = tuple[str | None, ...]
 
@@ -147,6 +147,8 @@ class Tally(NamedTuple):
     order: Sequence[Order] = ()
     as_met: bool = False
     """Whether groups that `order` leaves tied come in the order of their first records."""
+    places: Sequence[Field] = ()
+    """If there are any, rows are met in the order of these, and not in that of the records."""
     limit: int | None = None
     most: int = 1_000_000
     """With more rows than this, there is no answer."""
@@ -205,7 +207,8 @@ def mirrored(
     else:
         tables = txn.store.tallies().tables(txn, sources, share, seconds)
     if not asking:
-        demand.spent = 0 if tables else demand.spent + effort
+        failed = share >= 1 and not tables  # It took too long, or cannot be written.
+        demand.spent = -_PENALTY * BUILD_COST if failed else 0 if tables else demand.spent + effort
     return tables
 
 

@@ -69,6 +69,8 @@ class Grouping:
         """What orders rows as their records and elements are."""
         for n in range(len(self._lists)):
             self._place = f"({self._place}::HUGEINT * {_MAX_ELEMENTS} + r.at{n})"
+        if tally.places:
+            self._place = f"({', '.join(map(self._scalar, tally.places))})"
         if len(self._lists) > _MAX_LISTS * main.view.source.integer_keys:
             raise Inexact
         self._units: dict[int, float] = {}
@@ -166,7 +168,8 @@ class Grouping:
         units = f"({value} * {1 / unit:.17e})"
         whole = f"CAST({units} AS BIGINT)"
         parts = f"sum({units} - {whole})"
-        return f"{{a: sum({whole}), b: {parts}, c: count({value}), d: max(abs({value}))}}"
+        sizes = f"d: max(abs({value})), e: min(abs(nullif({value}, 0)))"
+        return f"{{a: sum({whole}), b: {parts}, c: count({value}), {sizes}}}"
 
     def _condition(self, condition: Test | Logic) -> str:
         if isinstance(condition, Logic):
@@ -248,14 +251,16 @@ def _integers(sums: pa.ChunkedArray) -> list[Any]:
 
 def _near_sums(column: pa.ChunkedArray, unit: float) -> Iterator[NearSum | None]:
     """Each float is split exactly into whole units, of which it has under 2**62, and half a unit
-    at most. The former are added as integers, so only the sum of the latter is rounded."""
+    at most. The former are added as integers, so only the sum of the latter is rounded. Not even
+    that is, if it fits in 53 bits beside the last bit of the smallest float."""
     wholes, *others = column.flatten()
     rest = (each.to_pylist() for each in others)
-    for whole, parts, count, largest in zip(_integers(wholes), *rest, strict=True):
+    for whole, parts, count, largest, smallest in zip(_integers(wholes), *rest, strict=True):
         if not count:
             yield None
             continue
         high = float(whole)
         low = (whole - int(high)) + parts
-        doubt = (count * count + 2 * abs(low)) * 2.0**-52 if largest else 0.0
+        exact = smallest is None or 2048 * count * unit <= smallest
+        doubt = 0.0 if exact else (count * count + 2 * abs(low)) * 2.0**-52
         yield NearSum(high * unit, low * unit, doubt * unit, count, largest)

@@ -51,7 +51,7 @@ _CHANGED_SHARE = 20
 """Parts are rewritten when one record in this many has changed."""
 _LONG_LOG = 2000
 """Reading a small source again is quicker than reading this many log entries."""
-_SAVE_SECONDS = 60
+_SAVE_SECONDS, _PATIENCE_SECONDS = 60, 0.25
 
 
 class Costly(Exception):
@@ -97,11 +97,15 @@ class Mirror:
     def image(self, txn: Transaction, source: Source, share: float = 1) -> Image:
         """The source as `txn` sees it. The caller decides whether that counts as reading it.
 
-        It raises `Costly` rather than write more than a `share` of the parts again.
+        It raises `Costly` rather than write more than a `share` of the parts again, or wait for that.
         """
+        if not self._lock.acquire(timeout=_PATIENCE_SECONDS if share < 1 else -1):
+            raise Costly
         try:
-            with self._lock:
+            try:
                 image = txn.on_snapshot(lambda bare: self._committed(bare, source, share))
+            finally:
+                self._lock.release()
             own = txn.buffered(*source.basis)
             if not own:
                 return image
@@ -238,8 +242,12 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
     if hides_keys and changed.ranges:
         return None
     gone = changed.frozen() if changed.ranges else changed.keys
-    kept = [key not in gone for key in image.fresh_keys]
-    rows = _read(txn, source, changed, limit - sum(kept))
+    earlier, keys = image.fresh, image.fresh_keys
+    # Beside busy writers this runs for every query, so new records cost no loop over the old.
+    if changed.ranges or not changed.keys.isdisjoint(keys):
+        kept = [key not in gone for key in keys]
+        earlier, keys = earlier.filter(pa.array(kept, pa.bool_())), list(compress(keys, kept))
+    rows = _read(txn, source, changed, limit - len(keys))
     if rows is None:
         return None
     if hides_keys and (unseen := changed.keys - image.changed.keys - set(rows.keys)):
@@ -250,7 +258,7 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
         certain.update(census)
         possible = Census.of([image.possible, census])
         shape = record_shape(source, possible)
-        if shape != record_shape(source, certain) or (shape != image.shape and any(kept)):
+        if shape != record_shape(source, certain) or (shape != image.shape and keys):
             return None
         if not spellings_settled(certain, possible):
             return None
@@ -258,10 +266,9 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
             return None
         image = replace(image, shape=shape, certain=certain, possible=possible)
     fresh = files.keyed_table(source, image.shape, rows)
-    if any(kept):
-        earlier = image.fresh if all(kept) else image.fresh.filter(pa.array(kept, pa.bool_()))
+    if keys:
         fresh = pa.concat_tables([earlier, fresh]).combine_chunks()
-    keys = [*compress(image.fresh_keys, kept), *rows.keys]
+    keys = [*keys, *rows.keys]
     if veil is not None:  # Or a record would move when something hidden in it is written.
         order = sorted(range(len(keys)), key=keys.__getitem__)
         fresh, keys = fresh.take(pa.array(order, pa.int64())), [keys[at] for at in order]
@@ -294,7 +301,9 @@ def _changed(source: Source, parts: Sequence[Part], changed: KeySet) -> KeySet:
 
 
 def _union(one: KeySet, other: KeySet) -> KeySet:
-    return KeySet(one.keys | other.keys, merge(one.ranges + other.ranges))
+    both = KeySet(one.keys, merge(one.ranges + other.ranges))
+    both.keys |= other.keys
+    return both
 
 
 def _ranges(source: Source, parts: Sequence[Part]) -> Iterator[tuple[Part, Range]]:

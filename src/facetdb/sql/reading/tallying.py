@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from facetdb.columnar.census import Census
@@ -38,23 +39,27 @@ def tables(
     planner = txn.store.owned(Planners).here()
     deadline = None if seconds is None else time.monotonic() + seconds
 
-    def read(watch: Watch) -> list[Table]:
-        planner.tidy(txn)
-        for source in sources:
-            txn.depend_on(*source.basis)
+    planner.tidy(txn)
+    for source in sources:
+        txn.depend_on(*source.basis)
+
+    def read(share: float) -> list[Table]:
+        views = (View(each, planner.image(txn, each, share), txn.now, True) for each in sources)
+        return [Table(txn, view, deadline) for view in views]
+
+    def build(watch: Watch) -> list[Table]:
         allowance = txn.allowance
         try:
             with watch.over(txn):
-                images = [planner.image(txn, source, share) for source in sources]
+                return read(share)
         finally:
             txn.allowance = allowance
-        views = (View(*pair, txn.now, keyed=True) for pair in zip(sources, images, strict=True))
-        return [Table(txn, view, deadline) for view in views]
 
-    try:
-        return _in_time(deadline, read)
-    except (Costly, StorageError, Conflict):
-        return None
+    with suppress(Costly, StorageError, Conflict):
+        with suppress(Costly):
+            return read(0)  # Bounded work, which needs no timer.
+        return _in_time(deadline, build)
+    return None
 
 
 class Table:
@@ -80,6 +85,10 @@ class Table:
         return _described(self, path, shape, census)
 
     def tally(self, tally: Tally) -> list[tuple[Any, ...]] | None:
+        image, chosen = self.view.image, tally.keys or tally.where or tally.unnest or tally.joins
+        only_counts = not chosen and {total.of for total in tally.totals} == {None}
+        if only_counts and not (image.changed or self.view.source.expiry):
+            return [(sum(part.rows for part in image.parts),) * len(tally.totals)][: tally.limit]
         try:
             grouping = Grouping(self, tally)
         except Inexact:

@@ -97,7 +97,7 @@ class _Reading:
         """For the fields that are just a sum or a count."""
         self._answer: list[Sequence[Any]] = []
         """By column."""
-        where = [self._condition(summary.wanted)]
+        where = [] if summary.wanted == filters.EVERYTHING else [self._condition(summary.wanted)]
         for name, operand in summary.before:
             if name == "$match":
                 where.append(self._condition(filters.parse(operand, self._scope)))
