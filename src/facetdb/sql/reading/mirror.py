@@ -97,7 +97,7 @@ class Mirror:
     def image(self, txn: Transaction, source: Source, share: float = 1) -> Image:
         """The source as `txn` sees it. The caller decides whether that counts as reading it.
 
-        It raises `Costly` rather than write more than a `share` of the parts again, or wait for that.
+        It raises `Costly` rather than write more than a `share` of the parts, or wait for a writer.
         """
         if not self._lock.acquire(timeout=_PATIENCE_SECONDS if share < 1 else -1):
             raise Costly
