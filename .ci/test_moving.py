@@ -241,13 +241,14 @@ def test_postgresql_rules_that_change_their_meaning_are_listed(db, postgres):
     postgres.sql("""
         CREATE SCHEMA s; CREATE TYPE s.level AS ENUM ('low', 'high');
         CREATE TABLE s.up (e s.level CHECK (e IS NOT NULL)); CREATE TABLE s.base (n int);
+        CREATE TABLE s.codes (padded char(3)[]);
         CREATE TABLE s.heir () INHERITS (s.base); CREATE TABLE s.p (n int) PARTITION BY LIST (n);
         CREATE TABLE s.p1 PARTITION OF s.p (CONSTRAINT own CHECK (n > 0)) DEFAULT;
         CREATE VIEW s.top AS SELECT max(e) FROM s.up; CREATE VIEW s.plain AS SELECT n FROM s.p;
         CREATE VIEW s.total AS SELECT count(*) FROM s.base""")
     report = db.copy_from(f"{postgres.url}?schema=s")
     views = {"the view s.top", "the view s.total"}
-    assert subjects(report.changed) == {"s.up.e", "s.heir", "s.p", *views}
+    assert subjects(report.changed) == {"s.up.e", "s.codes.padded", "s.heir", "s.p", *views}
     left = {each for each in subjects(report.not_carried) if "constraint" in each}
     assert (left, report.left_behind) == ({"the constraint own of s.p1"}, [])
 

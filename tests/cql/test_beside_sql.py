@@ -119,3 +119,14 @@ def test_export_backup_and_the_feed(db, clock, tmp_path):
     with facetdb.open(tmp_path / "copy.facet", clock=clock) as copy:
         query = "SELECT * FROM orders WHERE ship = {city: 'Berlin'}"
         assert copy.cql(query).fetchall() == db.cql(query).fetchall() != []
+
+
+def test_what_sql_s_types_cannot_hold_is_named(db, tmp_path):
+    db.cql("CREATE TABLE odd (k int PRIMARY KEY, clock time, x decimal, n varint)")
+    db.cql(f"INSERT INTO odd (k, clock, x, n) VALUES (1, '01:02:03.000000004', 1e3, {10**90})")
+    with pytest.raises(facetdb.QueryError, match="Arrow cannot hold the column n"):
+        db.cql("SELECT n FROM odd").arrow()
+    notes = db.export_file("odd", path := tmp_path / "odd.parquet").notes
+    assert notes == ("nanoseconds are cut off in clock; a .cql file keeps them",)
+    db.import_files(path, "back", types={"n": "VARCHAR"})
+    assert db.sql("SELECT x, n FROM back").fetchall() == [(1000, str(10**90))]

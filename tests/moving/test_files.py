@@ -271,3 +271,13 @@ def test_the_copy_is_encrypted_if_asked_and_a_failure_leaves_no_file(
     assert b"ana@example.com" not in new.read_bytes()
     with facetdb.open(new, key=b"\xab" * 32) as db, pytest.raises(facetdb.InvalidArgument):
         db.copy_from(new)
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le", "UTF-16be"])
+def test_text_among_bytes_is_utf_8_whatever_the_file_s_encoding(db, file, encoding):
+    values = "(x'ff00'), ('é'), (12), (NULL)"
+    db.copy_from(
+        file(f"PRAGMA encoding='{encoding}'; CREATE TABLE t(v); INSERT INTO t VALUES {values}")
+    )
+    found = db.sql("FROM t ORDER BY v").fetchall()
+    assert found == [(b"12",), ("é".encode(),), (b"\xff\0",), (None,)]

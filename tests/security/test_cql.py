@@ -176,12 +176,14 @@ def test_no_write_lets_a_row_outlive_its_label(db, clock):
     assert [rows(who, "SELECT n FROM t WHERE p = 'b'") for who in (ana, db)] == [[], [(4,)]]
 
 
-def test_cql_and_sql_agree_once_a_label_from_before_the_policy_has_expired(db, clock):
+def test_no_row_from_before_the_policy_outlives_its_label(db, clock):
     db.cql("UPDATE t USING TTL 5 SET vis = 'pci' WHERE p = 'a' AND c = 3")
+    with pytest.raises(ConstraintViolation, match="vis would expire before"):
+        db.sql("LABEL t BY vis")
+    db.cql("UPDATE t SET vis = 'pci' WHERE p = 'a' AND c = 3")
     ana = hiding(db, "t BY vis")
-    for expected in [(1,)], [(1,), (3,)]:
-        assert rows(ana, "SELECT c FROM t") == ana.sql("SELECT c FROM t").fetchall() == expected
-        clock.advance(6)
+    clock.advance(6)
+    assert rows(ana, "SELECT c FROM t") == ana.sql("SELECT c FROM t").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,9 @@ def test_nodes_keep_what_any_of_their_labels_hid(db, other, tmp_path):
     db.graph.add_node("Firm", {"name": "acme"})
     db.sql("""LABEL graph.Person.ssn AS 'hr'; LABEL graph.Patient.illness AS 'doctor';
               LABEL graph.Firm.name AS 'sales'""")
-    moved(db, other, "graph.Person", tmp_path / "p.parquet")
+    [note] = db.export_file("graph.Person", path := tmp_path / "p.parquet").notes
+    assert "other labels (Patient) are left out" in note
+    other.import_files(path, "copied")
     assert user(other, "SELECT ON graph").graph.find_node("copied").properties == {"name": "ana"}
 
 

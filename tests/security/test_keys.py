@@ -236,6 +236,16 @@ def test_a_message_is_delivered_under_the_rights_of_that_moment(db, owner, ana):
             heard(listener, owner)
 
 
+def test_no_message_follows_a_revocation_by_another_process(target):
+    with facetdb.open(target) as db, facetdb.open(target) as other:
+        with keys_of(db, "SELECT ON kv").pubsub() as listener:
+            listener.psubscribe("*")
+            assert listener.get_message(timeout=10)["type"] == "psubscribe"
+            other.sql("LABEL KEYS 'secret:*' AS 'ops'")
+            db.keys.pipeline().publish("secret:c", "hidden").publish("open:c", "shown").execute()
+            assert listener.get_message(timeout=10)["data"] == "shown"
+
+
 def test_each_user_has_scripts_apart(db, owner, ana):
     bo, sha = keys_of(db, "ALL ON kv"), ana.script_load("return 'a password'")
     assert [each.script_exists(sha) for each in (ana, bo, owner)] == [[True], [False], [False]]

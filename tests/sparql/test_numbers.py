@@ -63,3 +63,9 @@ def test_distinct_values_are_terms_and_a_missing_one_is_the_lowest(run):
     query = "SELECT (MAX(?n) AS ?a) (MIN(?n) AS ?b) (SUM(?n) AS ?c) {{ VALUES ?n {{ {} }} }}"
     for values, most in [("1 UNDEF 02", 2), (f"UNDEF {HUGE} 1", HUGE), ("UNDEF", None)]:
         assert run(query.format(values)) == [(most, None, None)]
+
+
+def test_a_huge_integer_is_a_decimal_in_a_column(rdf):
+    query = f"SELECT ({HUGE} AS ?n) {{}}"
+    assert rdf.sparql(query).arrow().to_pylist() == [{"n": Decimal(HUGE)}]
+    assert rdf.sql("FROM sparql(?)", [query]).fetchall() == [(Decimal(HUGE),)]

@@ -29,7 +29,9 @@ def test_gremlin_files_in_any_order(bench):
         "1,airport;hub,NA,33.5,2024-01-31,a;b\\;c,12\n02,airport,1.0,,,,\n",
         "n.csv",
     )
-    assert bench.db.import_files([edges, nodes]).counts == {"nodes": 2, "edges": 2}
+    report = bench.db.import_files([edges, nodes])
+    assert report.counts == {"nodes": 2, "edges": 2}
+    assert report.notes == [f"the ids of the edges in {edges} are not kept"]
     first = {"code": "NA", "lat": 33.5, "open": date(2024, 1, 31), "tags": ["a", "b;c"]}
     assert properties(bench, "airport") == [first | {"raw": "12"}, {"code": "1.0"}]
     assert len(properties(bench, "hub")) == 1

@@ -203,7 +203,8 @@ class Model(Protocol):
     """What core needs from a model. A model's `model` module is one.
 
     One that keeps anything outside the engine also has `release(txn, container)`, which is called
-    when the container is dropped, and the one that has `CHORES` has `tidy(store)`.
+    when the container is dropped, and the one that has `CHORES` has `tidy(store)`. One whose fields
+    expire singly has `check_labels_last(txn, container, path)`, which may refuse a LABEL ... BY.
     """
 
     def sources(self, txn: Transaction, container: Container) -> list[Source]:

@@ -114,11 +114,13 @@ class Result:
 
         from facetdb.columnar.arrow import to_result
 
-        rows = self._data
-        arrays = [
-            to_result(column.type, [row[at] for row in rows])
-            for at, column in enumerate(self._declared)
-        ]
+        arrays = []
+        for at, (name, kind, _) in enumerate(self._declared):
+            try:
+                arrays.append(to_result(kind, [row[at] for row in self._data]))
+            except pyarrow.ArrowInvalid as error:
+                said = f"Arrow cannot hold the column {name} ({error}); fetch the rows instead"
+                raise QueryError(said).coded("22003") from None
         return pyarrow.table(arrays, names=self.columns)
 
     def df(self) -> pandas.DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from facetdb.core.runners import Runner
@@ -46,4 +47,9 @@ def match(txn: Transaction, text: str, parameters: Any = None, infer: Any = None
 def _plain(answer: Answer) -> Found:
     count, columns = answer.cells()
     rows = list(zip(*map(values.plain, columns), strict=True)) if columns else [()] * count
-    return Found(answer.columns, rows)
+    return Found(answer.columns, rows, _fitted)
+
+
+def _fitted(value: Any) -> Any:
+    """No column of integers has more than 64 bits."""
+    return Decimal(value) if type(value) is int and not -(1 << 63) <= value < 1 << 63 else value

@@ -16,11 +16,13 @@ from typing import IO, Any, NamedTuple
 
 from facetdb.core import catalog
 from facetdb.core.access import SELECT
+from facetdb.core.columns import ColumnType
 from facetdb.core.records import Record, Source, named_source, place_of
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, StorageError, Unsupported
+from facetdb.models.graph.sources import LabelSource
 from facetdb.models.tables import views
 from facetdb.transfer import files, labels, native, parquet, writers
 from facetdb.transfer.batches import DOCUMENTS, EDGES, NODES, TABLE, Contents, Origin
@@ -131,6 +133,7 @@ def export_file(
             _WRITERS[chosen.name](contents, stream)
         is_guarded = guards is not None and chosen.name in _WITH_ORIGIN
         notes = () if is_guarded else labels.left_out(txn, source.container)
+        notes += _cut_to_microseconds(source) + _other_labels(txn, source)
         return ExportReport(str(source), contents.origin.kind, chosen.name, written, notes)
 
     try:
@@ -150,6 +153,24 @@ def _refuse_view(txn: Transaction, name: str) -> None:
             f"{found} is a view, which has no records of its own; write its rows with "
             f"facetdb sql DB 'SELECT * FROM {found}' --format csv"
         )
+
+
+def _cut_to_microseconds(source: Source) -> tuple[str, ...]:
+    def is_cut(kind: ColumnType) -> bool:
+        return kind.name in ("TIME", "INTERVAL") or any(is_cut(each) for _, each in kind.members)
+
+    columns = source.columns if source.container.model == "cql" else ()
+    names = ", ".join(column.name for column in columns if is_cut(column.type))
+    return (f"nanoseconds are cut off in {names}; a .cql file keeps them",) * bool(names)
+
+
+def _other_labels(txn: Transaction, source: Source) -> tuple[str, ...]:
+    if isinstance(source, LabelSource) and (
+        more := labels.graph_names(txn, source) - {source.label}
+    ):
+        names = ", ".join(sorted(more))
+        return (f"the nodes' other labels ({names:.200}) are left out; --format neo4j keeps them",)
+    return ()
 
 
 def _origin(source: Source) -> Origin:

@@ -135,6 +135,8 @@ def bulk_part(
         )
         for at in header.positions(role)
     ]
+    if header.kind == EDGES and header.positions(bulk.ID):
+        plan.notes.append(f"the ids of the edges in {grid.file.name} are not kept")
     everywhere = [field.label for field in header.fields if field.label]
     fallback = label or (header.gremlin and {NODES: "vertex", EDGES: "edge"}[header.kind]) or None
 

@@ -61,7 +61,8 @@ def for_file(txn: Transaction, source: Source) -> tuple[Source, list[Label] | No
     if isinstance(source, CellSource):
         return _LabelledCells(source.container, found), [Label(BY, (_LABEL,))]
     if isinstance(source, LabelSource | TypeSource):
-        names = {ANY, *map(str.casefold, _names(txn, source))}
+        # A node comes back with one label, which must then hide all that any of its others did.
+        names = {ANY, *map(str.casefold, graph_names(txn, source))}
         found = [each._replace(path=each.path[1:]) for each in found if {*each.path[:1]} <= names]
     return source, found
 
@@ -87,8 +88,8 @@ def adopt(txn: Transaction, container: Container, found: Sequence[Label], scope:
         ) from None
 
 
-def _names(txn: Transaction, source: LabelSource | TypeSource) -> set[str]:
-    """A node comes back with one label, which must then hide all that any of its others did."""
+def graph_names(txn: Transaction, source: LabelSource | TypeSource) -> set[str]:
+    """Its type, or every label that any of its nodes has."""
     if isinstance(source, TypeSource):
         return {source.type}
     pages = indexed.node_pages(txn, source.container.derived(Layout), source.label, *source.span)

@@ -117,11 +117,14 @@ def _numerics(origin: Origin | None) -> list[str]:
 
 
 def _places(number: Decimal | None) -> int:
-    return 0 if number is None else -int(number.as_tuple().exponent)
+    """One that has more than a DECIMAL holds is written as text, which keeps its own."""
+    return 0 if number is None else min(max(-int(number.as_tuple().exponent), 0), MAX_PRECISION)
 
 
 def _with_places(number: Decimal | str | None, places: int) -> Decimal | None:
-    return None if number is None else _EXACTLY.quantize(Decimal(number), Decimal(f"1e-{places}"))
+    if isinstance(number, Decimal):
+        return _EXACTLY.quantize(number, Decimal(f"1e-{places}"))
+    return None if number is None else Decimal(number)
 
 
 def _exceptions(pairs: Iterator[tuple[Record, Record]], encode: Callable[[Any], bytes]) -> pa.Array:

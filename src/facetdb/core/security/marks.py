@@ -177,9 +177,12 @@ def _try_out(txn: Transaction, container: Container, label: Label) -> None:
     alone, none = frozenset([label.path]), frozenset[Path]()
     hidden, by = (alone, none) if label.kind == AS else (none, alone)
     sight = Sight(hidden, by, False, frozenset(), frozenset())
-    if txn.store.model(container.model).veil(container, sight).unknown:
+    model = txn.store.model(container.model)
+    if model.veil(container, sight).unknown:
         said = f"{container} has no column or family named {'.'.join(label.path)}"
         raise NotFound(said).coded("42703")
+    if label.kind == BY and hasattr(model, "check_labels_last"):
+        model.check_labels_last(txn, container, label.path)
 
 
 def _place(container: Container) -> Place:

@@ -170,6 +170,8 @@ class _Source:
         types = [*types, *["TEXT[]"] * row.base.endswith("[]"), "TEXT"]
         in_doubt, is_faithful = not _SURE.fullmatch(types[0]), types[0] == row.declared
         table.columns.append(Column(name, row.declared, types, row.required, in_doubt, is_faithful))
+        if re.fullmatch(r"character\(\d+\)\[\]", row.base):
+            self._move.change(subject, "its elements have lost their padding")
         if row.generated:
             self._move.change(subject, f"it has its values, but is no longer {row.formula}")
         elif row.formula is not None:

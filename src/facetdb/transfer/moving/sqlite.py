@@ -75,9 +75,17 @@ def _reading(path: str) -> Iterator[apsw.Connection]:
         with closing(_open(path)) as link:
             link.set_busy_timeout(30_000)
             link.execute("PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; BEGIN")
+            link.create_scalar_function("facetdb_bytes", partial(_bytes, link.pragma("encoding")))
             yield link
     except (apsw.Error, UnicodeDecodeError) as error:
         raise BadFile(f"cannot read {path}: {error}. {NOTHING}.") from None
+
+
+def _bytes(encoding: str, cast: Any, kind: Any) -> Any:
+    """A value of any kind as bytes. SQLite casts text in the file's encoding, and we want UTF-8."""
+    if kind in ("blob", "null") or encoding == "UTF-8":
+        return cast
+    return cast.decode(encoding, "surrogatepass").encode(errors="surrogatepass")
 
 
 def copy(move: Move, path: str) -> None:
@@ -153,7 +161,7 @@ class _Described:
 
     def _rows(self, columns: Sequence[Column]) -> Iterator[Sequence[Any]]:
         cells = (
-            f"CAST({quoted(each.name)} AS BLOB)"
+            f"facetdb_bytes(CAST({quoted(each.name)} AS BLOB), typeof({quoted(each.name)}))"
             if each.name in self._as_bytes
             else quoted(each.name)
             for each in columns

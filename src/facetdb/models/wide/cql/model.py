@@ -4,10 +4,14 @@ from collections.abc import Iterator
 
 from facetdb.core.catalog import Container
 from facetdb.core.records import Source
+from facetdb.core.security.tables import Path
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
+from facetdb.core.tuples import prefix_end
+from facetdb.errors import ConstraintViolation
 from facetdb.models.wide.cql.schema import tables
-from facetdb.models.wide.cql.storage import checking, writer
+from facetdb.models.wide.cql.storage import cells, checking, layout, rows, writer
+from facetdb.models.wide.cql.storage.rows import DUE
 from facetdb.models.wide.cql.storage.source import RowSource
 from facetdb.models.wide.cql.storage.veil import RowVeil
 
@@ -26,3 +30,17 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 
 def veil(container: Container, sight: Sight) -> Veil:
     return RowVeil(container, sight)
+
+
+def check_labels_last(txn: Transaction, container: Container, path: Path) -> None:
+    """A row that outlived its label would be open to everyone. `Writer` checks later ones."""
+    table = tables.of(container)
+    columns, start = table.named([path]), layout.spaces(table).rows
+    for _, stored in txn.scan(start, prefix_end(start)):
+        row = rows.decode(stored)
+        loaded = row[DUE] and cells.load(table, row, txn.now // 1000)
+        if loaded and any(loaded.outlives(column.slot) for column in columns):
+            raise ConstraintViolation(
+                f"in some rows of {container}, {path[0]} would expire before the rest of the "
+                f"row. Nothing was labelled; first set {path[0]} there with a longer TTL."
+            )
