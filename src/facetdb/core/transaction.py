@@ -269,7 +269,7 @@ class Transaction(Reading):
 
     def milestone(self) -> Milestone | None:
         """For `take_over`. None unless all that it has done is to read and write a few keys."""
-        writes, so_far = self._writes, self._reads and self._reads.so_far()
+        writes, so_far = self._writes, None if self._reads is None else self._reads.so_far()
         if so_far is None or self._catalog is None or self.veils or self.watched:
             return None
         if writes.clears or writes.notices or writes.events or writes.marked:

@@ -10,6 +10,7 @@ Its first statements need not be run again if they have read nothing that has ch
 from __future__ import annotations
 
 import time
+from collections.abc import Generator
 from dataclasses import replace
 from types import GeneratorType
 from typing import NamedTuple
@@ -189,7 +190,7 @@ def _answer_again(context: Context, statement: Statement) -> object:
         if error.retryable or not context.txn.is_open:
             raise
         return _told(error)
-    if isinstance(reply.rows, GeneratorType):
+    if isinstance(reply.rows, Generator):
         reply.rows.close()
         raise Differs  # The first time, there were few enough rows to keep.
     return _answer(context, reply)
@@ -202,6 +203,6 @@ def _told(error: Error) -> object:
 def _answer(context: Context, reply: Reply) -> object:
     """With the columns that it wrote: the same values must not go into others."""
     written, rows = context.target and context.target.definition.get("columns"), reply.rows
-    if rows is None or isinstance(rows, (list, GeneratorType)):
+    if rows is None or isinstance(rows, (list, Generator)):
         return reply.rowcount, reply.columns, rows, written
     return reply.rowcount, rows.columns(), list(rows.batches()), written

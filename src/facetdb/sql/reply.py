@@ -40,7 +40,7 @@ class Reply(NamedTuple):
     def _result(self) -> Result:
         if self.rows is None:
             return Result.written(self.rowcount or 0)
-        if isinstance(self.rows, GeneratorType):
+        if isinstance(self.rows, Generator):
             return Result(self.columns, [row for batch in self.rows for row in batch])
         return Result(self.columns, self.rows)
 

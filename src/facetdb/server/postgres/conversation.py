@@ -169,7 +169,8 @@ class Conversation:
         self._session.admit(prepared.statement)
         zone, lacks_types = self._client.settings.zone, prepared.lacks_types(values, formats)
         if not lacks_types and len(message.body) <= _LARGE_BYTES:
-            return self._open(name, Bound(prepared, prepared.bind(values, formats, zone), wanted))
+            self._open(name, Bound(prepared, prepared.bind(values, formats, zone), wanted))
+            return None
 
         def at_length(known: Prepared) -> Task[None]:
             if lacks_types:
@@ -304,6 +305,8 @@ class Conversation:
             return
         if bound.rows is None:
             reply = yield from self.tasks.execute(statement, bound.guarded_params())
+            if self._session.may_commit_soon:
+                self._peer.expect_commit()
             bound.rows = Portal(reply, self._session.lease, at_once=True)
             if reply.rows is None:
                 if extended and bound.describes:

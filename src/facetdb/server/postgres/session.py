@@ -49,7 +49,9 @@ class PostgresSession:
             if self._talk is None:
                 self._unproven += len(data)
                 if self._unproven > _MAX_UNPROVEN_BYTES:
-                    raise ProtocolError("too much was sent before the log-in")
+                    raise ProtocolError(
+                        f"a client may send {_MAX_UNPROVEN_BYTES >> 10} KB before its log-in"
+                    )
             self._framer.feed(data)
         except ProtocolError as error:
             self._peer.complain(error)
