@@ -13,6 +13,7 @@ import os
 import threading
 import time
 from contextlib import suppress
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from facetdb.core.layout import SEQUENCES
@@ -143,6 +144,17 @@ class Ids:
             txn.after_commit.append(share)
             return block
         return _reserve(txn, sequence, size, own[sequence].stop)
+
+
+def record_keys(prefix: bytes, numbers: range) -> list[bytes]:
+    """`prefix + pack_int(number)` for each of some consecutive ids."""
+    first = prefix + pack_int(numbers.start)
+    if len(numbers) == 1:
+        return [first]
+    if len(prefix + pack_int(numbers.stop)) != len(first):
+        return [prefix + pack_int(number) for number in numbers]
+    start = int.from_bytes(first)
+    return list(map(int.to_bytes, range(start, start + len(numbers)), repeat(len(first))))
 
 
 def _take(blocks: dict[str, range], sequence: str, count: int) -> range | None:

@@ -16,6 +16,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import repeat
+from operator import add
 from typing import Self
 
 from facetdb.core import layout, values
@@ -89,6 +91,10 @@ class IndexedSource(Source):
         """The record's distinct terms in an index. None at all leaves it out of the index."""
         raise NotImplementedError
 
+    def sole_terms(self, index: Index, records: Sequence[Record]) -> list[bytes] | None:
+        """The term of each record, if it is quick to tell that each has one, and none `Shared`."""
+        return None
+
     def duplicate(self, index: Index | None, record: Record) -> Exception:
         """The error for a record that repeats a unique term, or its key if `index` is None."""
         what = "key" if index is None else f"value in the unique index {index.name}"
@@ -124,9 +130,12 @@ class IndexedSource(Source):
             with txn.as_system():
                 veil.check_new(txn, [row[:2] for row in rows])
                 return self.whole.insert_many(txn, rows, keep_going=keep_going)
+        singly = any(NO_NEW_REPEATS in index.options for index in self.indexes)
+        if rows and not singly and self._insert_plainly(txn, rows):
+            return []
         own = [(None, [[row[0]] for row in rows])] if self.chosen_keys else []
         entries = [(index, self._entry_lists(index, rows)) for index in self.indexes]
-        if any(NO_NEW_REPEATS in index.options for index in self.indexes):
+        if singly:
             return self._insert_singly(txn, rows, keep_going)
         guarded = [*own, *(pair for pair in entries if pair[0].unique)]
         wanted = [entry for _, lists in guarded for found in lists for entry in found]
@@ -260,6 +269,24 @@ class IndexedSource(Source):
                 if pairs.pop(entry) != holder:
                     raise self.duplicate(index, owners[entry])
         txn.insert_many(pairs)
+
+    def _insert_plainly(self, txn: Transaction, rows: Sequence[NewRecord]) -> bool:
+        """Insert all, if each has one term in each index and none is refused. Else do nothing."""
+        keys, stored, records = zip(*rows, strict=True)
+        pairs, guarded = dict(zip(keys, stored, strict=True)), [*keys] if self.chosen_keys else []
+        for index in self.indexes:
+            if (terms := self.sole_terms(index, records)) is None:
+                return False
+            entries = list(map(add, repeat(prefix(index)), terms))
+            if index.unique:
+                guarded += entries
+            pairs.update(
+                zip(entries if index.unique else map(add, entries, keys), keys, strict=True)
+            )
+        if len(pairs) < len(rows) * (1 + len(self.indexes)) or txn.get_many(guarded):
+            return False
+        txn.insert_many(pairs)
+        return True
 
     def _insert_singly(
         self, txn: Transaction, rows: Sequence[NewRecord], keep_going: bool

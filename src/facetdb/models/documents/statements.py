@@ -6,8 +6,11 @@ those before it stand. Each is atomic: an update of many documents changes all o
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE
@@ -240,9 +243,9 @@ class Batch(NamedTuple):
 
 
 def _parts(new: list[Prepared]) -> Iterator[tuple[int, list[Prepared]]]:
-    first = weight = 0
-    for end, (_, value) in enumerate(new, 1):
-        weight += len(value)
-        if weight >= _BATCH_BYTES or end - first == _BATCH_DOCUMENTS or end == len(new):
-            yield first, new[first:end]
-            first, weight = end, 0
+    first = 0
+    while part := new[first : first + _BATCH_DOCUMENTS]:
+        weights = list(accumulate(map(len, map(itemgetter(1), part))))
+        del part[bisect_left(weights, _BATCH_BYTES) + 1 :]
+        yield first, part
+        first += len(part)

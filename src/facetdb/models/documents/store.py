@@ -14,19 +14,19 @@ writer.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
-from bson import Int64, ObjectId, Regex
+from bson import ObjectId, Regex
 from bson.raw_bson import RawBSONDocument
 
-from facetdb.core import catalog
+from facetdb.core import catalog, ids
 from facetdb.core.access import Privilege
 from facetdb.core.catalog import Container, Index
 from facetdb.core.indexes import IndexedSource, NewRecord
 from facetdb.core.records import Conditions, Narrowing, Record, Rows
 from facetdb.core.transaction import Pair, Transaction
-from facetdb.core.tuples import pack_int, prefix_end
+from facetdb.core.tuples import prefix_end
 from facetdb.errors import Corrupt, InvalidArgument
 from facetdb.models.documents import options, validators
 from facetdb.models.documents.errors import (
@@ -42,21 +42,21 @@ from facetdb.models.documents.errors import (
     show,
 )
 from facetdb.models.documents.indexes import bounds, planner
-from facetdb.models.documents.indexes.indexing import ID_INDEX, DocumentIndex
+from facetdb.models.documents.indexes.indexing import ID_INDEX, MAX_TERM_BYTES, PLAIN, DocumentIndex
 from facetdb.models.documents.values import codec, paths
 from facetdb.models.documents.values.codec import Document
 from facetdb.models.documents.values.ordering import type_name
 
 MODEL = "documents"
 
-PLAIN_IDS = frozenset({ObjectId, str, int, Int64})
-"""The usual types of `_id`, whose values sort the same before they are decoded as after."""
+PLAIN_IDS = PLAIN
+"""Those types of `_id` that need no check."""
 
-Prepared = tuple[Any, bytes]
-"""A new document's `_id` and its BSON."""
+Prepared = tuple[Any, bytes, Document | None]
+"""A new document's `_id`, its BSON, and perhaps that BSON as it was decoded `roughly`."""
 
 _DOCUMENTS = 0
-_SHORT_IDS = PLAIN_IDS - {str}
+_KEPT_BYTES = 1024
 
 
 class Documents(IndexedSource):
@@ -191,15 +191,16 @@ class Documents(IndexedSource):
         return txn.store.ids.records(count)
 
     def _new_rows(self, txn: Transaction, batch: Sequence[Prepared]) -> list[NewRecord]:
+        identifiers, stored, rough = zip(*batch, strict=True) if batch else ((), (), ())
+        records: Sequence[Any] = rough
         if len(self.by_name) == 1 and not self._guarded:  # Nothing needs more than the `_id`.
-            records = [{"_id": identifier} for identifier, _ in batch]
-        else:
-            records = codec.decode_many([value for _, value in batch])
-        prefix, numbers = self.prefix, self._record_ids(txn, len(batch))
-        return [
-            (prefix + pack_int(number), value, record)
-            for number, (_, value), record in zip(numbers, batch, records, strict=True)
-        ]
+            records = [{"_id": identifier} for identifier in identifiers]
+        elif self._guarded or not (
+            all(rough) and all(index.plain_values(records) for index in self.by_name.values())
+        ):
+            records = codec.decode_many(stored)
+        keys = ids.record_keys(self.prefix, self._record_ids(txn, len(batch)))
+        return list(zip(keys, stored, records, strict=True))
 
     def _add_halves(
         self, txn: Transaction, batch: Sequence[Prepared], keep_going: bool, validate: bool
@@ -219,14 +220,10 @@ class Documents(IndexedSource):
             check_id(record["_id"])
         return self.by_name[index.name].terms(record)
 
-    def _entry_lists(self, index: Index, rows: Sequence[NewRecord]) -> list[list[bytes]]:
-        """The usual `_id`s need no checks, which would take as long as making their keys."""
-        if index.name == ID_INDEX:
-            identifiers = [row[2]["_id"] for row in rows]
-            if _SHORT_IDS.issuperset(map(type, identifiers)):
-                prefix = self.id_index.prefix
-                return [[prefix + key] for key in map(self._id_key, identifiers)]
-        return super()._entry_lists(index, rows)
+    def sole_terms(self, index: Index, records: Sequence[Record]) -> list[bytes] | None:
+        own = self.by_name[index.name]
+        terms = list(map(own.pattern.key, own.plain_values(records) or ()))
+        return terms if terms and max(map(len, terms)) <= MAX_TERM_BYTES else None
 
     def duplicate(self, index: Index | None, record: Record) -> DuplicateKeyError:
         assert index is not None
@@ -287,19 +284,25 @@ def prepare(document: Mapping[str, Any]) -> Prepared:
     identifier, value = document["_id"], codec.encode(document)
     if type(identifier) not in PLAIN_IDS:
         identifier = codec.normalise({"_id": identifier})["_id"]
-    return identifier, value
+    return identifier, value, None
 
 
-def prepare_sent(documents: Sequence[RawBSONDocument | Document]) -> list[Prepared]:
-    """`prepare`, with the errors that a client is given. Some dozens at a time are quickest."""
-    raws = [bytes(each.raw) for each in documents if isinstance(each, RawBSONDocument)]
+def prepare_sent(
+    documents: Sequence[RawBSONDocument | Document], *, keep: bool = False
+) -> list[Prepared]:
+    """`prepare`, with the errors that a client is given. Some dozens at a time are quickest.
+
+    To `keep` small ones as they were decoded may spare decoding them again for the indexes.
+    """
+    raws = [bytes(each.raw) for each in documents if type(each) is RawBSONDocument]
     if len(raws) < len(documents):
         return list(map(prepare, documents))
     try:
         decoded = codec.decode_many(raws, roughly=True)
     except Corrupt:
         decoded = list(map(codec.decode_sent, raws))
-    return list(map(_prepare_decoded, raws, decoded))
+    keep = keep and sum(map(len, raws)) <= _KEPT_BYTES * len(raws)
+    return list(map(_prepare_decoded, raws, decoded, repeat(keep)))
 
 
 def _prepare_raw(raw: bytes) -> Prepared:
@@ -309,7 +312,7 @@ def _prepare_raw(raw: bytes) -> Prepared:
         raise InvalidDocument(str(error)) from None
 
 
-def _prepare_decoded(raw: bytes, document: Document) -> Prepared:
+def _prepare_decoded(raw: bytes, document: Document, keep: bool = False) -> Prepared:
     """The bytes are kept, with the types that decoding loses. Drivers put `_id` first."""
     identifier = document["_id"] if "_id" in document else ObjectId()
     if type(identifier) not in PLAIN_IDS:
@@ -317,7 +320,7 @@ def _prepare_decoded(raw: bytes, document: Document) -> Prepared:
     if not codec.begins_with_id(raw, identifier):
         raw = codec.with_id(raw, identifier)
     codec.check_limits(document, raw)
-    return identifier, raw
+    return identifier, raw, document if keep else None
 
 
 def check_id(identifier: Any) -> None:

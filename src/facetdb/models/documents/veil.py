@@ -98,7 +98,7 @@ class VeiledDocuments(Documents):
         validate: bool = True,
     ) -> list[OperationFailure]:
         with txn.as_system():
-            self._check_new(txn, [value for _, value in batch])
+            self._check_new(txn, [value for _, value, _ in batch])
             whole: Documents = self.whole
             return whole.add_prepared(txn, batch, keep_going=keep_going, validate=validate)
 

@@ -84,9 +84,9 @@ def update(
 
 
 def upsert(txn: Transaction, target: Target, document: Document, validate: bool) -> Outcome:
-    identifier, value = store.prepare(document)
+    identifier, value, _ = prepared = store.prepare(document)
     documents = target.for_insert(txn)
-    for refusal in documents.add_prepared(txn, [(identifier, value)], validate=validate):
+    for refusal in documents.add_prepared(txn, [prepared], validate=validate):
         raise refusal
     if documents.container.veil is not None:
         value = documents.stored_under(txn, identifier) or value

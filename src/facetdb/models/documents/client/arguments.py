@@ -124,6 +124,8 @@ def projection(fields: Shape | None) -> Document | None:
 
 def new_document(value: Any) -> Prepared:
     """Encode a document to insert. As in pymongo, one without an `_id` is given one in place."""
+    if type(value) is dict and type(identifier := value.get("_id")) in store.PLAIN_IDS:
+        return identifier, codec.encode(value), None
     if type(value) is not dict and not isinstance(value, MutableMapping | RawBSONDocument):
         raise WrongType(f"a document must be a dict, not {show(value)}")
     if not isinstance(value, RawBSONDocument) and "_id" not in value:

@@ -179,7 +179,7 @@ class Collection(Managed):
             raise WrongType("insert_many needs a list of one or more documents")
         bulk.requests.append(new)
         self._report(bulk, lambda position: codec.decode(new[position][1]))
-        return InsertManyResult([identifier for identifier, _ in new], True)
+        return InsertManyResult([identifier for identifier, _, _ in new], True)
 
     def update_one(
         self, filter: Filter, update: Any, upsert: bool = False, **options: Any

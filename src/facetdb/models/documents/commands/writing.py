@@ -23,7 +23,7 @@ from facetdb.models.documents.values.codec import Document
 MAX_REQUESTS = 100_000
 
 _TRAITS = Trait.WRITES | Trait.IN_TRANSACTION | Trait.RETRYABLE
-_DECODED_AT_ONCE = 64
+_DECODED_AT_ONCE, _KEPT_DECODED = 64, 2048
 _MAX_DESCRIBED = 1000
 """Further errors of one batch are reported by their codes alone, so that the reply stays small."""
 
@@ -40,7 +40,7 @@ def _prepared(documents: list[Any]) -> list[Request]:
     for start in range(0, len(documents), _DECODED_AT_ONCE):
         part = documents[start : start + _DECODED_AT_ONCE]
         try:
-            new += store.prepare_sent(part)
+            new += store.prepare_sent(part, keep=start < _KEPT_DECODED)
         except Refusal:
             for document in part:
                 try:

@@ -17,9 +17,12 @@ themselves, since nothing here is sharded. `wildcards` and `special` describe th
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy, deepcopy
-from typing import cast
+from itertools import repeat
+from typing import Any, cast
+
+from bson import Int64, ObjectId
 
 from facetdb.core import indexes
 from facetdb.core.catalog import Container, Index
@@ -41,6 +44,8 @@ from facetdb.models.documents.values.paths import Path
 ID_INDEX = "_id_"
 MAX_TERM_BYTES = MAX_KEY_BYTES - 64
 """Leaves room for what core puts around a term."""
+PLAIN = frozenset({ObjectId, str, int, Int64})
+"""The usual types of indexed values. They sort the same before they are decoded as after."""
 
 _MARK = b"\x00"
 FIRST_TERM, TERMS_END = b"\x01", b"\xff"
@@ -125,6 +130,19 @@ class DocumentIndex:
             owner = sort_key(document["_id"]) if self.unique else b""
             found.update(_MARK + place.to_bytes() + owner for place in arrays)
         return found
+
+    @property
+    def sole_field(self) -> str | None:
+        """Its one field, if it holds every document that has a `PLAIN` value there under that."""
+        is_ordinary = self._admits is None and self.special is None and self.coverage is None
+        return self._sole if is_ordinary else None
+
+    def plain_values(self, documents: Sequence[Document]) -> list[Any] | None:
+        """Each document's value in the `sole_field`, unless any is not `PLAIN`."""
+        if (field := self.sole_field) is None:
+            return None
+        found = list(map(dict.get, documents, repeat(field)))
+        return found if PLAIN.issuperset(map(type, found)) else None
 
     def values(self, document: Document) -> dict[bytes, Document]:
         """For each of the document's terms, the values of the fields that make it up."""

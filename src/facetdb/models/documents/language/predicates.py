@@ -70,7 +70,7 @@ def _mod(operand: Any) -> Test:
     size = abs(divisor)
 
     def test(value: Any) -> bool:  # As in C, the remainder has the sign of the dividend.
-        dividend = numbers.truncated(value)
+        dividend = value if type(value) is int else numbers.truncated(value)
         if dividend is None:
             return False
         return remainder == (dividend % size if dividend >= 0 else -(-dividend % size))

@@ -47,7 +47,7 @@ class Writer:
     def prepare(self, encoded: Sequence[bytes]) -> list[store.Prepared]:
         """Each with its `_id` first, and a new one if it has none."""
         prepared = store.prepare_sent([RawBSONDocument(each) for each in encoded])
-        if any(identifier is None for identifier, _ in prepared):
+        if any(identifier is None for identifier, _, _ in prepared):
             raise ConstraintViolation(
                 f"null value violates not-null constraint: _id of {self.documents} cannot be NULL; "
                 "leave it out, or say DEFAULT"
@@ -57,7 +57,7 @@ class Writer:
     def insert(self, prepared: Sequence[store.Prepared]) -> None:
         for refusal in self.documents.add_prepared(self._txn, prepared):
             raise refused(self.documents, refusal, prepared[refusal.position or 0][1])
-        self._note([value for _, value in prepared])
+        self._note([value for _, value, _ in prepared])
 
     def update(self, key: bytes, stored: bytes, value: bytes) -> None:
         self._note([value])
