@@ -26,7 +26,7 @@ from facetdb.core.longkeys import STEM
 from facetdb.core.modes import Mode
 from facetdb.core.security import leases
 from facetdb.core.security.trail import Behind, Trail
-from facetdb.core.store import Store, open_blocks
+from facetdb.core.store import CachedCatalog, Store, open_blocks
 from facetdb.core.transaction import Restart, Transaction
 from facetdb.engine.contract import SnapshotLost
 from facetdb.errors import Conflict, UsageError
@@ -64,7 +64,7 @@ class Runner(Protocol):
 class Autocommit:
     """Runs each operation in a transaction of its own, and never shows a conflict."""
 
-    __slots__ = ("_nested", "_patient", "principal", "store")
+    __slots__ = ("_nested", "_opened", "_patient", "principal", "store")
 
     def __init__(
         self, store: Store, principal: Principal, *, nested: bool = False, patient: bool = True
@@ -77,6 +77,8 @@ class Autocommit:
         self.store = store
         self.principal = principal
         self._nested = nested
+        self._opened: tuple[CachedCatalog, Principal, dict[Any, Any]] = store.catalog, principal, {}
+        """What the catalog has handed out to glances, in one version and for one principal."""
 
     def acting_for(self, principal: Principal) -> Self:
         """The same runner for someone else."""
@@ -94,7 +96,10 @@ class Autocommit:
     def glance(self, operation: Operation[T]) -> T:
         if open_blocks.get():
             self._refuse_inside_block()
-        glance = _Glance(self.store, self.principal)
+        catalog, principal, opened = self._opened
+        if catalog is not self.store.catalog or principal is not self.principal:
+            catalog, _, opened = self._opened = self.store.catalog, self.principal, {}
+        glance = _Glance(self.store, self.principal, catalog, opened)
         try:
             result = operation(glance)  # type: ignore[arg-type]
         except Exception:
@@ -304,17 +309,20 @@ class _Glance:
     Any other use raises, and the operation is then run again on a real transaction.
     """
 
-    __slots__ = ("_catalog", "principal", "store", "verified", "watched")
+    __slots__ = ("_catalog", "opened", "principal", "store", "verified", "watched")
 
-    opened = veils = None
+    veils = None
     unverified = True
 
-    def __init__(self, store: Store, principal: Principal) -> None:
+    def __init__(
+        self, store: Store, principal: Principal, catalog: CachedCatalog, opened: dict[Any, Any]
+    ) -> None:
         self.store = store
         self.principal = principal
+        self.opened = opened
         self.verified = False
         self.watched: dict[bytes, Any] = {}
-        self._catalog = store.catalog
+        self._catalog = catalog
 
     @property
     def now(self) -> int:

@@ -45,6 +45,8 @@ Selection = list[tuple[Family, set[bytes] | None]]
 class Families:
     """One table's families. Get it with `lookup`, or `container.derived(Families)`."""
 
+    __slots__ = ("_granted", "by_name", "by_prefix", "container")
+
     def __init__(self, container: Container) -> None:
         self.container = container
         self.by_name: dict[bytes, Family] = {}
@@ -104,6 +106,8 @@ class Families:
 class _Granted(Families):
     """Naming any other family is refused, whether or not it exists."""
 
+    __slots__ = ("_parts", "_txn")
+
     _txn: Transaction
 
     def __init__(self, table: Families, needs: Sequence[Privilege]) -> None:
@@ -116,7 +120,8 @@ class _Granted(Families):
     def within(self, txn: Transaction) -> _Granted:
         """A copy that records its refusals there."""
         bound = object.__new__(_Granted)
-        bound.__dict__ = {**self.__dict__, "_txn": txn}
+        bound.container, bound._parts, bound._txn = self.container, self._parts, txn
+        bound.by_name, bound.by_prefix = self.by_name, self.by_prefix
         return bound
 
     def family(self, name: bytes) -> Family:

@@ -13,11 +13,12 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core.access import DELETE, INSERT, SELECT, UPDATE, Privilege
+from facetdb.core.catalog import Container
 from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied, InvalidArgument
 from facetdb.models.keys import heads
 from facetdb.models.keys.guard import Guarded
-from facetdb.models.keys.keyspace import Keyspace, open_
+from facetdb.models.keys.keyspace import Keyspace, open_, veil_of
 from facetdb.models.keys.numbers import integer
 from facetdb.models.keys.replies import (
     CommandError,
@@ -28,7 +29,7 @@ from facetdb.models.keys.replies import (
     refused,
     wrong_arity,
 )
-from facetdb.models.keys.veil import Needs
+from facetdb.models.keys.veil import Needs, Test
 from facetdb.models.keys.waiting import Blocked
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -156,13 +157,9 @@ class Command:
         if len(arguments) > 16:
             txn.spend(len(arguments) * _STEPS_AN_ARGUMENT)
         try:
-            if not txn.opened or (container := txn.opened.get(self)) is None:
-                container = open_(txn, self.needs)
-                if txn.opened is not None:
-                    txn.opened[self] = container
-            veil: Any = container.veil
-            if veil is not None and (
-                txn.veils or not (self.has_one_key and veil.open_to(self.needs)(arguments[0]))
+            container, is_open = (txn.opened and txn.opened.get(self)) or self._open(txn)
+            if is_open is not None and (
+                txn.veils or not (self.has_one_key and is_open(arguments[0]))
             ):
                 with Guarded(txn, container, database) as guarded:
                     guarded.admit(self.uses(arguments))
@@ -181,6 +178,14 @@ class Command:
             raise refused(error) from None
         except InvalidArgument as error:
             raise CommandError(str(error)) from None
+
+    def _open(self, txn: Transaction) -> tuple[Container, Test | None]:
+        """The container, and if it has a veil, the test of a name that this command may use."""
+        veil = veil_of(container := open_(txn, self.needs))
+        opened = container, None if veil is None else veil.open_to(self.needs)
+        if txn.opened is not None:
+            txn.opened[self] = opened
+        return opened
 
     def attempt(self, txn: Transaction, database: int, arguments: Sequence[bytes]) -> Reply:
         """`run`, as one step of several: it never waits, and a refusal is returned and undone."""
