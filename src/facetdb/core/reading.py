@@ -114,7 +114,11 @@ class Reading:
 
     def get_many(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
         """The values of those keys that exist, in no particular order."""
-        found = self._get_many(list(keys))
+        wanted = list(keys)
+        if len(wanted) == 1 and not self.veils:  # Which `get` reads in half the time.
+            value = self.get(wanted[0])
+            return {} if value is None else {wanted[0]: value}
+        found = self._get_many(wanted)
         for owner, screen in self.veils.items():
             if pairs := [(key, found.pop(key)) for key in list(found) if key.startswith(owner)]:
                 found.update(self._shown(screen, pairs))
@@ -123,7 +127,7 @@ class Reading:
     def _get_many(self, wanted: list[bytes]) -> dict[bytes, bytes]:
         writes = self._writes
         own: dict[bytes, bytes] = {}
-        if writes:
+        if writes.clears or not writes.values.keys().isdisjoint(wanted):
             own = {key: value for key in wanted if (value := writes.values.get(key)) is not None}
             wanted = [key for key in wanted if key not in writes.values]
             if writes.clears:
@@ -203,12 +207,10 @@ class Reading:
             if self.allowance is not None:
                 self.spend(CALL_COST + len(pairs) + _weight(pairs) // BYTES_A_STEP)
             low, high = (low, stop) if reverse else (stop, high)
-            if low < high:
+            if shown := self._writes.overlay(pairs, *covered, reverse) if self._writes else pairs:
+                yield shown
+            if low < high:  # Most who have a limit never ask for another page.
                 size = _next_size(size, pairs)
-            if self._writes:
-                pairs = self._writes.overlay(pairs, *covered, reverse)
-            if pairs:
-                yield pairs
 
     def pages_of(self, keys: Sequence[bytes]) -> Iterator[list[Pair]]:
         """The pairs of those keys that exist, in the order given, in pages like `pages`."""

@@ -17,7 +17,7 @@ from facetdb.core.tuples import pack_int, prefix_end
 from facetdb.errors import Corrupt
 from facetdb.models.keys import elements, slots
 from facetdb.models.keys.heads import HASH, NEVER, SET, Head, Kind, make_head
-from facetdb.models.keys.keyspace import Keyspace
+from facetdb.models.keys.keyspace import Changes, Keyspace
 
 MAX_HEAD_BYTES = 4096
 """A write costs the engine a page of this size in any case."""
@@ -182,8 +182,10 @@ class Fields:
             slots.check_name(field)
         before = self._head
         if before.value_id:
-            added = len(changes) - len(self.get_many(changes))
-            self._write_apart(before._replace(length=before.length + added), changes)
+            stored = self._by_key(before, changes)
+            self._keys.txn.spend(len(changes) * _STEPS_TO_NAME)
+            added = len(stored) - len(self._keys.txn.get_many(stored))
+            self._put(make_head((*before[:4], before.length + added)), stored)
         else:
             self._write_whole({**in_head(before), **changes})
         return self._head.length - before.length
@@ -238,10 +240,15 @@ class Fields:
             value_id = elements.create(self._keys.txn, self._keys.container)
             self._write_apart(Head(kind, expires, b"", value_id, len(fields)), fields)
 
-    def _write_apart(self, head: Head, changes: Mapping[bytes, bytes | None]) -> None:
+    def _write_apart(self, head: Head, changes: Changes) -> None:
+        self._put(head, self._by_key(head, changes))
+
+    def _by_key(self, head: Head, changes: Changes) -> Changes:
         prefix = prefix_of(self._keys.container, head)
         self._keys.txn.spend(len(changes) * _STEPS_TO_WRITE)
-        stored = {slots.key_of(prefix, field): value for field, value in changes.items()}
+        return {slots.key_of(prefix, field): value for field, value in changes.items()}
+
+    def _put(self, head: Head, stored: Changes) -> None:
         self._keys.put(self._name, head, stored)
         self._head = head
 
