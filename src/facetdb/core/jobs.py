@@ -83,7 +83,11 @@ def run_together(
 
     One that fails leaves nothing and does not disturb the others. `cancelled` may grow while the
     transaction waits to begin.
+
+    A group that had to wait for the write lock may keep it as long as it waited. Otherwise it would
+    be one among many long writers, and the jobs behind it could pile up faster than they are run.
     """
+    asked = time.monotonic()
     keys: list[bytes] = []
     for count, job in enumerate(jobs, 1):
         keys += job.keys
@@ -93,7 +97,8 @@ def run_together(
 
     def run_all(txn: Transaction) -> list[Any]:
         txn.prefetch(keys)
-        stop = time.monotonic() + _GROUP_SECONDS
+        began = time.monotonic()
+        stop = began + max(_GROUP_SECONDS, began - asked if txn.holds_write_lock else 0)
         outcomes: list[Any] = []
         for job in jobs:
             txn.allowance = ALLOWANCE
