@@ -238,7 +238,8 @@ def test_a_message_is_delivered_under_the_rights_of_that_moment(db, owner, ana):
 
 def test_no_message_follows_a_revocation_by_another_process(target):
     with facetdb.open(target) as db, facetdb.open(target) as other:
-        with keys_of(db, "SELECT ON kv").pubsub() as listener:
+        keys = keys_of(db, "SELECT ON kv")
+        with keys.pubsub() as listener:
             listener.psubscribe("*")
             assert listener.get_message(timeout=10)["type"] == "psubscribe"
             other.sql("LABEL KEYS 'secret:*' AS 'ops'")
