@@ -9,7 +9,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import Any
 
 from sqlglot import exp
@@ -36,7 +35,6 @@ def too_deep(levels: int = MAX_DEPTH) -> QueryError:
     return QueryError(said).coded("54001")
 
 
-@lru_cache(maxsize=4)
 def relaying(base: Any) -> type[Parser]:
     """The parser, but able to go deeper than one thread's stack.
 
