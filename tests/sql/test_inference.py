@@ -1,6 +1,7 @@
 """The types that SQL gives to schemaless records."""
 
 import json
+import random
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -9,6 +10,7 @@ import pytest
 from bson import Int64, ObjectId, Regex
 
 import facetdb
+from facetdb.columnar.census import Census
 
 
 def types(db, name="things"):
@@ -179,3 +181,16 @@ def test_a_field_with_no_values_yet_may_be_used_as_any_type(db):
     db.collection("c").insert_one({"total": None, "lines": []})
     assert db.sql("SELECT sum(total), max(total > 5) FROM c").fetchall() == [(None, None)]
     assert db.sql("SELECT line.qty FROM c, unnest(lines) AS x(line)").fetchall() == []
+
+
+def test_floats_are_measured_as_they_are_spelled():
+    draw = random.Random(0)
+    for _ in range(300):
+        size, places = 10.0 ** draw.randrange(-3, 24), draw.randrange(8)
+        values = [round(draw.uniform(-size, size), places) for _ in range(60)]
+        values[0] = draw.choice([values[0], 5.0, 1e-9, round(draw.random(), places + 1)])
+        census = Census()
+        census.add([b"%d" % at for at in range(60)], values)
+        spelled = [Decimal(repr(value)) for value in values]
+        assert census.largest("scale") == max(0, *(-each.as_tuple().exponent for each in spelled))
+        assert census.largest("digits") == max(1, *(each.adjusted() + 1 for each in spelled))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -76,7 +76,7 @@ def _map(kind: ColumnType, values: Sequence[Any]) -> pa.Array:
 def _fields(shape: Shape, objects: Sequence[dict[str, Any]]) -> list[pa.Array]:
     named = {name for name, part in shape.parts if part.kind != "rest"}
     return [
-        to_array(part, [fields.get(name) for fields in objects])
+        to_array(part, list(map(dict.get, objects, repeat(name))))
         if name in named
         else pa.array([_rest(fields, named) for fields in objects], pa.string())
         for name, part in shape.parts

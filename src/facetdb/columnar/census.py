@@ -28,7 +28,7 @@ MAX_DEPTH = 16
 
 _MAX_NAMES = 1000
 """An object with more names than this is used as a map, and new names are no longer recorded."""
-_WITNESSES = 12
+_WITNESSES, _SAMPLE = 12, 16
 
 Fact = tuple[str, int]
 Measured = Iterable[tuple[Fact, Iterable[bool]]]
@@ -202,16 +202,15 @@ def _measure_texts(values: Sequence[str]) -> Measured:
 
 def _measure_floats(values: Sequence[float]) -> Measured:
     """A float is measured by its shortest spelling: beside decimals, 19.99 is 19.99."""
-    finite = set(filter(math.isfinite, values))
-    if not all(map(math.isfinite, values)):
+    finite = set(values)
+    if not all(map(math.isfinite, finite)):
+        finite = set(filter(math.isfinite, finite))
         yield ("beyond decimal", 0), (not math.isfinite(value) for value in values)
     if finite:
-        digits = _digits(Decimal(repr(max(finite, key=abs))))
-        yield (
-            ("digits", digits),
-            (v in finite and _digits(Decimal(repr(v))) == digits for v in values),
-        )
-        scale = max(map(_float_scale, finite))
+        digits = _digits(Decimal(repr(max(max(finite), -min(finite)))))
+        least = float(f"1e{digits - 1}") if digits > 1 else 0
+        yield ("digits", digits), (least <= abs(value) < math.inf for value in values)
+        scale = _largest_scale(finite, digits)
         yield ("scale", scale), (v in finite and _float_scale(v) == scale for v in values)
         yield ("whole float", 0), map(float.is_integer, values)
     if 0 in finite:
@@ -244,6 +243,16 @@ def _scale(value: Decimal) -> int:
 
 def _exponent(value: Decimal) -> int:
     return int(value.as_tuple().exponent)
+
+
+def _largest_scale(values: set[float], digits: int) -> int:
+    """Spelling a float is slow. One of under 15 digits that rounding leaves alone needs none."""
+    scale = max(map(_float_scale, islice(values, _SAMPLE)))
+    if not 0 < scale < 15 - digits:
+        return max(map(_float_scale, values))
+    power, rounder = 10.0**scale, 1.5 * 2**52  # Beside the latter, a float keeps no fraction.
+    longer = [v for v in values if (v * power + rounder - rounder) / power != v]
+    return max([scale, *map(_float_scale, longer)])
 
 
 def _float_scale(value: float) -> int:

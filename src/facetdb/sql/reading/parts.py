@@ -161,28 +161,32 @@ class _Writer:
 
         if self._file is None:
             integers = pa.types.is_integer(group[KEY].type)
+            leaves = dict(leaf for each in group.schema for leaf in _leaves(each.name, each.type))
             self._file = pyarrow.parquet.ParquetWriter(
                 self.part.path,
                 group.schema,
                 store_decimal_as_integer=True,
                 store_schema=False,
                 dictionary_pagesize_limit=256 << 10,
-                use_dictionary=[
-                    path
-                    for each in list(group.schema)[1:]
-                    for path in _leaves(each.name, each.type)
-                ],
+                use_dictionary=[path for path in leaves if path != KEY],
+                # Floats shrink little, and expanding them took a quarter of the time of a sum.
+                compression={
+                    path: "none" if pa.types.is_floating(kind) else "lz4"
+                    for path, kind in leaves.items()
+                },
                 # Every query after an update reads the keys, so they must be cheap to decode.
                 column_encoding={KEY: "DELTA_BINARY_PACKED" if integers else "PLAIN"},
             )
         self._file.write_table(group, row_group_size=len(group))
 
 
-def _leaves(path: str, kind: pa.DataType) -> list[str]:
-    """Parquet's names for the columns in which it stores one of Arrow's."""
+def _leaves(path: str, kind: pa.DataType) -> list[tuple[str, pa.DataType]]:
+    """The columns in which Parquet stores one of Arrow's, by its names for them."""
     if pa.types.is_struct(kind):
         return [leaf for member in kind for leaf in _leaves(f"{path}.{member.name}", member.type)]
-    return _leaves(f"{path}.list.element", kind.value_type) if pa.types.is_list(kind) else [path]
+    if pa.types.is_list(kind):
+        return _leaves(f"{path}.list.element", kind.value_type)
+    return [(path, kind)]
 
 
 class Manifest(NamedTuple):
