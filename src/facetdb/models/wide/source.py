@@ -29,7 +29,7 @@ _MAX_BOUND_BYTES = 64
 class CellSource(Source):
     """Get one with `container.derived(CellSource)`."""
 
-    columns = (
+    columns: tuple[Column, ...] = (
         Column("row", VARCHAR, nullable=False),
         Column("family", VARCHAR, nullable=False),
         Column("qualifier", VARCHAR, nullable=False),
