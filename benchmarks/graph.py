@@ -9,10 +9,11 @@ from pathlib import Path
 
 import duckdb
 import ladybug
+import neo4j
 
 import facetdb
 from benchmarks import records
-from benchmarks.harness import Line, duration, faster, race
+from benchmarks.harness import Line, duration, faster, race, within
 from benchmarks.processes import command
 
 AIR_ROUTES = Path(__file__).parents[2] / "shared" / "data" / "air-routes"
@@ -29,6 +30,19 @@ SHORTEST = (
     "MATCH p = shortestPath((a)-[:ROUTE*..30]->(b)) RETURN length(p) AS v"
 )
 ADD = f"{START}, (b:Place {{code: $other}}) CREATE (a)-[:ROUTE {{dist: 1}}]->(b)"
+GROUPINGS = {
+    "count a label": "MATCH (p:Place) RETURN count(*)",
+    "group a label": """MATCH (p:Place) WHERE p.code >= 'P2'
+                        RETURN p.city, count(*) AS n, max(p.code)
+                        ORDER BY n DESC, p.city LIMIT 10""",
+    "total a type": """MATCH ()-[r:ROUTE]->() WHERE r.dist > 1000
+                       RETURN count(*), sum(r.dist), min(r.dist), count(DISTINCT r.dist)""",
+    "group a type": "MATCH ()-[r:ROUTE]->() RETURN r.dist, count(*) ORDER BY r.dist LIMIT 100",
+    "highest degrees": """MATCH (a:Place)-[:ROUTE]->() RETURN a.code, count(*) AS n
+                          ORDER BY n DESC, a.code LIMIT 10""",
+    "group by an end": """MATCH (:Place)-[r:ROUTE]->(b:Place) RETURN b.city, sum(r.dist) AS n
+                          ORDER BY n DESC, b.city LIMIT 10""",
+}
 
 PLACES = "SELECT 'P' || range AS code, 'City ' || range % 5000 AS city FROM range({nodes})"
 # A fifth of the edges leave P0, and a fiftieth each of P1 to P4. None is a loop.
@@ -124,6 +138,7 @@ def run(folder, scale):
         rates["FacetDB"] >= 100_000 and ours.megabytes < 1000,
     )
     yield from _ask("generated", everyone, codes[5:], HOPS, calls)
+    yield from _group(ours.db, everyone["Ladybug"].link)
     yield _add_edges(ours.db, codes[5:], counts["edges"] // 5, calls)
     for one in everyone.values():
         one.db.close()
@@ -157,6 +172,24 @@ def _ask(graph, everyone, codes, queries, calls):
         seconds = timed(["FacetDB", "ArcadeDB"], query, calls, 15, 15)
         seconds["Ladybug"] = timed(["FacetDB", "Ladybug"], query, calls // 4, 3, 1)["Ladybug"]
         yield faster(f"{graph}: {work}", seconds, "ArcadeDB", 1)
+
+
+def _group(db, link):
+    """The rounds that are not counted build the mirrors."""
+    with db.serve() as server, neo4j.GraphDatabase.driver(server.bolt_url) as driver:
+        ways = {
+            "FacetDB": lambda query: db.cypher(query, timeout=None),
+            "over Bolt": lambda query: driver.execute_query(query, routing_="r").records,
+            "Ladybug": link.execute,
+        }
+
+        def turn(way, query):
+            return lambda _: list(map(tuple, ways[way](query)))
+
+        for work, query in GROUPINGS.items():
+            for way, said, warm_up in ("FacetDB", "", 3), ("over Bolt", ", over Bolt", 1):
+                turns = {"FacetDB": turn(way, query), "Ladybug": turn("Ladybug", query)}
+                yield within(f"generated: {work}{said}", race(turns, 5, warm_up), "Ladybug", 3)
 
 
 def _add_edges(db, codes, degree, calls):

@@ -94,7 +94,9 @@ def secrets(db):
 
 
 def request(rng):
-    [make] = rng.choices([_match, _call, _write, _python, _sql, _other], [6, 3, 4, 3, 3, 2])
+    [make] = rng.choices(
+        [_match, _group, _call, _write, _python, _sql, _other], [6, 3, 3, 4, 3, 3, 2]
+    )
     return make(rng)
 
 
@@ -182,6 +184,20 @@ def _match(rng):
         "MATCH (n:Person) WHERE n.k > 10 RETURN n.k",
     ]
     return _ask(rng, texts, ["", "", "", "EXPLAIN ", "PROFILE "])
+
+
+def _group(rng):
+    """These go to the mirror, once small sources have one."""
+    label, type, key = rng.choice(LABELS), rng.choice(TYPES), rng.choice(KEYS)
+    totals = f"count(*) AS rows, count(DISTINCT a.{key}), max(a.{key}), sum(a.n)"
+    texts = [
+        f"MATCH (a:{label}) WHERE {_test(rng, 'a')} RETURN a.n, {totals}",
+        f"MATCH (a) RETURN a.{key}, count(*)",
+        f"MATCH ()-[a:{type}]->() RETURN a.{key}, {totals} ORDER BY rows DESC LIMIT 2",
+        f"MATCH (a)-[:{type}]->() RETURN a, count(*) AS degree ORDER BY degree DESC LIMIT 3",
+        f"MATCH (a:Person)-[r:{type}]->(b:{label}) RETURN b.{key}, r.n, {totals}",
+    ]
+    return _ask(rng, texts, ["", "", "", "", "EXPLAIN ", "PROFILE "])
 
 
 def _call(rng):

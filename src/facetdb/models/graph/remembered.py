@@ -41,7 +41,7 @@ class Known:
         with self._lock:
             return list(map(self._topics.get(topic, {}).get, nodes))
 
-    def learn(self, topic: str, facts: Mapping[int, Any], size: int) -> None:
+    def learn(self, topic: str, facts: Mapping[Any, Any], size: int) -> None:
         with self._lock:
             if self._bytes > _MAX_BYTES or len(self._topics) > _MAX_TOPICS:
                 self._topics, self._bytes = {}, 0

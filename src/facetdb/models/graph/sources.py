@@ -29,7 +29,7 @@ from facetdb.models.graph.rules import Rules
 _ENDS: dict[str, Direction] = {"_from": "out", "_to": "in"}
 
 
-class _GraphSource(Source):
+class GraphSource(Source):
     schemaless = True
     integer_keys = True
     identity = ("_id",)
@@ -42,10 +42,14 @@ class _GraphSource(Source):
         self._is_partial = container.veil is not None and container.veil.hides_records
         """Whether some elements are hidden. Another name may then come to have this table's."""
 
+    def column(self, name: str) -> str:
+        """The name that a property has in the records."""
+        return _column_name(name, self._declared)
+
     def _blanks(self, name: str) -> list[tuple[str, ...]]:
         veil = self.container.veil
         hidden = Rules(veil.sight).of(name).hidden if veil else ()
-        return [(_column_name(each, self._declared),) for each in sorted(hidden)]
+        return [(self.column(each),) for each in sorted(hidden)]
 
     def _as_columns(self, properties: Properties) -> Properties:
         renamed = _column_names(tuple(properties), self._declared)
@@ -67,15 +71,28 @@ class _GraphSource(Source):
         return Narrowing("key", keys())
 
 
-class LabelSource(_GraphSource):
-    """The nodes that have one label. Its prefix is that of all nodes."""
+class NodeSource(GraphSource):
+    """All nodes. It is no table, but has a mirror for Cypher's patterns without a label."""
 
     columns = (Column("_id", BIGINT, nullable=False),)
+
+    def __init__(self, container: Container, table: str = "") -> None:
+        super().__init__(container, table)
+        self.prefix = self._layout.nodes
+
+    def decode(self, key: bytes, value: bytes) -> Record | None:
+        return self._record(key, values.decode(value)[1])
+
+    def _record(self, key: bytes, properties: Properties) -> Record:
+        return {"_id": unpack_int(key, len(self.prefix)), **self._as_columns(properties)}
+
+
+class LabelSource(NodeSource):
+    """The nodes that have one label. Its prefix is that of all nodes."""
 
     def __init__(self, container: Container, label: str, table: str) -> None:
         super().__init__(container, table)
         self.label = label
-        self.prefix = self._layout.nodes
         self.version = (self._layout.labels + pack_name(label)) * self._is_partial
 
     @property
@@ -84,9 +101,7 @@ class LabelSource(_GraphSource):
 
     def decode(self, key: bytes, value: bytes) -> Record | None:
         labels, properties, _ = values.decode(value)
-        if self.label not in labels:
-            return None
-        return {"_id": unpack_int(key, len(self.prefix)), **self._as_columns(properties)}
+        return self._record(key, properties) if self.label in labels else None
 
     def scan(self, txn: Transaction, start: bytes, end: bytes) -> Iterator[Rows]:
         for pairs in indexed.node_pages(txn, self._layout, self.label, start, end):
@@ -101,7 +116,7 @@ class LabelSource(_GraphSource):
         for index in self.container.indexes:
             if index.options.get(indexed.LABEL) != self.label or len(index.fields) > 1:
                 continue
-            intervals = conditions.get((_column_name(index.fields[0][0], self._declared),))
+            intervals = conditions.get((self.column(index.fields[0][0]),))
             if intervals is None:
                 continue
             ranges = [found for interval in intervals if (found := term_range(interval))]
@@ -111,7 +126,7 @@ class LabelSource(_GraphSource):
         return max(choices, key=lambda choice: choice[:2])[2] if choices else None
 
 
-class TypeSource(_GraphSource):
+class TypeSource(GraphSource):
     """The edges of one type."""
 
     columns = tuple(Column(name, BIGINT, nullable=False) for name in ("_id", *_ENDS))

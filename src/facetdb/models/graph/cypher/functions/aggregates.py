@@ -20,6 +20,8 @@ from facetdb.models.graph.cypher.values.kinds import (
     wrong_type,
 )
 
+_FEW_TERMS = 16
+
 
 class Fold(NamedTuple):
     add: Callable[[Any, list[Any]], Any]
@@ -58,14 +60,40 @@ def _collect_numbers(state: list[Any] | None, values: list[Any]) -> list[Any]:
     return _collect(state, values)
 
 
+class _Terms(list[float]):
+    """The terms of a sum of floats. It is rounded only once, so their order does not matter."""
+
+    def rounded(self) -> float:
+        try:
+            return math.fsum(self)
+        except (OverflowError, ValueError):  # Where IEEE 754 gives an infinity or NaN.
+            return float(sum(self))
+
+    def shorten(self) -> _Terms:
+        """A few with just the same sum: each is what those before it have left over."""
+        short = _Terms()
+        while part := self.rounded():
+            if not math.isfinite(part):
+                return _Terms([part])
+            short.append(part)
+            self.append(-part)
+        return short or _Terms([0.0])
+
+
 def _sum(state: Any, values: list[Any]) -> Any:
     """Whole numbers may pass 64 bits on the way."""
-    values = values if state is None else [state, *values]
-    types = _require(values, NUMBER | DURATION)
-    return sum(values) if types <= {int, float} else reduce(arithmetic.add, values)
+    earlier = state if type(state) is _Terms else [] if state is None else [state]
+    types = _require(values := [*earlier, *values], NUMBER | DURATION)
+    if not types <= {int, float}:
+        return reduce(arithmetic.add, values)
+    if float not in types:
+        return sum(values)
+    return _Terms(values) if len(values) <= _FEW_TERMS else _Terms(values).shorten()
 
 
 def _total(state: Any) -> Any:
+    if type(state) is _Terms:
+        return state.rounded()
     return arithmetic.checked(state or 0) if state is None or type(state) is int else state
 
 
@@ -78,7 +106,7 @@ def _mean(state: tuple[Any, int] | None) -> Any:
     if state is None:
         return None
     total, count = state
-    return total / count if type(total) is int else arithmetic.divide(total, count)
+    return total / count if type(total) is int else arithmetic.divide(_total(total), count)
 
 
 def _extreme(choose: Callable[..., int], state: Any, values: list[Any]) -> Any:

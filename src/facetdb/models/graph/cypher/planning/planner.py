@@ -15,6 +15,7 @@ from facetdb.models.graph.cypher.planning.basics import Basics, path_of
 from facetdb.models.graph.cypher.planning.matching import plan_match
 from facetdb.models.graph.cypher.planning.points import Point, point_of
 from facetdb.models.graph.cypher.planning.spelling import spell
+from facetdb.models.graph.cypher.planning.tallies import with_tally
 from facetdb.models.graph.cypher.running import nesting, shaping, writing
 from facetdb.models.graph.cypher.running.run import Eval, Row
 from facetdb.models.graph.cypher.running.steps import Plan, Step
@@ -70,7 +71,7 @@ class _Planner(Basics):
                 ]
             else:
                 steps += self._projection(clause)
-        return steps
+        return with_tally(self.compile, clauses, steps)
 
     def _clause(self, clause: bound.Clause, repeats_matter: bool) -> list[Step]:
         match clause:

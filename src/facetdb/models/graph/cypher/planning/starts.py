@@ -16,8 +16,8 @@ from facetdb.models.graph.cypher.running.expressions import Compiler
 from facetdb.models.graph.cypher.running.run import Eval
 from facetdb.models.graph.cypher.syntax.tree import Call, Constant, Expr, Operation, Property
 
-_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_SERVED = (*_MIRRORED, "IN", "STARTS WITH")
+MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_SERVED = (*MIRRORED, "IN", "STARTS WITH")
 _UNINDEXED_SHARE = 0.25
 """A guess at how many of a scan's candidates a condition on a property leaves for the next step."""
 
@@ -155,7 +155,7 @@ def _tests(symbol: Symbol, condition: Expr) -> Iterator[_Test]:
             sides = [(subject, "IS NOT NULL", Constant(None))]
         case Operation(operator, (left, right)) if operator in _SERVED:
             sides = [(left, operator, right)]
-            sides += [(right, _MIRRORED[operator], left)] if operator in _MIRRORED else []
+            sides += [(right, MIRRORED[operator], left)] if operator in MIRRORED else []
         case Operation("OR", options):
             found = [next(_tests(symbol, option), None) for option in options]
             same = [

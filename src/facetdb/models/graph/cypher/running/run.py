@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from facetdb.core import cancelling
 from facetdb.core.transaction import Transaction
 from facetdb.models.graph.cypher.errors import OutOfTime
 from facetdb.models.graph.cypher.running.view import View
@@ -27,14 +29,17 @@ _LARGE = 1024
 class Limit:
     """The time that a statement may take. Another thread may `cancel` it."""
 
-    __slots__ = ("cancelled", "seconds")
+    __slots__ = ("cancelled", "seconds", "stop")
 
     def __init__(self, seconds: float | None = DEFAULT_SECONDS) -> None:
         self.seconds = math.inf if seconds is None else seconds
         self.cancelled = False
+        self.stop: Callable[[], None] | None = None
 
     def cancel(self) -> None:
         self.cancelled = True
+        if self.stop is not None:
+            self.stop()
 
 
 class Run:
@@ -79,6 +84,18 @@ class Run:
                 "and changed nothing. See with EXPLAIN whether it lacks an index or a bound on its "
                 "paths, or give it a longer timeout."
             )
+
+    @contextmanager
+    def elsewhere(self) -> Iterator[None]:
+        """Have `Limit.cancel` reach work that never calls `spend`, as in DuckDB."""
+        inner = cancelling.Cancellation()
+        self._limit.stop = inner.cancel
+        self.spend(0)
+        try:
+            with cancelling.stopping(inner.cancel), inner:
+                yield
+        finally:
+            self.spend(0)
 
     def hold(self, size: int) -> None:
         self.held += size

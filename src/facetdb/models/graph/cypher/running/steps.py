@@ -38,6 +38,8 @@ class Step:
     """Which of `inner` it would run for a row, if it runs only one."""
     in_lumps: tuple[int, Work] | None = None
     """A slot that it fills, and quicker work that fills it with a list of ids for each row."""
+    scans: int | None = None
+    """The slot that it fills with all of a label or type, in order of id."""
 
 
 Plan = Sequence[Step]
