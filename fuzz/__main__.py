@@ -28,7 +28,7 @@ def main() -> int:
     if unknown := set(options.names) - targets().keys():
         parser.error(f"there is no target {min(unknown)}; choose from {', '.join(targets())}")
     if not (options.stretch or importlib.util.find_spec("atheris")):
-        parser.error("atheris is not installed, and has wheels only for x86-64; use --stretch")
+        parser.error("atheris is installed only on x86-64 Linux; --stretch runs without it")
     if options.child:
         return _work(*options.names, options)
     return max(_supervise(name, options) for name in options.names or targets())

@@ -78,6 +78,8 @@ class Findings:
             (self._folder / f"{kind}.txt").write_text(details, errors="backslashreplace")
 
     def note_error(self, error: Exception, data: bytes) -> None:
+        if isinstance(error, AssertionError) and error.__cause__:
+            error = error.__cause__
         frames = traceback.extract_tb(error.__traceback__)
         ours = [each for each in frames if Path(each.filename).is_relative_to(SOURCE)] or frames
         last = ours[len(ours) // 2 if isinstance(error, RecursionError) else -1]

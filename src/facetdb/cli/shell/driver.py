@@ -185,6 +185,6 @@ def read_script(file: str) -> str:
         line = error.object[: error.start].count(b"\n") + 1
     else:
         if "\0" not in text:
-            return re.sub(r"\r+\n|\r", "\n", text)
+            return re.sub(r"(?<!\r)\r++\n|\r", "\n", text)
         line = text.count("\n", 0, text.index("\0")) + 1
     raise InvalidArgument(f"line {line} of the script is not UTF-8 text; save it as UTF-8")

@@ -22,7 +22,7 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _TEST = re.compile(rf"(@?)(?:({_NAME}):)?({_NAME}|\*)")
-_NUMBER = re.compile(r"-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
 _REVERSED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _BEFORE_OPERAND = {"@", "::", "(", "[", ",", "/", "//", "|", "+", "-", "!=", *_REVERSED}
 _AND, _OR = " and ", " or "

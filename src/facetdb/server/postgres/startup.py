@@ -15,7 +15,7 @@ from facetdb.server.postgres.codec import Fields
 from facetdb.sql.context import Client
 from facetdb.sql.settings import DEFAULTS, Settings
 
-_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)\s*")
+_OPTION = re.compile(r"(?<!\S)(?:-c\s*+|--)([\w.-]++)=((?:\\.|\S)*)\s*")
 
 
 class Cancellable(Protocol):

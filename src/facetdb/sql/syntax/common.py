@@ -22,7 +22,7 @@ SQL, HIVE = DIALECTS = "sql", "hive"
 KEY_TESTS = {"?": "jsonb_exists", "?|": "jsonb_exists_any", "?&": "jsonb_exists_all"}
 """Operators that DuckDB cannot parse, and their functions."""
 
-_LONE_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
+_LONE_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 
 
 class Statement:

@@ -87,7 +87,7 @@ _LACKING = (
 )
 _NAMES = "|".join(map(re.escape, sorted([*_NUMBERS, *_WORDS, *_LACKING], key=len, reverse=True)))
 _PATTERN = re.compile(rf'"([^"]*)"?|(FM)?({_NAMES})(TH)?|(.)', re.IGNORECASE | re.DOTALL | re.ASCII)
-_DIGITS = re.compile(r"(FM)?([$ ]*)(S?)([90,]*)(\.[90]*)?(S|MI|)([%$ ]*)", re.IGNORECASE)
+_DIGITS = re.compile(r"(FM)?([$ ]*+)(S?)([90,]*)(\.[90]*)?(S|MI|)([%$ ]*)", re.IGNORECASE)
 
 
 class _Piece(NamedTuple):

@@ -25,7 +25,7 @@ from facetdb.models.warehouse.definition import TEXTS
 from facetdb.models.warehouse.formats.blocks import UNPARSED, Cells, flags
 
 _WHOLE = re.compile(r"([-+]?)(?=\.?\d)0*(\d{0,19})(?:\.\d*)?", re.ASCII)
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _UNBOUNDED = re.compile(r"[-+]?(?:nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 _MOMENT = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d{1,9}))?)?)?)?", re.ASCII

@@ -40,7 +40,7 @@ _TOKEN = re.compile(
 _PLAIN_WORD = r"(?![a-fA-F][0-9a-fA-F]{7}-|P[0-9T]|(?i:true|false|nan|infinity)(?!\w))" + _WORD
 _UP_TO_CONSTANT = re.compile(
     rf"((?:[ ,()=]++|{_PLAIN_WORD}|{_SKIPPED}|{_QUOTED}|(?!-[0-9PnNiI])(?:{_SIGN}))*+)"
-    rf"(?:{_ANY_CONSTANT}|(?P<other>{_WORD}|(?s:.)|\Z))",
+    rf"(?:{_ANY_CONSTANT}|(?P<other>{_WORD}|(?s:/\*.*|.)|\Z))",
     re.ASCII,
 )
 _UNCLOSED = {"'": "string", '"': "name", "/": "comment", "$": "string"}

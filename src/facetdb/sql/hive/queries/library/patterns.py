@@ -109,7 +109,7 @@ def _translated(java: str) -> _Pattern:
         with warnings.catch_warnings(action="ignore"):
             spelled = "".join(ends.get(each, each) for each in pieces)
             compiled = re.compile(spelled, re.ASCII) if for_python else None
-    except (re.error, OverflowError) as error:
+    except (re.error, OverflowError, ValueError) as error:
         raise QueryError(f"{java!r:.80} is no regular expression: {error}").coded("2201B") from None
     return _Pattern(compiled, "".join(pieces).replace("\0$", "$") if for_re2 else None, has_dollar)
 

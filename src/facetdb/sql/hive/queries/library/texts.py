@@ -27,7 +27,7 @@ from facetdb.sql.hive.queries.values import (
 )
 
 _SOUNDS = dict(zip("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "01230127022455012623017202", strict=True))
-_SPECIFIER = re.compile(r"%(?:([0-9]+)\$)?([-+0, ]*)([0-9]{0,4})(?:\.([0-9]{1,3}))?(.?)")
+_SPECIFIER = re.compile(r"%(?:([0-9]{1,9})\$)?([-+0, ]*)([0-9]{0,4})(?:\.([0-9]{1,3}))?(.?)")
 _CHARSETS = {"utf-8": "utf-8", "us-ascii": "ascii", "iso-8859-1": "latin-1"}
 _CHARSETS |= {"utf-16be": "utf-16-be", "utf-16le": "utf-16-le"}
 
