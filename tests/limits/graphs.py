@@ -69,9 +69,14 @@ CASES = {
             "models.graph.cypher.values.sizes:MAX_BYTES",
             lambda u, n: u.db.cypher(f"RETURN range(1, {n})"),
         ),
-        "A regular expression's parts, repeats spelled out; also in wide tables": Rough(
+        "A regular expression's parts, repeats spelled out; also in wide tables and SQL": Rough(
             "core.patterns:MAX_UNROLLED",
             lambda u, n: u.db.cypher(f"RETURN 'a' =~ '(a{{100}}){{{n // 100}}}'"),
+        ),
+        "Its groups that capture": Exact(
+            "core.patterns:MAX_GROUPS",
+            lambda u, n: u.db.cypher(f"RETURN 'a' =~ '{'(a)' * n}'"),
+            low=10,
         ),
     },
     "RDF and SPARQL": {

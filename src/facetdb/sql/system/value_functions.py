@@ -11,6 +11,7 @@ import json
 import math
 import re
 
+from facetdb.core import patterns
 from facetdb.errors import Error, InvalidArgument, Unsupported
 from facetdb.models.tables.language import types
 from facetdb.models.tables.language.lexer import literal
@@ -21,7 +22,7 @@ from facetdb.sql.dialect.respelling import QUANTIFIED
 from facetdb.sql.system.routines import MACROS, hosted
 
 _SPECIFIER = re.compile(r"%(?:([1-9][0-9]{0,3})\$)?(-?)([0-9]{0,4})(.?)", re.DOTALL)
-_SIMILAR = re.compile(r"\\.|\[\^?\]?[^\]]*\]|.", re.DOTALL)
+_SIMILAR = re.compile(r"\\.|\[\^?\]?[^\]]*\]?|.", re.DOTALL)
 _WILDCARDS = {"%": ".*", "_": ".", ".": r"\.", "^": r"\^", "$": r"\$"}
 _WORD = re.compile(r"[^\W_]+")
 _MATCH_SECONDS = 5
@@ -112,19 +113,15 @@ def _similar(context: Context, pattern: str) -> str:
 
 @hosted("facetdb_groups")
 def _groups(context: Context, text: str, pattern: str, flags: str) -> str | None:
-    import regex
-
     if not set(flags) <= {"i"}:
         raise InvalidArgument(f"regexp_match takes only the flag i, not {flags}").coded("22023")
     try:
-        found = regex.search(f"(?s{flags}){pattern}", text, timeout=_MATCH_SECONDS)
+        found = patterns.plain(pattern, f"(?s{flags})").search(text, timeout=_MATCH_SECONDS)
     except TimeoutError:
         said = f"{pattern!r:.80} was stopped, as one match may take {_MATCH_SECONDS:g} s"
         raise InvalidArgument(said).coded("2201B") from None
-    except regex.error as error:
-        raise InvalidArgument(f"{pattern!r:.80} cannot be matched: {error}").coded(
-            "2201B"
-        ) from None
+    except InvalidArgument as error:
+        raise error.coded("2201B") from None
     return json.dumps(found.groups() or [found[0]]) if found else None
 
 

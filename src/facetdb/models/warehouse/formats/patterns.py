@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 import pyarrow as pa
-import regex
 
+from facetdb.core import patterns
 from facetdb.core.columns import Column
 from facetdb.errors import BadFile, InvalidArgument, Unsupported
 from facetdb.models.warehouse.definition import Format
@@ -45,11 +45,11 @@ def encoder(stream: IO[bytes], format: Format, columns: Sequence[Column]) -> NoR
     raise Unsupported("a table that is read by a regular expression takes files, by LOAD DATA")
 
 
-def _compiled(format: Format) -> regex.Pattern[str]:
+def _compiled(format: Format) -> Any:
     try:
-        return regex.compile(format.pattern, regex.ASCII)  # As in Java.
-    except (regex.error, RecursionError) as error:
-        raise InvalidArgument(f"input.regex is not a regular expression: {error}") from None
+        return patterns.plain(format.pattern, "(?a)")  # As in Java.
+    except InvalidArgument as error:
+        raise InvalidArgument(f"input.regex is refused: {error}") from None
 
 
 def _decode(
