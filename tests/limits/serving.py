@@ -164,7 +164,7 @@ CASES = {
             "core/test_transactions.py::an_idle_transaction_whose_reads_went_stale",
         ),
         "A change feed's token": Shown(
-            "database:open(log_retention) core.reclaim:MAX_LOG_ENTRIES",
+            "database:open(log_retention) core.reclaim:MAX_LOG_ENTRIES :MAX_LOG_BYTES",
             "core/test_feed.py::a_token_lasts_while_idle_but_not_once_changes_were_trimmed",
         ),
         "The SQL queries of clients with the same rights": Shown(
@@ -208,6 +208,9 @@ CASES = {
         "A pattern, path or IRI in a grant or a label": Exact(
             "core.security.grants:MAX_PATTERN",
             lambda u, n: u.db.sql(f"CREATE ROLE r{n}; GRANT SELECT ON KEYS '{'k' * n}' TO r{n}"),
+        ),
+        "On a file, pages of the write-ahead log that no snapshot needs": Shown(
+            "engine.sqlite:_WASTED_PAGES", "core/test_file.py::cursors_that_always_overlap"
         ),
         "Audit events that wait to be written": Shown(
             "core.security.trail:MAX_WAITING",

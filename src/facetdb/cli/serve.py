@@ -137,6 +137,8 @@ def _start_logging(chosen: dict[str, Any]) -> None:
 
 
 def _tune_process() -> None:
+    # Arrow's own allocator keeps about 20 MB for every thread that has ever used it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()
     gc.set_threshold(10_000)  # A group's objects then die before the collector looks at them.
