@@ -49,6 +49,10 @@ class Restart(Exception):
     """A one-shot operation must run again: it assumed something false, or lost its snapshot."""
 
 
+class LetGo(Exception):
+    """A transaction has read after `let_go`."""
+
+
 class Transaction(Reading):
     """Keys are full keys of any length; ranges include their start and exclude their end."""
 
@@ -437,6 +441,8 @@ class Transaction(Reading):
     def commit(self) -> None:
         """Make the writes durable and end the transaction, also when this raises."""
         undoing = self.after_failure
+        if type(self._ended) is LetGo:
+            self._ended = None
         try:
             self.ensure_open()
             for action in self.before_commit:
@@ -475,6 +481,14 @@ class Transaction(Reading):
             undoing, self.after_failure = self.after_failure, ()
             for action in undoing:
                 action()
+
+    def let_go(self) -> None:
+        """End a READ's snapshot ahead of its commit. Any further read raises `LetGo`.
+
+        SQLite's WAL cannot start over under a snapshot, and a sync that lengthens it is slow.
+        """
+        if self._mode is Mode.READ and self.store.engine.single_writer and not self.before_commit:
+            self._end(LetGo())
 
     def suspend(self, *, gently: bool = False) -> None:
         """From any thread, let go of the snapshot until the transaction is next used.
