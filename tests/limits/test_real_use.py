@@ -1,13 +1,16 @@
 """What real programs generate stays within the limits, and gives the right answer."""
 
 import resource
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from decimal import Decimal
 
 import pytest
 
 import facetdb
+from facetdb.models.keys.kinds import fields
+from facetdb.server.cql import requests
 from tests.limits.cases import many, nested
+from tests.server import test_cql_wire as cql
 from tests.servers import Wire
 
 pytestmark = pytest.mark.sqlite
@@ -47,6 +50,28 @@ def test_a_generated_query_runs(db, query, answer):
 def test_a_few_zeros_too_many_are_refused(db, call):
     with pytest.raises(facetdb.QueryError, match="would build a value of more than 1,024 MB"):
         db.sql(f"SELECT {call}")
+
+
+@pytest.mark.parametrize("rest", ["", "PER PARTITION LIMIT 1"])
+def test_a_page_that_is_too_large_is_refused_before_it_is_encoded(db, monkeypatch, rest):
+    db.cql("CREATE TABLE t (k int, c int, v text, PRIMARY KEY (k, c))")
+    for n in range(300):
+        db.cql("INSERT INTO t (k, c, v) VALUES (?, 0, ?)", [n, "x" * 100])
+    monkeypatch.setattr(requests, "MAX_RESULT_BYTES", 5000)
+    with db.serve(cql_port=0) as server, closing(cql.Link(server.cql_address)) as link:
+        link.call(cql.STARTUP, cql.HELLO)
+        assert b"over 5,000 bytes" in link.call(cql.QUERY, cql.query(f"SELECT * FROM t {rest}"))[1]
+        assert link.code(cql.QUERY, cql.query(f"SELECT * FROM t {rest} LIMIT 40")) is None
+    assert len(db.cql(f"SELECT * FROM t {rest}").fetchall()) == 300
+
+
+def test_a_hash_that_is_too_large_is_refused_as_it_is_read(db, monkeypatch):
+    db.keys.hset("h", mapping=dict.fromkeys(range(200), "x" * 100))
+    monkeypatch.setattr(fields, "MAX_REPLY_BYTES", 5000)
+    for whole in (db.keys.hgetall, db.keys.hvals):
+        with pytest.raises(facetdb.Error, match="ask for it in parts"):
+            whole("h")
+    assert len(db.keys.hkeys("h")) == 200
 
 
 def test_the_usual_soft_limit_of_open_files_is_no_obstacle(db):

@@ -110,9 +110,7 @@ def _rows(page: Page) -> bytes:
     ]
     body = b"".join([*head, integer(len(rows)), *cells])
     if len(body) > MAX_RESULT_BYTES:
-        raise cql.Invalid(
-            f"this page has over {MAX_RESULT_BYTES:,} bytes; use a smaller fetch size, or a LIMIT"
-        )
+        raise cql.page_too_large(MAX_RESULT_BYTES)
     return body
 
 

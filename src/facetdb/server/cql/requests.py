@@ -7,6 +7,7 @@ from facetdb.models.wide.cql.errors import BadRequest, Invalid
 from facetdb.models.wide.cql.run import UNSET, Heading, Options
 from facetdb.models.wide.cql.syntax.tree import BatchKind
 from facetdb.server.cql.framing import Body
+from facetdb.server.cql.replies import MAX_RESULT_BYTES
 
 STARTUP, OPTIONS, QUERY, PREPARE, EXECUTE, REGISTER, BATCH = 1, 5, 7, 9, 10, 11, 13
 AUTH_RESPONSE = 15
@@ -84,7 +85,7 @@ def _options(body: Body, flags: int, address: Address) -> Options:
     timestamp = body.long() if flags & _TIMESTAMP else None
     if timestamp == -(1 << 63) or state is UNSET:
         raise BadRequest("the timestamp or the paging state of this request is out of range")
-    return Options(timestamp, size if size > 0 else None, state, address)
+    return Options(timestamp, size if size > 0 else None, state, address, MAX_RESULT_BYTES)
 
 
 def _consistency(body: Body) -> None:

@@ -44,7 +44,7 @@ def hlen(keys: Keyspace, key: bytes) -> int:
 
 @command("HGETALL", SELECT, traits=Trait.GLANCES)
 def hgetall(keys: Keyspace, key: bytes) -> Reply:
-    return dict(Fields(keys, key).items())
+    return dict(Fields(keys, key).reply_items())
 
 
 @command("HKEYS", SELECT, traits=Trait.GLANCES)
@@ -54,7 +54,7 @@ def hkeys(keys: Keyspace, key: bytes) -> Reply:
 
 @command("HVALS", SELECT, traits=Trait.GLANCES)
 def hvals(keys: Keyspace, key: bytes) -> Reply:
-    return [value for _, value in Fields(keys, key).items()]
+    return [value for _, value in Fields(keys, key).reply_items()]
 
 
 @command("HSCAN", SELECT)

@@ -9,6 +9,7 @@ head stays stored by element, so a cursor never sees its order change. No hash i
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 
 from facetdb.core import values
 from facetdb.core.catalog import Container
@@ -18,6 +19,7 @@ from facetdb.errors import Corrupt
 from facetdb.models.keys import elements, slots
 from facetdb.models.keys.heads import HASH, NEVER, SET, Head, Kind, make_head
 from facetdb.models.keys.keyspace import Changes, Keyspace
+from facetdb.models.keys.replies import MAX_REPLY_BYTES, too_large
 
 MAX_HEAD_BYTES = 4096
 """A write costs the engine a page of this size in any case."""
@@ -141,6 +143,18 @@ class Fields:
 
     def items(self) -> Iterator[Pair]:
         return chain.from_iterable(pages(self._keys.txn, self._keys.container, self._head))
+
+    def reply_items(self) -> list[Pair]:
+        """All of them, unless they are more than a reply may hold."""
+        found: list[Pair] = []
+        weight = 0
+        for page in pages(self._keys.txn, self._keys.container, self._head):
+            found += page
+            if self._head.value_id:
+                weight += sum(map(len, map(itemgetter(1), page)))
+                if weight > MAX_REPLY_BYTES:
+                    raise too_large()
+        return found
 
     def names(self) -> Iterator[list[bytes]]:
         """Every field without its value, a bounded number at a time."""

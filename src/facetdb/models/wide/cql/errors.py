@@ -39,3 +39,7 @@ def missing(what: str, name: str) -> NotFound:
 
 def unsupported(what: str, remedy: str = "") -> Unsupported:
     return Unsupported(f"FacetDB does not support {what}" + (f"; {remedy}" if remedy else ""))
+
+
+def page_too_large(most: int) -> Invalid:
+    return Invalid(f"this page has over {most:,} bytes; use a smaller fetch size, or a LIMIT")

@@ -82,3 +82,5 @@ class Options(NamedTuple):
     paging_state: bytes | None = None
     address: tuple[str, int] = ("127.0.0.1", 9042)
     """Where the client connected, which system.local tells it."""
+    page_bytes: int | None = None
+    """A page is refused as soon as it is seen to be larger."""

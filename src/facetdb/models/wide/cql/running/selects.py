@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import Any, NamedTuple
 
 from facetdb.core.layout import SPACE_BYTES
 from facetdb.core.tuples import prefix_end
 from facetdb.errors import Error
 from facetdb.models.wide.cql import types
-from facetdb.models.wide.cql.errors import BadRequest, Invalid
+from facetdb.models.wide.cql.errors import BadRequest, Invalid, page_too_large
 from facetdb.models.wide.cql.expressions import compile_selection, compile_selector, compile_term
 from facetdb.models.wide.cql.results import Page
 from facetdb.models.wide.cql.run import UNSET, Options, Run, Scope, Term
@@ -29,6 +29,19 @@ _LIKELY_ROWS = 128
 """How many rows to read at first, when more are wanted."""
 
 Keyed = tuple[bytes, Row]
+
+
+class _Scale:
+    """Weighs a page as it grows, at no more than it takes on the wire."""
+
+    def __init__(self, most: int | None) -> None:
+        self._most, self._weight = most, 0
+
+    def add(self, more: list[Row]) -> None:
+        if self._most is not None:
+            self._weight += 4 * sum(map(len, more)) + sum(map(length_hint, chain(*more)))
+            if self._weight > self._most:
+                raise page_too_large(self._most)
 
 
 class _Resume(NamedTuple):
@@ -102,9 +115,12 @@ class SelectPlan:
         if self._merge_by and not self._whole:
             return Page(self.headings, self._merged(finder, run, most, each))
         if self._plain:
-            found, last, taken = *self._first_rows(finder, run, most), 0
+            found, last, taken = *self._first_rows(finder, run, most, options.page_bytes), 0
         else:
-            results = list(islice(self._results(finder, run, each, after, resume.taken), most))
+            results, scale = [], _Scale(options.page_bytes)
+            for result in islice(self._results(finder, run, each, after, resume.taken), most):
+                results.append(result)
+                scale.add([result.row])
             found = [result.row for result in results]
             last, taken = results[-1][2:] if results else (b"", 0)
         left = resume.left - len(found)
@@ -112,10 +128,15 @@ class SelectPlan:
             return Page(self.headings, found)
         return Page(self.headings, found, rows.encode((last[SPACE_BYTES:], left, taken)))
 
-    def _first_rows(self, finder: Finder, run: Run, most: int) -> tuple[list[Row], bytes]:
+    def _first_rows(
+        self, finder: Finder, run: Run, most: int, most_bytes: int | None
+    ) -> tuple[list[Row], bytes]:
         found: list[Row] = []
+        scale, weighed = _Scale(most_bytes), 0
         for keys, batch in finder.batches():
-            room = most - len(found)
+            if found:  # A page of one batch is small, and is not weighed.
+                scale.add(found[weighed:])
+            room, weighed = most - len(found), len(found)
             found += self._selection.project(run, batch[:room])  # type: ignore[arg-type]
             if len(batch) >= room:
                 return found, keys[room - 1]
