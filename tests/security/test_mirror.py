@@ -49,7 +49,9 @@ def test_the_keys_of_hidden_records_stay_out_of_duckdb(shop, monkeypatch):
     ana, given = user(shop, "SELECT ON orders"), []
     ana.sql(TOTALS)
     copy = Workspace._copy
-    monkeypatch.setattr(Workspace, "_copy", lambda *a: given.append(len(a[1])) or copy(*a))
+    monkeypatch.setattr(
+        Workspace, "_copy", lambda *a, **how: given.append(len(a[1])) or copy(*a, **how)
+    )
     shop.collection("orders").update_one({"_id": 51}, {"$set": {"n": 7}})
     shop.collection("orders").delete_one({"_id": 50})
     assert ana.sql(TOTALS).fetchone() == (99, 99)
