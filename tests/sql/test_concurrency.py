@@ -167,3 +167,14 @@ def test_a_query_spares_a_core_only_while_writers_are_busy(db, monkeypatch):
     assert [threads(), threads()] == [max(cores - 1, 1), cores]
     db.keys.incr("n"), db.keys.incr("n"), threads()
     assert threads() == cores
+
+
+@pytest.mark.sqlite
+def test_a_query_that_is_its_whole_transaction_holds_no_snapshot_in_duckdb(db):
+    engine = db._store.engine
+    db.create_function("held", lambda: len(engine._links) - len(engine._idle), [], "BIGINT")
+    db.collection("c").insert_one({})
+    assert db.sql("SELECT held() FROM c").fetchall() == [(0,)]
+    assert db.sql("SELECT 1 FROM c; SELECT held() FROM c").fetchall() == [(1,)]
+    with db.transaction() as tx:
+        assert tx.sql("SELECT held() FROM c").fetchall() == [(1,)]

@@ -77,6 +77,7 @@ class Context:
         "faults",
         "inferred",
         "interrupted",
+        "is_whole",
         "lent",
         "made",
         "params",
@@ -102,6 +103,8 @@ class Context:
         """Whether it has used types that come from a source's records."""
         self.interrupted = False
         """Whether DuckDB was told to stop it, which a function of ours that waits must heed."""
+        self.is_whole = False
+        """Whether it is a query that is all of its transaction, and so may `let_go`."""
         self.lent: Collection[str] = ()
         """The sequences, as it spells them, of the column's default that is being computed."""
         self.made: dict[str, View] = {}

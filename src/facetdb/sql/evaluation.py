@@ -57,10 +57,14 @@ class _Ready(NamedTuple):
     params: dict[str, Any]
 
 
-def answer(context: Context, text: str, given: Given = _NOTHING) -> Answer:
+def answer(
+    context: Context, text: str, given: Given = _NOTHING, *, is_last: bool = False
+) -> Answer:
     """The whole result. Nothing may be written until it is there."""
 
     def work(ready: _Ready) -> Iterator[Answer]:
+        if is_last:
+            _let_go(context, ready)
         yield _whole(_answers(context, ready, part_rows=_SMALL_PART * context.is_confined))
 
     [whole] = _prepared(context, text, given, None, work)
@@ -119,11 +123,12 @@ def types_of(context: Context, text: str) -> Types:
 def select(context: Context, text: str) -> Reply:
     """For a served client, a long result is made as it is taken, even past its transaction."""
     if not context.client.served:
-        whole = answer(context, text)
+        whole = answer(context, text, is_last=True)
         return Reply("SELECT", len(whole), (), whole)
     columns: list[Column] = []
 
     def work(ready: _Ready) -> Iterator[Answer]:
+        _let_go(context, ready)
         parts = _answers(context, ready, part_rows=_SMALL_PART)
         for part in [_whole(parts)] if hosting.reads(ready.calls) else parts:
             columns[:] = columns or _headed(context, ready, part)
@@ -272,6 +277,13 @@ def _ready(
         workspace.refuse_all_but_a_query(corrected.sql)
         plans[Workspace.refuse_all_but_a_query] = corrected.sql
     return _Ready(workspace, query, views, corrected, calls, values)
+
+
+def _let_go(context: Context, ready: _Ready) -> None:
+    """Images do not need the snapshot that they came from, and writers are quicker without it."""
+    is_fed = any(view.feed for view in ready.views.values())
+    if context.is_whole and not is_fed and not hosting.reads(ready.calls):
+        context.txn.let_go()
 
 
 def _answers(context: Context, ready: _Ready, *, part_rows: int) -> Iterator[Answer]:

@@ -9,7 +9,7 @@ from facetdb.core import cancelling
 from facetdb.core.catalog import Container
 from facetdb.core.records import Record
 from facetdb.core.runners import Runner, Within
-from facetdb.core.transaction import TooLong, Transaction
+from facetdb.core.transaction import LetGo, TooLong, Transaction
 from facetdb.errors import QueryError, Unsupported, UsageError
 from facetdb.models.tables import table as tables
 from facetdb.sql import running
@@ -76,10 +76,11 @@ def alone(
     draws: Draws,
 ) -> Reply:
     before = client.settings, client.lasting, client.files
+    is_whole = len(statements) == 1 and type(statements[0]) is Select
 
     def operation(txn: Transaction) -> Reply:
         client.settings, client.lasting, client.files = before  # An attempt may have run a USE.
-        return in_one(txn, client, statements, params, draws)
+        return in_one(txn, client, statements, params, draws, is_whole=is_whole)
 
     def briefly(txn: Transaction) -> Reply:
         txn.allowance = _WHILE_LOCKED
@@ -87,7 +88,11 @@ def alone(
 
     plain = len(statements) == 1 and statements[0].is_plain
     if not any(statement.writes for statement in statements):
-        return runner.glance(operation) if plain else runner.read(operation)
+        try:
+            return runner.glance(operation) if plain else runner.read(operation)
+        except LetGo:  # As when it is planned again, with wider types.
+            is_whole = False
+            return runner.read(operation)
     try:
         return runner.write(briefly) if plain else runner.write(operation, long=True)
     except TooLong:
@@ -102,9 +107,12 @@ def in_one(
     statements: Sequence[Statement],
     params: Parameters,
     draws: Draws,
+    *,
+    is_whole: bool = False,
 ) -> Reply:
     """The operation of statements that are a whole transaction."""
     context = Context(txn, client, Unit(), params, draws)
+    context.is_whole = is_whole
     for statement in statements:
         if isinstance(statement, Savepoint):
             raise UsageError(f"{statement.tag} needs an open transaction").coded("25P01")
