@@ -13,7 +13,7 @@ import neo4j
 
 import facetdb
 from benchmarks import records
-from benchmarks.harness import Line, duration, faster, race, within
+from benchmarks.harness import Bar, Line, duration, faster, race, within
 from benchmarks.processes import command
 
 AIR_ROUTES = Path(__file__).parents[2] / "shared" / "data" / "air-routes"
@@ -32,7 +32,7 @@ SHORTEST = (
 ADD = f"{START}, (b:Place {{code: $other}}) CREATE (a)-[:ROUTE {{dist: 1}}]->(b)"
 GROUPINGS = {
     "count a label": "MATCH (p:Place) RETURN count(*)",
-    "group a label": """MATCH (p:Place) WHERE p.code >= 'P2'
+    "group a label": """MATCH (p:Place) WHERE p.city >= 'City 2'
                         RETURN p.city, count(*) AS n, max(p.code)
                         ORDER BY n DESC, p.city LIMIT 10""",
     "total a type": """MATCH ()-[r:ROUTE]->() WHERE r.dist > 1000
@@ -136,6 +136,7 @@ def run(folder, scale):
         "",
         "100,000/s, under 1 GB",
         rates["FacetDB"] >= 100_000 and ours.megabytes < 1000,
+        Bar("ArcadeDB", rates["FacetDB"] / rates["ArcadeDB"], 100_000 / rates["ArcadeDB"]),
     )
     yield from _ask("generated", everyone, codes[5:], HOPS, calls)
     yield from _group(ours.db, everyone["Ladybug"].link)
