@@ -92,7 +92,9 @@ def _sparql(data):
 
     request = requests.parse(typed(data), {})
     if isinstance(request, requests.Query):
-        request.written(texts.Facts(True, True, True, True, lambda: ["<a:g>"]))
+        request.written(
+            texts.Facts(True, True, True, True, frozenset([True, False]), lambda: ["<a:g>"])
+        )
 
 
 @target(

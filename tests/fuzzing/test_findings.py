@@ -73,3 +73,7 @@ def test_a_zone_that_is_no_name_is_refused_in_every_language(db, zone):
         db.cypher("RETURN datetime({year: 2020, timezone: $zone})", {"zone": zone})
     with pytest.raises(facetdb.Error, match="not a valid TIMESTAMP"):
         db.sql(f"SELECT TIMESTAMP '2020-01-02 03:04:05 {zone}'", dialect="hive")
+
+
+def test_an_exponent_past_any_decimal_is_read_as_a_double(db):
+    assert db.sql("SELECT 1e-9999999999999999999").fetchall() == [(0.0,)]

@@ -24,9 +24,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from datetime import UTC
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from facetdb.core.columns import INTEGER_BITS, MAX_PRECISION, ColumnType
@@ -135,7 +136,8 @@ def mend_untyped(tree: Tree) -> None:
     for node in tree.nodes():
         name, parts = function_name(node), arguments(node)
         if "e" in (text := constant(node, "NUMERIC") or "").lower():
-            _mend_exponent(tree, node, Decimal(text), id(node) in cast)
+            with suppress(InvalidOperation):  # An exponent that no decimal has is a double's.
+                _mend_exponent(tree, node, Decimal(text), id(node) in cast)
         elif name == "date_part" and len(parts) == 2:
             _mend_field(tree, node)
         elif name == "sign":
