@@ -16,6 +16,7 @@ from facetdb.core import cancelling, tallies
 from facetdb.models.documents.pipeline.summaries import Summary
 from facetdb.models.documents.values import codec
 from facetdb.sql.duck.workspace import Workspace
+from facetdb.sql.names import KEY_NAME
 from facetdb.sql.reading import mirror
 from tests.proof.cells import use_tiny_mirrors
 
@@ -187,6 +188,21 @@ def test_null_and_missing_stay_apart_among_several_keys(things, answered):
     rarest = things.aggregate([counted, {"$sort": {"n": 1}}, {"$limit": 1}])
     assert list(rarest) == [{"_id": {"a": 0}, "n": 1}]
     assert answered == [False]
+
+
+def test_any_name_and_any_depth_of_operators_will_do(things, answered):
+    names = ['a"b', "it's", "k", "c0", "place", "r", "element0", "rowid", " ", "_rest", KEY_NAME]
+    things.insert_many(dict.fromkeys(names, n % 2) | {"n": n} for n in range(6))
+    groups = [{"_id": f"${name}", "x": {"$sum": "$n"}} for name in names]
+    pipelines = [[{"$group": group}] for group in groups]
+    for depth, width in (70, 1), (15, 15), (70, 15):
+        wanted, number = {"n": 1}, "$n"
+        for _ in range(depth):
+            wanted, number = {"$nor": [wanted]}, {"$add": [number, *[0.5] * width]}
+        pipelines.append([{"$match": wanted}, {"$group": {"_id": 1, "x": {"$sum": number}}}])
+    for pipeline in pipelines:
+        assert outcome(things, pipeline) == outcome(things, pipeline, **PLAINLY), pipeline
+    assert answered == [True] * 9 + [False] * 2 + [True] * 2
 
 
 def test_a_view_and_a_served_client_use_it_and_an_index_does_not(db, things, answered):

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from facetdb.columnar.census import Census
 from facetdb.columnar.shapes import Shape
 from facetdb.core import columns
+from facetdb.core.columns import fold
 from facetdb.core.records import Source
 from facetdb.core.security import gate
 from facetdb.core.tallies import EACH, Field, Tally
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, QueryError, StorageError
 from facetdb.sql.duck.workspace import View
-from facetdb.sql.names import INTERNAL
+from facetdb.sql.names import INTERNAL, KEY_NAME
 from facetdb.sql.reading.grouping import Grouping, Inexact
 from facetdb.sql.reading.mirror import Costly
 from facetdb.sql.reading.parts import folder_name
@@ -69,6 +70,8 @@ class Table:
 
     def field(self, *path: str | None) -> Field | None:
         shape, census = self.view.image.shape, self.view.image.possible
+        if fold(path[0] or "") == KEY_NAME:  # The view's column of keys has taken its name.
+            return None
         for step in path:
             if shape.kind not in ("null", "list" if step is EACH else "object"):
                 return None

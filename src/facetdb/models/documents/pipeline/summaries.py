@@ -30,7 +30,8 @@ Output = Callable[[], Iterable[Any]]
 
 _ARITHMETIC: dict[str, Literal["+", "-", "*"]] = {"$add": "+", "$subtract": "-", "$multiply": "*"}
 _NO_STAGE = Written("", None)
-_MAX_OPERANDS = 16
+_MAX_PARTS = 300
+"""Fields, conditions and operands in all, which keeps a tally within what DuckDB can bind."""
 _COUNTING_EFFORT = 0.25
 """A plain count decodes few documents, if any, so it takes more of them to pay for a mirror."""
 
@@ -90,6 +91,7 @@ class _Reading:
 
     def __init__(self, summary: Summary, table: Table | None) -> None:
         self._table, self._scope, self._has_id = cast("Table", table), summary.scope, summary.has_id
+        self._parts = 0
         self._lists: list[Field] = []
         self._keys: list[Field] = []
         self._totals = {Total("count"): 0}
@@ -111,9 +113,10 @@ class _Reading:
         for name, written in fields.items():
             [(accumulator, operand)] = written.items()
             self._outputs[name] = self._accumulated(name, accumulator, operand)
-        (first, sort), (second, limit), *_ = *summary.after, _NO_STAGE, _NO_STAGE
-        sort = sort if first == "$sort" else {}
-        self._cut = (*next(iter(sort.items())), limit) if sort and second == "$limit" else None
+        first, second = [*summary.after, _NO_STAGE, _NO_STAGE][:2]
+        sort: Document = first.operand if first.name == "$sort" else {}
+        is_cut = sort and second.name == "$limit"
+        self._cut = (*next(iter(sort.items())), second.operand) if is_cut else None
         """The first field of the next stage's sort, its direction, and how many are then kept."""
         self.tally = Tally(
             self._keys,
@@ -158,16 +161,22 @@ class _Reading:
             raise Unproven
         return rows
 
+    def _spend(self, parts: int) -> None:
+        self._parts += parts
+        require(self._parts <= _MAX_PARTS)
+
     def _field(self, names: Sequence[str]) -> Field:
         """As the stages so far have left it."""
+        self._spend(1)
         path: tallies.Path = ()
         for name in names:
             path += (name,)
             while any(path == each.path for each in self._lists):
                 path += (EACH,)
+        require(path)
         empty = Field(self._table, path, "null", frozenset())
         field = empty if self._table is None else self._table.field(*path)
-        if field is None or not path or (field.kind == "text" and self._scope.collation):
+        if field is None or (field.kind == "text" and self._scope.collation):
             raise Unproven
         return field
 
@@ -183,6 +192,7 @@ class _Reading:
 
     def _condition(self, node: filters.Node) -> Test | Logic:
         if isinstance(node, filters.Logic):
+            self._spend(len(node.children))
             parts = list(map(self._condition, node.children))
             if node.operator == "$and":
                 return Logic("all", parts)
@@ -243,7 +253,8 @@ class _Reading:
             return self._named(written)
         name, operands = next(iter(written.items()), ("", []))
         require(name in _ARITHMETIC and type(operands) is list)
-        require(1 < len(operands) <= _MAX_OPERANDS)
+        require(len(operands) > 1)
+        self._spend(len(operands))
         parts = [self._number(each) if grouping.is_computed(each) else each for each in operands]
         return cast("Column", reduce(partial(columns.calculated, _ARITHMETIC[name]), parts))
 
