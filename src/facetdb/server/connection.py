@@ -244,3 +244,4 @@ class Connection(Accepted):
             self._spool.close()
         self._session.close()
         self._site.everyone.discard(self)
+        del self._session  # They refer to each other, and it may hold most of a large request.

@@ -98,6 +98,8 @@ class MongoSession:
         """A `getMore` that waits ends by itself, and its driver would only ask again."""
 
     def close(self) -> None:
+        self._framer = codec.Framer()  # The session itself waits for the garbage collector.
+        self.receive = self._framer.feed
         if self._waiting is not None:
             self._waiting = None
             self.store.local(Tail).leave(self._committed)
