@@ -124,7 +124,7 @@ def test_the_write_ahead_log_stays_small(path):
     with facetdb.open(path) as db:
         for number in range(300):
             db.keys.set(f"key{number % 10}", os.urandom(100_000))
-        assert Path(f"{path}-wal").stat().st_size < 10 << 20
+        assert Path(f"{path}-wal").stat().st_size < 18 << 20
 
 
 @pytest.fixture

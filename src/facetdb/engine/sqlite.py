@@ -67,7 +67,8 @@ _TRIM = """
         WHERE time < ?1 OR number <= ?2 OR number <= (SELECT max(number) FROM log) - ?3 + 1)
 """
 
-_CHECKPOINT_PAGES = 1000
+_CHECKPOINT_PAGES = 4000
+"""This fills the 16 MB that the WAL's file keeps anyway."""
 _RESTART_PAGES = 16_000
 """Overlapping readers keep the WAL from starting over. Past 64 MB, wait briefly for them."""
 _WASTED_PAGES = 64_000
