@@ -3,6 +3,7 @@
 python3 dev.py demo [DB]
 python3 dev.py test [pytest options]
 python3 dev.py prove [pytest options]
+python3 dev.py soak [--minutes N] [pytest options]
 python3 dev.py outside [pytest options]
 python3 dev.py lint
 python3 dev.py bench [NAME...]
@@ -24,13 +25,16 @@ PROOFS = f"{PYTEST} --long --no-skips tests/proof tests/core/test_against_a_dict
 PROOFS += " tests/security/test_noninterference.py"
 MODELS = "tests/buckets tests/warehouse"
 OUTSIDE = f"{PYTEST} --dist loadgroup --override-ini testpaths=.ci"
-RING = "pytest --long --override-ini testpaths=.ci .ci/test_ring_failures.py"
+LONG = "pytest --long --override-ini testpaths=.ci"
+SERVED = f"{LONG} .ci/test_served_histories.py .ci/test_ring_failures.py"
+SOAK = f"{LONG} -s .ci/test_soak.py::test_a_long_soak_loses_nothing_and_levels_off -k sqlite"
 
 # For each task, the extras that it needs and its commands, which take the further arguments.
 TASKS = {
     "demo": ("", ["facetdb demo"]),
     "test": ("test", [PYTEST]),
-    "prove": ("test", [f"{PROOFS} {MODELS}", f"{PROOFS} tests/postgres --engine postgres", RING]),
+    "prove": ("test", [f"{PROOFS} {MODELS}", f"{PROOFS} tests/postgres --engine postgres", SERVED]),
+    "soak": ("test", [SOAK]),
     "outside": ("test,lint,clients,bench", [OUTSIDE]),
     "lint": ("test,lint", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": ("bench", ["python -m benchmarks"]),

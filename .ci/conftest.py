@@ -9,7 +9,8 @@ from tests import clusters, rings, servers
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the long forms of the ring's proofs")
+    parser.addoption("--long", action="store_true", help="run the long forms of the proofs")
+    parser.addoption("--minutes", type=float, default=20, help="how long the long soak lasts")
 
 
 @pytest.fixture(scope="session")

@@ -64,19 +64,23 @@ def client(db, seed, count, scans=0.2):
         yield Attempt(name, committed, reads, appends)
 
 
-def dawdling_client(db, seed, count, isolation=None):
-    """`client` for a process of its own, which pauses between checking its reads and writing.
+def dawdle(draw, least, most):
+    """Have this process pause for so many seconds between checking its reads and writing.
 
-    Where writers run side by side, only the engine guards that moment. `isolation` plants a bug.
+    Where writers run side by side, only the engine guards that moment.
     """
 
     def write_late(txn, session):
-        time.sleep(draw.uniform(0.02, 0.08))
+        time.sleep(draw.uniform(least, most))
         write(txn, session)
 
-    draw, write = random.Random(seed), Transaction._write
+    write, Transaction._write = Transaction._write, write_late
+
+
+def dawdling_client(db, seed, count, isolation=None):
+    """`client` for a process of its own. `isolation` plants a bug."""
     if not db._store.engine.single_writer:
-        Transaction._write = write_late
+        dawdle(random.Random(seed), 0.02, 0.08)
     if isolation:
         postgres_sql.BEGIN_WRITE = f"BEGIN ISOLATION LEVEL {isolation}"
     for result in client(db, seed, count):
