@@ -119,16 +119,9 @@ def _end(node: exp.Expr, scope: Scope) -> Typed:
 
 @rule(exp.Trim, parts="this expression position")
 def _trim(node: exp.Trim, scope: Scope) -> Typed:
-    trimmed = _text(node.expression, scope) if node.expression else spelling.text(_spaces())
+    trimmed = _text(node.expression, scope) if node.expression else spelling.text(" ")
     side = node.args.get("position") or "BOTH"
     return Typed(f"trim({side} {trimmed} FROM {_text(node.this, scope)})", VARCHAR)
-
-
-@cache
-def _spaces() -> str:
-    from unicodedata import category
-
-    return "".join(each for each in map(chr, range(1 << 16)) if category(each) == "Zs")
 
 
 @rule(exp.DPipe, exp.Concat, parts="this expression expressions safe coalesce")
