@@ -6,7 +6,7 @@ only what came after. It is the check of an optimistic commit, put to a part of 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from facetdb.core import changelog
 from facetdb.core.buffer import WriteBuffer
@@ -20,7 +20,8 @@ _MAX_ENTRIES = 16
 """After more commits than this, doing the work again is quicker than reading the log."""
 
 
-class Milestone(NamedTuple):
+@dataclass(slots=True)
+class Milestone:
     number: int
     """That of the last entry of the log in its snapshot."""
     reads: KeySet

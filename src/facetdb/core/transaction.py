@@ -292,11 +292,12 @@ class Transaction(Reading):
             return 0
         if count := self._ask(milestones.standing, passed, self._writes):
             self._check_write(0, 0)
-            _, _, values, fresh = passed[count - 1]
-            for key, value in values.items():
-                if key in fresh and key not in self._writes.values:
-                    self._writes.fresh.add(key)
-                self._writes.set(key, value)
+            last = passed[count - 1]
+            for key, value in last.values.items():
+                if value is not None and key in last.fresh:
+                    self._writes.add(key, value)
+                else:
+                    self._writes.set(key, value)
         return count
 
     # The catalog

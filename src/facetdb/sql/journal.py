@@ -11,9 +11,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import GeneratorType
-from typing import NamedTuple
 
 from facetdb.core.access import Principal
 from facetdb.core.milestones import Milestone
@@ -44,7 +43,8 @@ class Differs(Exception):
     """Run again, a statement answered otherwise."""
 
 
-class _Step(NamedTuple):
+@dataclass(slots=True)
+class _Step:
     statement: Statement
     params: Parameters
     settings: Settings
@@ -110,8 +110,8 @@ class OpenTransaction:
             self._seconds += time.monotonic() - began
         self.has_written |= statement.writes
         self._was_quick &= allowance is not None
-        is_streamed = isinstance(reply.rows, GeneratorType)
-        self._can_replay &= not (is_streamed or isinstance(statement, CopyFrom))
+        if type(reply.rows) is GeneratorType or type(statement) is CopyFrom:
+            self._can_replay = False
         if reply.rows is not None:
             self._rows += reply.rowcount or 0
         if self._has_room():
@@ -136,9 +136,11 @@ class OpenTransaction:
         """An operation. It raises `Differs`, or leaves what this transaction would have."""
         if self.lease is not None and policy.rights(txn) is not self._rights:
             self.lease.confirm()
+        if not (steps := self._steps[txn.take_over(self._milestones) :]):
+            return
         unit, client = Unit(self._unit.now), replace(self._client, drawn=dict(self._drawn))
         try:
-            for step in self._steps[txn.take_over(self._milestones) :]:
+            for step in steps:
                 client.settings = step.settings
                 context = Context(txn, client, unit, step.params, step.draws)
                 if _answer_again(context, step.statement) != step.answer:

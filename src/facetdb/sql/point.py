@@ -92,7 +92,7 @@ class Finder:
         choices = [each(_NO_ROW, context) for each in self._choices]
         count = prod(map(len, choices))
         if count == 1 and self._by_key:
-            key = table.key_of([values[0] for values in choices])
+            key = table.key_of(next(product(*choices)))
             stored = txn.get(key)
             found = [] if stored is None else [(key, table.decode(key, stored))]
         elif count > MAX_ROWS:
@@ -184,8 +184,16 @@ def _is_constant(node: Node) -> bool:
 def _constant(compiler: Compiler, node: Node, column: Column) -> Run:
     if not _is_constant(node):
         raise Misfit
-    value = compiler.as_type(node, column.type)
-    return _packable(lambda row, at: [value(row, at)], column)
+    formula, whole = compiler.as_type(node, column.type), column.type.name in INTEGER_BITS
+
+    def run(row: Record, at: Any) -> list[Any]:
+        if (value := formula(row, at)) is None:
+            return []
+        if whole and type(value) is not int:
+            raise Misfit
+        return [value]
+
+    return run
 
 
 def _packable(listed: Run, column: Column) -> Run:

@@ -27,6 +27,8 @@ from facetdb.sql.syntax.controls import CopyFrom, CopyTo, Fetch
 
 _LARGE_BYTES = 8 << 10
 """A longer message is not even decoded on the loop."""
+_UNNAMED_PORTAL, _ALL_OF_UNNAMED = b"P\0", bytes(5)
+"""The bodies of nearly every Describe and Execute."""
 _LAST = "QSF"
 """The kinds of message after which the server says that it is ready."""
 
@@ -59,7 +61,7 @@ class Conversation:
         if kind in "dcf" or (self._skipping and kind != "S"):  # The rest of a COPY that failed.
             return None
         try:
-            if (task := _HANDLERS[kind](self, Fields(message.body), message)) is not None:
+            if (task := _HANDLERS[kind](self, message)) is not None:
                 return self._go_on(task, kind)
         except Exception as error:
             self._refuse(error, kind)
@@ -124,7 +126,8 @@ class Conversation:
         self.tasks.said = dialect, text
         return syntax.parse(text, folds=True, dialect=dialect)
 
-    def _query(self, fields: Fields, message: Message) -> Task[None]:
+    def _query(self, message: Message) -> Task[None]:
+        fields = Fields(message.body)
         text = fields.text()
         self._peer.tally.requests += 1
         fields.finish()
@@ -145,7 +148,8 @@ class Conversation:
         if self._session.transaction is not None and not self._session.is_explicit:
             yield from self.tasks.execute(COMMIT, ())
 
-    def _parse(self, fields: Fields, message: Message) -> Task[None]:
+    def _parse(self, message: Message) -> Task[None]:
+        fields = Fields(message.body)
         name, text = fields.text(), fields.text()
         types = [fields.integer() & 0xFFFFFFFF for _ in range(fields.count())]
         fields.finish()
@@ -161,7 +165,8 @@ class Conversation:
         self._session.remember(name, prepared)
         self._unsent.append(replies.PARSED)
 
-    def _bind(self, fields: Fields, message: Message) -> Task[None] | None:
+    def _bind(self, message: Message) -> Task[None] | None:
+        fields = Fields(message.body)
         name, source, formats = fields.text(), fields.text(), fields.formats()
         values, wanted = fields.values(), fields.formats()
         fields.finish()
@@ -187,12 +192,13 @@ class Conversation:
                 raise AlreadyExists(f'the portal "{name}" already exists').coded("42P03")
             if sum(not (p.rows and p.rows.is_whole) for p in portals.values()) >= MAX_CURSORS:
                 raise QueryError(f"a session keeps {MAX_CURSORS} portals open").coded("54000")
-        _close(portals.get(name))
+        else:
+            _close(portals.get(name))
         portals[name] = bound
         self._unsent.append(replies.BOUND)
 
-    def _describe(self, fields: Fields, message: Message) -> Task[None] | None:
-        kind, name = _target(fields)
+    def _describe(self, message: Message) -> Task[None] | None:
+        kind, name = _target(message)
         if kind == b"P" and self._waiting and self._describes_by_running(self._portal(name), name):
             return None
         return self._tell_of(kind, name)
@@ -225,11 +231,11 @@ class Conversation:
             replies.NO_DATA if columns is None else bound.lay_out(columns).description
         )
 
-    def _execute(self, fields: Fields, message: Message) -> Task[None]:
+    def _execute(self, message: Message) -> Task[None]:
         self._peer.tally.requests += 1
-        bound, most = self._portal(fields.text()), fields.integer()
+        name, most = ("", 0) if message.body == _ALL_OF_UNNAMED else _demand(Fields(message.body))
+        bound = self._portal(name)
         self.tasks.said = bound.prepared.said
-        fields.finish()
         if not self._waiting:
             yield from self._channel.following()
         if self._waiting[0].kind != "S":
@@ -239,22 +245,22 @@ class Conversation:
         else:
             yield from self._run(bound, most if most > 0 else ALL, extended=True)
 
-    def _close(self, fields: Fields, message: Message) -> None:
-        kind, name = _target(fields)
+    def _close(self, message: Message) -> None:
+        kind, name = _target(message)
         if kind == b"S":
             self._session.prepared.pop(name, None)
         else:
             _close(self._portals.pop(name, None))
         self._unsent.append(replies.CLOSED)
 
-    def _sync(self, fields: Fields, message: Message) -> Task[Any] | None:
+    def _sync(self, message: Message) -> Task[Any] | None:
         is_implicit = self._session.transaction is not None and not self._session.is_explicit
         return self.tasks.execute(COMMIT, ()) if is_implicit else None
 
-    def _call(self, fields: Fields, message: Message) -> None:
+    def _call(self, message: Message) -> None:
         raise Unsupported("calling a function by its number is not supported")
 
-    def _log_in(self, fields: Fields, message: Message) -> None:
+    def _log_in(self, message: Message) -> None:
         raise codec.malformed("the log-in is over; connect again to be someone else")
 
     def _prepared(self, name: str) -> Prepared:
@@ -327,7 +333,16 @@ class Conversation:
             unsent += [*replies.notices(reply), replies.complete(reply.tag, count)]
 
 
-def _target(fields: Fields) -> tuple[bytes, str]:
+def _demand(fields: Fields) -> tuple[str, int]:
+    name, most = fields.text(), fields.integer()
+    fields.finish()
+    return name, most
+
+
+def _target(message: Message) -> tuple[bytes, str]:
+    if message.body == _UNNAMED_PORTAL:
+        return b"P", ""
+    fields = Fields(message.body)
     kind, name = fields.raw(1), fields.text()
     fields.finish()
     if kind not in (b"S", b"P"):
@@ -340,7 +355,7 @@ def _close(bound: Bound | None) -> None:
         bound.rows.close()
 
 
-_HANDLERS: dict[str, Callable[[Conversation, Fields, Message], Task[Any] | None]] = {
+_HANDLERS: dict[str, Callable[[Conversation, Message], Task[Any] | None]] = {
     "Q": Conversation._query,
     "P": Conversation._parse,
     "B": Conversation._bind,

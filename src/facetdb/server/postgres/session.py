@@ -61,16 +61,19 @@ class PostgresSession:
         if self._broken is not None and not self.finished:
             self._end(codec.malformed(str(self._broken)))
         for _ in range(_MESSAGES_A_TURN):
-            if self._talk is not None and self._talk.expelled is not None and not self.finished:
-                self._end(self._talk.expelled)
+            if (talk := self._talk) is not None and talk.expelled is not None and not self.finished:
+                self._end(talk.expelled)
             if stalled or self.finished:
                 return None
             if self._task is None:
                 if not self._framer.messages:
                     self._rest()
                     return None
-                self.deadline = None
-                self._begin()
+                self.deadline, message = None, self._framer.take()
+                if message.kind == "X":
+                    self.finished = True
+                else:
+                    self._task = talk.answer(message) if talk else self._start(Fields(message.body))
             elif (step := next(self._task, None)) is None:
                 self._task = None
             elif step is WAIT:
@@ -106,15 +109,6 @@ class PostgresSession:
         elif time.monotonic() >= self.deadline:
             said = "terminating connection due to idle-in-transaction timeout"
             self._end(UsageError(said).coded("25P03"))
-
-    def _begin(self) -> None:
-        message = self._framer.take()
-        if message.kind == "X":
-            self.finished = True
-        elif self._talk is not None:
-            self._task = self._talk.answer(message)
-        else:
-            self._task = self._start(Fields(message.body))
 
     def _start(self, fields: Fields) -> Task[None]:
         try:

@@ -55,7 +55,8 @@ class Writer:
 
     def update(self, table: Table, changes: Sequence[Change]) -> None:
         """The new rows have been `assigned`."""
-        rules.of(table).check(self._context, [new for _, _, new in changes])
+        if table.definition.checks:
+            rules.of(table).check(self._context, [new for _, _, new in changes])
         if (veil := table.veil) is None:
             moving = self._replace(table, changes)
         else:
