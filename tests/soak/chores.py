@@ -97,13 +97,15 @@ def read_half_a_cursor(client):
 @chore(Mongo, 5)
 def follow_changes(client):
     with client.driver.client.main.docs.watch(max_await_time_ms=100) as stream:
-        name = f"{client.name}:mark"
-        client.driver.put("documents", name, word := client.new_word())
+        name, words = f"{client.name}:mark", [client.new_word(), client.new_word()]
+        for word in words:
+            client.driver.put("documents", name, word)
         client.may_vanish()
-        for change in stream:
-            if change["documentKey"]["_id"] == name and word in str(change):
-                return
-            assert not client.is_late(), "the change stream left out a change"
+        while words:
+            assert not client.is_late(), "the change stream has stalled"
+            if (change := stream.try_next()) and change["documentKey"]["_id"] == name:
+                words = words[words[0] in str(change) :]
+                assert len(words) < 2 or words[1] not in str(change), "a change was left out"
 
 
 @chore(Mongo, 15)
