@@ -77,3 +77,19 @@ def test_a_zone_that_is_no_name_is_refused_in_every_language(db, zone):
 
 def test_an_exponent_past_any_decimal_is_read_as_a_double(db):
     assert db.sql("SELECT 1e-9999999999999999999").fetchall() == [(0.0,)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("to_char(@, '9')", "'@'::regclass", "format_type(1700, @)"),
+        *("has_table_privilege('@', 'delete')", "'{}'::jsonb || '@'"),
+    ],
+)
+def test_what_python_cannot_convert_is_refused_by_any_function(db, call):
+    with pytest.raises(InvalidArgument, match="malformed, too large"):
+        db.sql(f"SELECT {call.replace('@', '9' * 5000)}").fetchall()
+
+
+def test_an_empty_template_reads_nothing(db):
+    assert db.sql("SELECT to_date('20240229', '')::text").fetchall() == [("0001-01-01",)]

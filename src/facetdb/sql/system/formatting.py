@@ -125,7 +125,7 @@ def _read_time(context: Context, text: str, template: str) -> datetime:
     """It has a zone only if the text does."""
     parts, at = {"year": 1, "month": 1, "day": 1}, 0
     pieces = _pieces(template)
-    for piece, following in zip(pieces, (*pieces[1:], _Piece("")), strict=True):
+    for piece, following in zip(pieces, (*pieces[1:], _Piece("")), strict=False):
         if at >= len(text):
             break
         found = re.compile(_reading(piece, following)).match(text, at)

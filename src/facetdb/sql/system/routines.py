@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
+
+from facetdb.errors import Error, InvalidArgument
 
 Host = Callable[..., object]
 F = TypeVar("F", bound=Host)
@@ -62,7 +65,26 @@ def hosted(
     """The function gives NULL, without being called, if any argument is NULL."""
 
     def register(run: F) -> F:
-        HOSTED.update(dict.fromkeys(names, Hosted(run, returns, volatile, reads, subject, batched)))
+        for name in names:
+            HOSTED[name] = Hosted(_refusing(name, run), returns, volatile, reads, subject, batched)
         return run
 
     return register
+
+
+def _refusing(name: str, run: Host) -> Host:
+    """Any text may be an argument, so what Python cannot convert is the caller's mistake."""
+
+    @wraps(run)
+    def call(*arguments: Any) -> object:
+        try:
+            return run(*arguments)
+        except Error:
+            raise
+        except (ArithmeticError, RecursionError, ValueError) as error:
+            raise InvalidArgument(
+                f"an argument of {name.removeprefix('facetdb_')} is malformed, too large or "
+                "nested too deeply"
+            ) from error
+
+    return call
