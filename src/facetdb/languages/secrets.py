@@ -4,7 +4,7 @@ import re
 
 _SECRET = re.compile(
     r"""pass(?:w|phrase) | pwd | secret | credential | requirepass | auth2?\b | setuser
-    | \b (?:CREATE|ALTER) \s++ (?:USER|ROLE) \b | ://[^\s/@:]*+:[^\s@]*+@""",
+    | \b (?:CREATE|ALTER) \s++ (?:USER|ROLE) \b | ://[^\s/@:]*+:(?:[^\s@]{999}|[^\s@]*+@)""",
     re.IGNORECASE | re.VERBOSE,
 )
 

@@ -36,12 +36,12 @@ _TYPES = {
     "localdatetime": "TIMESTAMP",
     "datetime": "TIMESTAMPTZ",
 }
-_TYPED = re.compile(r"(?P<name>.*)(?<!\\):(?P<type>\w+)(?:\((?P<space>[^)]*)\))?(?P<array>\[\])?")
+_TYPED = re.compile(r"(?P<name>.*)(?<!\\):(?P<type>\w+)(?:\((?P<space>[^()]*+)\))?(?P<array>\[\])?")
 _NEO4J_SIGN = re.compile(
     r"(:(ID|START_ID|END_ID|LABEL)|^(?i::(id|start_id|end_id|label)))($|[({ ])"
 )
 """After a name only capitals count, since ordinary files have columns such as osm:id."""
-_WITH_OPTIONS = re.compile(r"(.*?)\s*\{(.*)\}")
+_WITH_OPTIONS = re.compile(r"([^{]*+)\{(.*)\}")
 _SEPARATOR = re.compile(r"(?<!\\);")
 
 
@@ -100,7 +100,7 @@ def _field(grid: Grid, column: str, gremlin: bool, types: Mapping[str, str]) -> 
     spelled, options = (
         braced.groups() if (braced := _WITH_OPTIONS.fullmatch(column)) else (column, "")
     )
-    match = _TYPED.fullmatch(spelled)
+    match = _TYPED.fullmatch(spelled.rstrip() if braced else spelled)
     if match is None:
         name = column.replace("\\:", ":")
         return Field(PROPERTY, name, types.get(name, "VARCHAR"))

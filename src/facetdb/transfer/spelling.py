@@ -31,7 +31,7 @@ _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = "(0?[1-9]|[12][0-9]|3[01])"
 _YEAR = r"[12]\d\d\d"
 
-NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})?"
+NUMBER = r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d{1,4})?"
 """What a column that is known to be numeric accepts."""
 
 KINDS = {

@@ -6,7 +6,7 @@ import re
 
 import pyoxigraph as ox
 
-_GROUP = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|(\()(?!\?)", re.DOTALL)
+_GROUP = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|(\()(?!\?)", re.DOTALL)
 _SPECIAL = re.compile(r"\\([\\$])|\$([0-9]{1,9})|[\\$]")
 
 

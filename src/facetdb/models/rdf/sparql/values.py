@@ -17,7 +17,7 @@ from facetdb.models.rdf.sparql.answers import stored
 from facetdb.models.rdf.sparql.spelling import XSD
 from facetdb.models.rdf.sparql.syntax.tokens import Cursor
 
-_DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6}0*)?(?:Z|[+-][0-9]{2}:[0-9]{2})?"
 _READERS: dict[str | None, tuple[re.Pattern[str], Any]] = {
