@@ -99,7 +99,6 @@ def run(folder, scale):
         db.cql("CREATE TABLE visits (who int, id bigint, kind text, PRIMARY KEY (who, id))")
         for label in "Customer", "Product":
             db.cypher(f"CREATE CONSTRAINT FOR (x:{label}) REQUIRE x.n IS UNIQUE")
-        ledger.scan(db.sql, 0)
         yield from compare("SQL on another thread", store, partial(ledger.scan, db.sql))
         with ProcessPoolExecutor(1, get_context("spawn"), _open, (ledger, path)) as other:
             yield from compare(
@@ -137,8 +136,9 @@ def _compare(ledger, path, rounds, seconds, work, store, scan):
         wait()
         return sum(ledger.counts) - before, time.perf_counter() - start
 
-    # The first checkout loads each language, and defines the type of its edge.
+    # The first of each loads its languages, and builds the mirror or defines the edge's type.
     _check_out(ledger, store, 0, next(shop.orders(0, 1)))
+    scan(0)
     with ThreadPoolExecutor(TILLS) as threads:
         tills = [threads.submit(_sell, ledger, store, till, stop) for till in range(TILLS)]
         try:

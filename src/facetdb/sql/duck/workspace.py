@@ -367,9 +367,10 @@ class Workspace:
         )
         if loaded is not image:
             self._copy(image.fresh, table)
-            keys = _further_keys(loaded, image)
-            superseded &= keys is not None
-            if keys := _among_parts(image.changed.keys if keys is None else keys, image.parts):
+            further = _further_keys(loaded, image)
+            superseded &= further is not None
+            changed = image.changed.keys if further is None else further
+            if keys := _among_parts(changed, image.parts):
                 column = pa.table({KEY: key_column(source, keys)})
                 self._copy(column, f"{table}_keys", append=superseded)
                 superseded = True
