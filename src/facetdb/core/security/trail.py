@@ -46,9 +46,9 @@ class Event(NamedTuple):
     detail: str
 
     @property
-    def gist(self) -> Event:
+    def gist(self) -> tuple[str, ...]:
         """What it has in common with its repeats, from any connection of that host."""
-        return self._replace(time=0, address=self.address.rpartition(":")[0])
+        return self.user, self.address.rpartition(":")[0], self.event, self.object, self.detail
 
 
 class Behind(Restart):
@@ -66,7 +66,7 @@ class Trail:
         self._wanted = threading.Event()
         self._written = self._awaited = 0
         """How many events are durable, and how many must be before an operation answers."""
-        self._lately: set[Event] = set()
+        self._lately: set[tuple[str, ...]] = set()
         self._lately_until = 0.0
 
     def add(self, who: Principal, event: str, what: str = "", detail: str = "") -> None:
@@ -85,9 +85,10 @@ class Trail:
 
     def wait(self) -> None:
         """Until what has been added is durable, repeats apart."""
+        if self._written >= (count := self._awaited):
+            return
         with self._lock:
-            count = self._awaited
-            if self._written < count and self._has_thread and not self._is_held_up:
+            if self._has_thread and not self._is_held_up:
                 self._wanted.set()
                 in_time = self._lock.wait_for(lambda: self._written >= count, _PATIENCE_SECONDS)
                 self._is_held_up = not in_time
