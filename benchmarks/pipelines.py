@@ -14,7 +14,7 @@ from psycopg.types.json import Jsonb
 import facetdb
 from benchmarks import shop
 from benchmarks.harness import faster, race
-from facetdb.core.tallies import BUILD_COST
+from facetdb.core.tallies import BUILD_COST, SMALL
 from tests.clusters import Cluster
 from tests.servers import facetdb_server, mongod
 
@@ -77,7 +77,7 @@ class Table:
 
 
 def run(folder, scale):
-    size = int(1_000_000 * scale)
+    size = max(int(1_000_000 * scale), SMALL + 2000)
     with ExitStack() as opened:
 
         def served(server):

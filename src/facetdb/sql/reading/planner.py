@@ -121,7 +121,7 @@ class Planner:
         if not self._tidied:
             self._tidied = True
             txn.on_snapshot(reclaim.drop_stale_caches)
-        if not self._on_disk and self._catalog is not self._store.catalog:
+        if self._catalog is not self._store.catalog:
             self._catalog = self._store.catalog
             txn.on_snapshot(self._forget_dropped)
 

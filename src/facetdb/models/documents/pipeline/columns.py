@@ -26,8 +26,9 @@ RELATIONS: dict[str, Literal["=", "<", "<=", ">", ">="]] = {
     "$gte": ">=",
 }
 
-_KINDS = {
-    **dict.fromkeys((int, Int64), "integer"),
+_KINDS: dict[type, str] = {
+    int: "integer",
+    Int64: "integer",
     float: "float",
     Decimal: "decimal",
     str: "text",
