@@ -338,7 +338,8 @@ class Expressions(Triples):
             return _computed(_joined(distinct, call("STR", of.term), separator))
         term, value = (call(name, (distinct, each)) for each in of)
         if name in ("MIN", "MAX"):
-            value = _extreme(name, of.value)
+            value = _extreme(name, comparable(of))
+            value = if_zones_differ(_as_zoned(value, of.value), value)
             return Expression(if_wrapped(_as_found(value, of.term), value), value)
         if name in ("SUM", "AVG"):
             return _computed(_total(name, distinct, of))
@@ -370,6 +371,15 @@ def _extreme(name: str, value: Text) -> Text:
 
 def _joined(distinct: str, text: Text, separator: str) -> Text:
     return call("GROUP_CONCAT", (distinct, text, "; SEPARATOR =", separator))
+
+
+def _as_zoned(extreme: Text, value: Text) -> Text:
+    """The extreme without the Z that `comparable` gave it, if the group has it so."""
+    bare = call("REPLACE", call("STR", extreme), '"Z$"', '""')
+    texts = _joined("DISTINCT", call("COALESCE", call("STR", value), '""'), '" "')
+    is_there = call("CONTAINS", *(call("CONCAT", '" "', each, '" "') for each in (texts, bare)))
+    test = call("sameTerm", call("DATATYPE", extreme), _MOMENT), "&&", is_there
+    return call("COALESCE", call("IF", test, call(_MOMENT, bare), extreme), extreme)
 
 
 def _as_found(extreme: Text, term: Text) -> Text:
