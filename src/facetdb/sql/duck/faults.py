@@ -38,8 +38,11 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
     (duckdb.NotImplementedException, r"", "0A000"),
     (duckdb.InvalidInputException, r"", "22023"),
 ]
-_ADVICE = re.compile(r"\.? Use TRY\(.*|,? or SET \w+=\w+ to [^.]*|\s*Possible solutions:(?s:.*)")
+_ADVICE = re.compile(
+    r"\.? Use TRY\(.*|,? or SET \w+=\w+ to [^.]*|(?<!\s)\s*+Possible solutions:(?s:.*)"
+)
 """What cannot be followed here."""
+TITLE = re.compile(r"[A-Z][A-Za-z ]{0,30} Error: ")
 
 
 def revived(error: OSError) -> duckdb.Error:

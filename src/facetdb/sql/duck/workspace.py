@@ -144,6 +144,10 @@ class Duck:
             reusable &= space.is_sound
             failure = self._translated(error)
             raise failure from failure.__cause__
+        except UnicodeDecodeError as error:  # DuckDB's message may quote half of a character.
+            if not faults.TITLE.match(said := error.object.decode(errors="replace")):
+                raise
+            raise self._translated(duckdb.Error(said)) from None
         finally:
             self._busy.discard(space)
             space.host.context = None
