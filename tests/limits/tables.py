@@ -157,6 +157,11 @@ CASES = {
             lambda u, n: read_file(u, RUNAWAY, "a" * 60 + "!"),
             low=0.01,
         ),
+        "The matches of `rlike` and its kin in one value": Past(
+            "sql.hive.queries.library.patterns:_MATCH_SECONDS",
+            lambda u, n: u.hive(f"SELECT '{'a' * 60}!' RLIKE '^(?=a)(a|aa)+$'"),
+            low=0.01,
+        ),
         "A pattern of `SHOW`": Exact(
             "sql.hive.showing:_MAX_PATTERN", lambda u, n: u.hive(f"SHOW TABLES LIKE '{'t' * n}'")
         ),

@@ -46,6 +46,14 @@ def plain(pattern: str, flags: str = "") -> Any:
     return _compiled(pattern, flags + pattern, 0)
 
 
+def stopped(pattern: str, seconds: float) -> InvalidArgument:
+    """For a search that raised `TimeoutError` or `MemoryError`."""
+    return InvalidArgument(
+        f"the regular expression {pattern!r:.80} was stopped, as one match may take "
+        f"{seconds:g} s; look for a repeat within a repeat"
+    ).coded("2201B")
+
+
 def _compiled(pattern: str, translated: str, version: int) -> Any:
     import regex
 

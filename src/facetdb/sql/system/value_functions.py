@@ -117,9 +117,8 @@ def _groups(context: Context, text: str, pattern: str, flags: str) -> str | None
         raise InvalidArgument(f"regexp_match takes only the flag i, not {flags}").coded("22023")
     try:
         found = patterns.plain(pattern, f"(?s{flags})").search(text, timeout=_MATCH_SECONDS)
-    except TimeoutError:
-        said = f"{pattern!r:.80} was stopped, as one match may take {_MATCH_SECONDS:g} s"
-        raise InvalidArgument(said).coded("2201B") from None
+    except (TimeoutError, MemoryError):
+        raise patterns.stopped(pattern, _MATCH_SECONDS) from None
     except InvalidArgument as error:
         raise error.coded("2201B") from None
     return json.dumps(found.groups() or [found[0]]) if found else None

@@ -70,10 +70,7 @@ def _regex(op: str, operand: bytes, flags: str = "(?s)") -> Comparison:
         try:
             return search(_text(raw), timeout=MAX_MATCH_SECONDS) is not None
         except (TimeoutError, MemoryError):
-            raise InvalidArgument(
-                f"the regular expression {written!r:.80} was stopped, as one match may take "
-                f"{MAX_MATCH_SECONDS:g} s; look for a repeat within a repeat"
-            ) from None
+            raise patterns.stopped(written, MAX_MATCH_SECONDS) from None
 
     return _found_or_not(op, is_found)
 

@@ -1,6 +1,6 @@
 """LIKE, and regular expressions in Java's syntax.
 
-DuckDB's RE2 runs a literal pattern where it gives Java's answer. Python's engine, which is far
+DuckDB's RE2 runs a literal pattern where it gives Java's answer. `core.patterns`, which is far
 slower, has the rest: look-around, back references, possessive repeats, patterns that match nothing
 at all, and patterns that come from a column.
 """
@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import json
 import re
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from facetdb.core import patterns
 from facetdb.core.columns import BOOLEAN, VARCHAR, list_of, map_of
-from facetdb.errors import QueryError, Unsupported
+from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.sql.hive.queries.library.table import function, known
 from facetdb.sql.hive.queries.values import Value, call, constant, listed, macro, python, variable
+
+_MATCH_SECONDS = 5
 
 _PIECE = re.compile(
     r"\\Q.*?(?:\\E|\Z)|\\[pP]\{\w+\}|\\u[0-9a-fA-F]{4}|\\k<\w+>|\\.|\[\^?\]?|\(\?<\w+>"
@@ -57,7 +59,7 @@ _LIKES = {name: macro(name, 3, f"{name}_escape(a, b, c)") for name in ("like", "
 
 
 class _Pattern(NamedTuple):
-    python: re.Pattern[str] | None
+    python: Any
     re2: str | None
     """Each is None if that engine lacks something that the pattern has."""
     has_dollar: bool
@@ -105,12 +107,12 @@ def _translated(java: str) -> _Pattern:
     ends = {"\0$": rf"(?=(?:\r\n|[{_LINE_ENDS}])?\Z)", r"\z": r"\Z"}
     if not for_python and not for_re2:
         raise _refusal(java, r"\p beside look-around or a back reference")
+    spelled = "".join(ends.get(each, each) for each in pieces)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            spelled = "".join(ends.get(each, each) for each in pieces)
-            compiled = re.compile(spelled, re.ASCII) if for_python else None
-    except (re.error, OverflowError, ValueError) as error:
-        raise QueryError(f"{java!r:.80} is no regular expression: {error}").coded("2201B") from None
+        compiled = patterns.plain(spelled, "(?a)") if for_python else None
+    except InvalidArgument as error:
+        said = str(error).replace(f"{spelled!r:.80}", f"{java!r:.80}")
+        raise QueryError(said).coded("2201B") from None
     return _Pattern(compiled, "".join(pieces).replace("\0$", "$") if for_re2 else None, has_dollar)
 
 
@@ -122,10 +124,13 @@ def _refusal(java: str, what: str) -> Unsupported:
     return Unsupported(f"{what} is not supported in the regular expression {java!r:.80}")
 
 
-def _compiled(java: str) -> re.Pattern[str]:
+def _matches(java: str, text: str) -> Iterator[re.Match[str]]:
     if (found := _translated(java).python) is None:
         raise _refusal(java, r"\p with a class of Unicode, as it is used here,")
-    return found
+    try:
+        yield from found.finditer(text, timeout=_MATCH_SECONDS)
+    except (TimeoutError, MemoryError):
+        raise patterns.stopped(java, _MATCH_SECONDS) from None
 
 
 def _chosen(
@@ -135,7 +140,7 @@ def _chosen(
     if pattern.constant is None:
         return slow
     compiled, re2, has_dollar = _translated(pattern.constant)
-    may_be_empty = compiled is not None and (compiled.search("") or r"\b" in compiled.pattern)
+    may_be_empty = compiled and (any(_matches(pattern.constant, "")) or r"\b" in compiled.pattern)
     if re2 is None or (repeats and may_be_empty):
         return slow
     sql = fast(constant(re2).sql)
@@ -166,7 +171,7 @@ for _name in ("rlike", "regexp", "regexp_like"):
 
 @python("finds", "BOOLEAN")
 def _finds(_: object, text: str, pattern: str) -> bool:
-    return _compiled(pattern).search(text) is not None
+    return any(_matches(pattern, text))
 
 
 def _group(pattern: str, place: int) -> int:
@@ -197,9 +202,10 @@ function("regexp_extract_all", "string string int", 1)(partial(_extracted, True)
 @python("groups")
 def _groups(_: object, text: str, pattern: str, place: str) -> str:
     group = _group(pattern, int(place))
-    return json.dumps([match[group] or "" for match in _compiled(pattern).finditer(text)])
+    return json.dumps([match[group] or "" for match in _matches(pattern, text)])
 
 
+@lru_cache(maxsize=256)
 def _replacement(java: str, pattern: str) -> list[str | int]:
     """Its texts and the numbers of its groups."""
     found: list[str | int] = []
@@ -228,11 +234,14 @@ def _regexp_replace(text: Value, pattern: Value, new: Value, start: Value) -> Va
 
 @python("substituted")
 def _substituted(_: object, text: str, pattern: str, new: str) -> str:
-    def replaced(match: re.Match[str]) -> str:
-        parts = _replacement(new, pattern)
-        return "".join(match[it] or "" if isinstance(it, int) else it for it in parts)
-
-    return _compiled(pattern).sub(replaced, text)
+    pieces, done = list[str](), 0
+    for match in _matches(pattern, text):
+        pieces.append(text[done : match.start()])
+        pieces += (
+            match[it] or "" if isinstance(it, int) else it for it in _replacement(new, pattern)
+        )
+        done = match.end()
+    return "".join([*pieces, text[done:]])
 
 
 @function("split", "string string int", -1)
@@ -253,7 +262,7 @@ def _split(text: Value, pattern: Value, limit: Value) -> Value:
 @python("pieces")
 def _pieces(_: object, text: str, pattern: str, limit: str) -> str:
     found, done = list[str](), 0
-    for match in _compiled(pattern).finditer(text):
+    for match in _matches(pattern, text):
         if len(found) + 1 == int(limit):
             break
         if match.end() and (pattern or match.end() < len(text)):
