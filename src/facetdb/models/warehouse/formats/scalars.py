@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.core.spelling import java_text
 from facetdb.errors import InvalidArgument
 from facetdb.models.warehouse.definition import TEXTS
 from facetdb.models.warehouse.formats.blocks import UNPARSED, Cells, flags
@@ -101,7 +102,7 @@ def spell(values: pa.Array, kind: ColumnType) -> pa.Array:
     plain = pc.if_else(
         pc.or_(pc.match_substring(texts, "."), pc.invert(is_plain)), texts, with_point
     )
-    return _respelled(plain, pc.invert(is_plain), _scientific)
+    return _respelled(plain, pc.invert(is_plain), lambda text: java_text(float(text)))
 
 
 def _require_four_digits(values: pa.Array, kind: ColumnType) -> None:
@@ -115,14 +116,6 @@ def _respelled(texts: pa.Array, where: pa.Array, change: Callable[[str], str]) -
     where = where.fill_null(False)
     changed = [change(text) for text in texts.filter(where).to_pylist()]
     return pc.replace_with_mask(texts, where, pa.array(changed, pa.string())) if changed else texts
-
-
-def _scientific(text: str) -> str:
-    """As Java spells a double."""
-    if not (number := Decimal(text)).is_finite():
-        return "NaN" if number.is_nan() else str(number)
-    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
-    return f"{'-' * number.is_signed()}{digits[0]}.{digits[1:] or 0}E{number.adjusted()}"
 
 
 def _one_by_one(texts: pa.Array, kind: ColumnType) -> pa.Array:

@@ -28,6 +28,7 @@ from facetdb.core.columns import (
     quote,
 )
 from facetdb.core.scalars import time_zone
+from facetdb.core.spelling import java_text
 from facetdb.errors import QueryError
 from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.hive.queries.values import (
@@ -38,7 +39,6 @@ from facetdb.sql.hive.queries.values import (
     call,
     constant,
     duck,
-    java_text,
     macro,
     mismatch,
     python,
@@ -131,7 +131,7 @@ _FITTED = macro("fitted", 3, "CASE WHEN length(rtrim(a)) > b THEN error(c) ELSE 
 
 @python("java_text")
 def _java_text(_: object, text: str) -> str:
-    return java_text(text)
+    return java_text(float(text))
 
 
 @python("scientific")

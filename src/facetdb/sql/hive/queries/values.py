@@ -6,7 +6,6 @@ because partition pruning accepts them. Their bodies are DuckDB's own SQL.
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core import columns
 from facetdb.core.columns import INTEGER_BITS, ColumnType, quote
+from facetdb.core.spelling import java_text
 from facetdb.errors import InvalidArgument, QueryError
 from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.values import decimal_type
@@ -71,7 +71,7 @@ def constant(value: Any, kind: ColumnType | None = None) -> Value:
             return Value(f"TRY_CAST('{digits}' AS {kind})", kind, str(value), Decimal(value))
         case float() | Decimal():
             kind, value = kind or columns.DOUBLE, float(value)
-            return Value(f"CAST('{value!r}' AS {duck(kind)})", kind, java_text(repr(value)), value)
+            return Value(f"CAST('{value!r}' AS {duck(kind)})", kind, java_text(value), value)
         case str():
             pieces = " || chr(0) || ".join(map(literal, value.split("\0")))
             return Value(f"({pieces})" if "\0" in value else pieces, columns.VARCHAR, value, value)
@@ -83,17 +83,6 @@ def constant(value: Any, kind: ColumnType | None = None) -> Value:
             text = str(value).rstrip("0") if "." in str(value) else str(value)
             return Value(f"CAST('{value}' AS {kind})", kind, f"{kind} '{text}'", value)
     raise InvalidArgument(f"a {type(value).__name__} cannot be a value in HiveQL")
-
-
-def java_text(text: str) -> str:
-    """A float's shortest digits, as Java writes them."""
-    if not math.isfinite(number := float(text)):
-        return "NaN" if math.isnan(number) else "-" * (number < 0) + "Infinity"
-    if not number or 1e-3 <= abs(number) < 1e7:
-        return repr(number)
-    exact = Decimal(text).normalize()
-    first, *rest = map(str, exact.as_tuple().digits)
-    return f"{'-' * (number < 0)}{first}.{''.join(rest) or 0}E{exact.adjusted()}"
 
 
 def duck(kind: ColumnType) -> str:

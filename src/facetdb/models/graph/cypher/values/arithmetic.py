@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 from facetdb.core.scalars import Duration, Point
+from facetdb.core.spelling import java_text
 from facetdb.models.graph.cypher.errors import BadArithmetic, WrongType
 from facetdb.models.graph.cypher.values import calendars, kinds, sizes
 from facetdb.models.graph.cypher.values.kinds import KINDS, NUMBER, STRING, kind_of, wrong_type
@@ -33,7 +34,7 @@ def text_of(value: Any) -> str:
     """What toString gives."""
     kind = kind_of(value)
     if type(value) is float:
-        return _float_text(value)
+        return java_text(value)
     if kind & kinds.MOMENT:
         return calendars.text_of(value)
     if kind == kinds.BOOLEAN:
@@ -41,15 +42,6 @@ def text_of(value: Any) -> str:
     if kind & (NUMBER | STRING) or type(value) in (Duration, Point):
         return f"{value:f}" if type(value) is Decimal else str(value)
     raise wrong_type("toString", _SPELLED | kinds.MOMENT | kinds.DURATION | kinds.POINT, value)
-
-
-def _float_text(value: float) -> str:
-    if not math.isfinite(value):
-        return {math.inf: "Infinity", -math.inf: "-Infinity"}.get(value, "NaN")
-    if value == 0 or 1e-3 <= abs(value) < 1e7:
-        return repr(value)
-    digits, exponent = f"{Decimal(repr(value)).normalize():E}".split("E")
-    return f"{digits}{'' if '.' in digits else '.0'}E{int(exponent)}"
 
 
 def _numeric(sign: str, whole: Binary, real: Binary, exact: Binary, other: Binary) -> Binary:

@@ -19,6 +19,7 @@ from typing import Any
 
 from facetdb.core import columns
 from facetdb.core.columns import ColumnType
+from facetdb.core.spelling import java_text
 from facetdb.core.tuples import descending, pack_bytes, pack_int, pack_number
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid
 from facetdb.models.wide.cql.syntax.tree import Kind
@@ -186,17 +187,7 @@ class Floating(Number):
         return self.spell(value) if math.isfinite(value) else "null"
 
     def spell(self, value: float) -> str:
-        if not math.isfinite(value):
-            return str(Decimal(value))
-        if value == 0 or 1e-3 <= abs(value) < 1e7:
-            return repr(float(self._shortest(value)))
-        digits, exponent = self._shortest(value).split("e")
-        return f"{digits}E{int(exponent)}"
-
-    def _shortest(self, value: float) -> str:
-        """In scientific notation, with at least one digit after the point."""
-        text = format(Decimal(repr(value)).normalize(EXACT), "e")
-        return text if "." in text else f"{value:.1e}"
+        return java_text(value)
 
 
 class Single(Floating):
@@ -211,9 +202,10 @@ class Single(Floating):
         except OverflowError:
             return math.copysign(math.inf, double)
 
-    def _shortest(self, value: float) -> str:
+    def spell(self, value: float) -> str:
         spellings = (f"{value:.{places}e}" for places in range(1, 9))
-        return next(text for text in spellings if self.nearest(text) == value)
+        shortest = (float(text) for text in spellings if self.nearest(text) == value)
+        return java_text(next(shortest, value))
 
 
 class Decimals(Number):

@@ -7,9 +7,10 @@ import re
 from typing import Any
 
 from facetdb.core.columns import VARCHAR
+from facetdb.core.spelling import java_text
 from facetdb.errors import Unsupported
 from facetdb.sql.hive.queries.library.table import function, known
-from facetdb.sql.hive.queries.values import Value, call, constant, java_text, macro, python
+from facetdb.sql.hive.queries.values import Value, call, constant, macro, python
 
 _STEP = re.compile(r"\.([^.\[]+)|\['([^'?]+)'\]|\[([0-9]{1,9}|\*)\]")
 _URL = re.compile(
@@ -34,7 +35,7 @@ class _Number(str):
 
 
 _DECODER = json.JSONDecoder(
-    parse_float=lambda text: _Number(java_text(text)), parse_int=_Number, strict=False
+    parse_float=lambda text: _Number(java_text(float(text))), parse_int=_Number, strict=False
 )
 
 
