@@ -15,6 +15,7 @@ from facetdb.models.tables import casts, spelling
 from facetdb.models.tables.language.lexer import literal
 
 _NAMES = {"CHAR": "VARCHAR", "FLOAT": "REAL", "JSONB": "JSON", "NUMERIC": "DECIMAL(38,18)"}
+_NAMES["VOID"] = "INTEGER"  # HiveQL's type for a bare NULL.
 
 
 def duck_type(kind: ColumnType) -> str:

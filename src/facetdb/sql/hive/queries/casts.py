@@ -31,6 +31,7 @@ from facetdb.core.scalars import time_zone
 from facetdb.core.spelling import java_text
 from facetdb.errors import QueryError
 from facetdb.models.tables.language.lexer import literal
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries.values import (
     FLOATS,
     NUMBERS,
@@ -38,7 +39,6 @@ from facetdb.sql.hive.queries.values import (
     Value,
     call,
     constant,
-    duck,
     macro,
     mismatch,
     python,
@@ -278,7 +278,7 @@ def _converted(sql: str, had: ColumnType, kind: ColumnType) -> str:
         return _converted(_converted(sql, had, middle), middle, kind)
 
     def tried(sql: str) -> str:
-        return f"TRY_CAST({sql} AS {duck(kind)})"
+        return f"TRY_CAST({sql} AS {duck_type(kind)})"
 
     if had == kind:
         return sql

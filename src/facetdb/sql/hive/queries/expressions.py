@@ -14,6 +14,7 @@ from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql import udfs
 from facetdb.sql.context import Context
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts, library, nodes
 from facetdb.sql.hive.queries.library import aggregates, generators, lambdas
 from facetdb.sql.hive.queries.library.table import FUNCTIONS, apply, check_count
@@ -24,7 +25,6 @@ from facetdb.sql.hive.queries.values import (
     VOID,
     Value,
     constant,
-    duck,
     listed,
     mismatch,
     named,
@@ -244,7 +244,7 @@ def outside(sql: str, kind: ColumnType) -> Value:
         return Value(sql, aim)
     if aim == VARCHAR:
         return Value(f"{casts.TEXT}({sql})", aim, uuid=sql * (kind.name == "UUID"))
-    return Value(f"CAST({sql} AS {duck(aim)})", aim)
+    return Value(f"CAST({sql} AS {duck_type(aim)})", aim)
 
 
 def member(value: Value, name: str) -> Value:

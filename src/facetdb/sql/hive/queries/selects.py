@@ -9,13 +9,14 @@ from facetdb.core.columns import INTEGER_BITS, fold, quote
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.context import Context
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts, nodes, scripts
 from facetdb.sql.hive.queries.expressions import Expressions, ordered
 from facetdb.sql.hive.queries.library.generators import GENERATORS
 from facetdb.sql.hive.queries.nodes import Expression, Query, Select
 from facetdb.sql.hive.queries.scopes import Field, Relation, Scope, labelled, relation, select_list
 from facetdb.sql.hive.queries.sources import From, Sources, renamed
-from facetdb.sql.hive.queries.values import VOID, Value, duck, listed, macro, mismatch
+from facetdb.sql.hive.queries.values import VOID, Value, listed, macro, mismatch
 
 _SAME = macro("same", 1, "a")
 """Keeps a number from being taken for a column's place."""
@@ -102,7 +103,7 @@ class Compiler:
         spelled = ", ".join(f"({', '.join(row)})" for row in zip(*cells, strict=True))
         kinds = [each[0].type for each in columns]
         values = [
-            Value(name if kind == VOID else f"TRY_CAST({name} AS {duck(kind)})", kind)
+            Value(name if kind == VOID else f"TRY_CAST({name} AS {duck_type(kind)})", kind)
             for name, kind in zip(names, kinds, strict=True)
         ]
         source = f"(VALUES {spelled}) AS written({', '.join(names)})"

@@ -13,11 +13,11 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core import columns
-from facetdb.core.columns import INTEGER_BITS, ColumnType, quote
+from facetdb.core.columns import INTEGER_BITS, ColumnType
 from facetdb.core.spelling import java_text
 from facetdb.errors import InvalidArgument, QueryError
 from facetdb.models.tables.language.lexer import literal
-from facetdb.sql.dialect.values import decimal_type
+from facetdb.sql.dialect.values import decimal_type, duck_type
 from facetdb.sql.hive.types import spelled
 from facetdb.sql.system.routines import MACROS, hosted
 
@@ -71,7 +71,7 @@ def constant(value: Any, kind: ColumnType | None = None) -> Value:
             return Value(f"TRY_CAST('{digits}' AS {kind})", kind, str(value), Decimal(value))
         case float() | Decimal():
             kind, value = kind or columns.DOUBLE, float(value)
-            return Value(f"CAST('{value!r}' AS {duck(kind)})", kind, java_text(value), value)
+            return Value(f"CAST('{value!r}' AS {duck_type(kind)})", kind, java_text(value), value)
         case str():
             pieces = " || chr(0) || ".join(map(literal, value.split("\0")))
             return Value(f"({pieces})" if "\0" in value else pieces, columns.VARCHAR, value, value)
@@ -83,18 +83,6 @@ def constant(value: Any, kind: ColumnType | None = None) -> Value:
             text = str(value).rstrip("0") if "." in str(value) else str(value)
             return Value(f"CAST('{value}' AS {kind})", kind, f"{kind} '{text}'", value)
     raise InvalidArgument(f"a {type(value).__name__} cannot be a value in HiveQL")
-
-
-def duck(kind: ColumnType) -> str:
-    members = [duck(member) for _, member in kind.members]
-    if kind.name == "LIST":
-        return f"{members[0]}[]"
-    if kind.name == "STRUCT":
-        members = [f"{quote(name)} {duck(member)}" for name, member in kind.members]
-    if members:
-        return f"{kind.name}({', '.join(members)})"
-    usual = str(kind) if kind.name == "DECIMAL" else kind.name
-    return {"FLOAT": "REAL", "VOID": "INTEGER", "CHAR": "VARCHAR"}.get(usual, usual)
 
 
 def macro(name: str, count: int, body: str) -> str:

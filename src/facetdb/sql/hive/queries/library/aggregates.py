@@ -19,10 +19,11 @@ from facetdb.core.columns import (
     list_of,
 )
 from facetdb.errors import QueryError
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts
 from facetdb.sql.hive.queries.library import operators
 from facetdb.sql.hive.queries.library.table import MANY, check_count, known
-from facetdb.sql.hive.queries.values import NULL, Value, constant, duck, listed, mismatch, named
+from facetdb.sql.hive.queries.values import NULL, Value, constant, listed, mismatch, named
 
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 
@@ -115,7 +116,7 @@ def _collected(distinct: bool, use: Use, value: Value) -> Value:
     found = use._replace(distinct=use.distinct or distinct).of(
         "list", value, test=f"{value.sql} IS NOT NULL"
     )
-    return Value(f"coalesce({found}, CAST([] AS {duck(kind)}))", kind)
+    return Value(f"coalesce({found}, CAST([] AS {duck_type(kind)}))", kind)
 
 
 def _end(written: str, use: Use, value: Value, *ignores: Value) -> Value:

@@ -17,10 +17,11 @@ from facetdb.core.columns import (
     decimal,
 )
 from facetdb.errors import Unsupported
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts
 from facetdb.sql.hive.queries.library.operators import numeric
 from facetdb.sql.hive.queries.library.table import apply, define, function, known
-from facetdb.sql.hive.queries.values import FLOATS, Value, call, duck, macro, python
+from facetdb.sql.hive.queries.values import FLOATS, Value, call, macro, python
 
 _NAN, _INFINITY = "'NaN'::DOUBLE", "'Infinity'::DOUBLE"
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -142,7 +143,7 @@ def _round(to_even: bool, value: Value, scale: Value) -> Value:
         exact = f"CAST({value.sql} AS {decimal(MAX_PRECISION, had.scale)})"
         sql = value.sql if places >= 0 else f"{_ROUNDED}({exact}, {places})"
     how = "CAST" if kind.name in INTEGER_BITS else "TRY_CAST"
-    return Value(f"{how}({sql} AS {duck(kind)})", kind)
+    return Value(f"{how}({sql} AS {duck_type(kind)})", kind)
 
 
 def _rounded_type(had: ColumnType, places: int) -> ColumnType:

@@ -18,6 +18,7 @@ from facetdb.core.columns import (
     decimal,
 )
 from facetdb.errors import Unsupported
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts
 from facetdb.sql.hive.queries.library.table import function
 from facetdb.sql.hive.queries.values import (
@@ -28,7 +29,6 @@ from facetdb.sql.hive.queries.values import (
     Value,
     call,
     constant,
-    duck,
     macro,
     mismatch,
     python,
@@ -171,7 +171,7 @@ def _arithmetic(sign: str, one: Value, other: Value) -> Value:
         return Value(call(_FLOAT_QUOTIENT, one.sql, other.sql), DOUBLE, name)
     if sign == "%":
         sql = call(_REMAINDER, one.sql, other.sql)
-        return Value(f"TRY_CAST({sql} AS {duck(one.type)})", one.type, name)
+        return Value(f"TRY_CAST({sql} AS {duck_type(one.type)})", one.type, name)
     chain = "*" if sign == "*" else "+"
     left = one.sql[1:-1] if one.chain == chain else one.sql
     return Value(f"({left} {sign} {other.sql})", one.type, name, chain=chain)
@@ -214,7 +214,9 @@ def _pmod(one: Value, other: Value) -> Value:
     one, other = casts.unified(operands("pmod", one, other), "pmod")
     if kind.name in INTEGER_BITS:
         one, other = (casts.cast(each, BIGINT) for each in (one, other))
-    return Value(f"TRY_CAST({call(_POSITIVE_REMAINDER, one.sql, other.sql)} AS {duck(kind)})", kind)
+    return Value(
+        f"TRY_CAST({call(_POSITIVE_REMAINDER, one.sql, other.sql)} AS {duck_type(kind)})", kind
+    )
 
 
 def _signed(sign: str, is_operator: bool, value: Value) -> Value:

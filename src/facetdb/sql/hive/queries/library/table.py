@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 from facetdb.core.columns import ColumnType
 from facetdb.errors import QueryError, Unsupported
 from facetdb.models.tables.language.cursor import Cursor
+from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive import lexer, types
 from facetdb.sql.hive.queries import casts
-from facetdb.sql.hive.queries.values import Value, call, constant, duck, macro, named
+from facetdb.sql.hive.queries.values import Value, call, constant, macro, named
 
 Build = Callable[..., Value]
 B = TypeVar("B", bound=Build)
@@ -52,7 +53,9 @@ def define(names: str, signature: str, returns: str, body: str, *defaults: Any) 
     """A function that is a macro of a, b, c and so on."""
     kind = _type(returns)
     name = macro(
-        f"f_{names.split()[0].lower()}", len(signature.split()), f"CAST({body} AS {duck(kind)})"
+        f"f_{names.split()[0].lower()}",
+        len(signature.split()),
+        f"CAST({body} AS {duck_type(kind)})",
     )
     function(names, signature, *defaults)(
         lambda *given: Value(call(name, *(each.sql for each in given)), kind)
