@@ -7,19 +7,38 @@ session but `receive` and `interrupt`, and the job may run on another thread. A 
 requests may overtake each other has its peer `launch` them instead.
 """
 
+from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from facetdb.core.access import Principal
 from facetdb.core.jobs import Job
 from facetdb.core.store import Store
+from facetdb.core.transaction import Transaction
 from facetdb.server.activity import Request
 from facetdb.server.settings import Settings
 from facetdb.server.tally import Tally
 
+T = TypeVar("T")
+
 
 class ProtocolError(Exception):
     """The bytes are not of this protocol, or are past a limit. The connection cannot go on."""
+
+
+class Step(Job):
+    """A read that the conversation waits for."""
+
+    __slots__ = ("fail", "finish", "run")
+
+    def __init__(
+        self,
+        run: Callable[[Transaction], T],
+        finish: Callable[[T], None],
+        fail: Callable[[Exception], None],
+    ) -> None:
+        self.keys, self.long, self.writes = (), False, False
+        self.run, self.finish, self.fail = run, finish, fail  # type: ignore[assignment]
 
 
 class Peer(Protocol):

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core.access import Principal
-from facetdb.core.jobs import Job
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import logins
 from facetdb.core.security.logins import LoginFailed
 from facetdb.core.transaction import Transaction
+from facetdb.server.contract import Step
 from facetdb.server.logs import event
 from facetdb.server.tally import Tally
 
@@ -32,10 +32,10 @@ _FORGET_SECONDS, _MAX_REMEMBERED = 600.0, 100_000
 _AT_ONCE = 2
 
 
-class Login(Job):
+class Login(Step):
     """One step of logging in, under the name that the client claims. `prove` is from `logins`."""
 
-    __slots__ = ("fail", "finish", "name", "run")
+    __slots__ = ("name",)
 
     def __init__(
         self,
@@ -44,9 +44,8 @@ class Login(Job):
         finish: Callable[[T], None],
         fail: Callable[[Exception], None],
     ) -> None:
-        self.keys, self.long, self.writes = (), True, False
-        self.name = name
-        self.run, self.finish, self.fail = prove, finish, fail  # type: ignore[assignment]
+        super().__init__(prove, finish, fail)
+        self.name, self.long = name, True
 
 
 class _Record(NamedTuple):

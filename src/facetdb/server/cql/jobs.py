@@ -34,18 +34,6 @@ class Preparation:
         self.who, self.text, self.prepared, self.plan = who, text, prepared, plan
 
 
-class Step(Job):
-    """A read that the conversation waits for."""
-
-    __slots__ = ("fail", "finish", "run")
-
-    def __init__(
-        self, run: Work, finish: Callable[[Any], None], fail: Callable[[Exception], None]
-    ) -> None:
-        self.keys, self.long, self.writes = (), False, False
-        self.run, self.finish, self.fail = run, finish, fail  # type: ignore[assignment]
-
-
 class Request(Job):
     """`answer` is given the frame, and an `Outcome`, a `Preparation` or an exception."""
 

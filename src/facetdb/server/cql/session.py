@@ -21,10 +21,10 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied, Error
 from facetdb.models.wide.cql.errors import BadRequest, unsupported
 from facetdb.models.wide.cql.results import KeyspaceSet
-from facetdb.server.contract import Peer
+from facetdb.server.contract import Peer, Step
 from facetdb.server.cql import events, framing, logins, replies, requests
 from facetdb.server.cql.framing import MALFORMED, BadFrame, Body, Frame
-from facetdb.server.cql.jobs import Preparation, Request, Step
+from facetdb.server.cql.jobs import Preparation, Request
 from facetdb.server.cql.registry import Registry
 
 MAX_RUNNING, MAX_RUNNING_BYTES = 256, 64 << 20

@@ -25,7 +25,7 @@ from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.requests import Request, failure
 from facetdb.models.documents.sessions import Sessions
 from facetdb.models.documents.values.codec import Document
-from facetdb.server.contract import Peer, ProtocolError
+from facetdb.server.contract import Peer, ProtocolError, Step
 from facetdb.server.mongo import codec, logins
 from facetdb.server.mongo.codec import Message
 
@@ -86,7 +86,8 @@ class MongoSession:
         if self._sessions.is_sweep_due():  # Drivers send a heartbeat every few seconds.
             self._sessions.sweep()
         if not message.data:
-            return _Admission(self, message)
+            # Its header decides whether a large message is to be received.
+            return Step(gate.require_login, self._admit, partial(self._turn_away, message))
         self._limit = _LARGE_BYTES
         self._connection.tally.requests += 1
         return self._job_for(message)
@@ -126,10 +127,10 @@ class MongoSession:
             reply = {"ok": 0.0, **OperationFailure(said, Reason.InternalError).details}
         self.answer(message, codec.reply_to(message, reply), None)
 
-    def admit(self) -> None:
+    def _admit(self, _: None) -> None:
         self._limit = MAX_MESSAGE_BYTES
 
-    def turn_away(self, message: Message, error: Exception) -> None:
+    def _turn_away(self, message: Message, error: Exception) -> None:
         self._framer.skip()
         self.reply(message, error)
 
@@ -149,7 +150,7 @@ class MongoSession:
                 return _Command(self, message, Request(body, self.peer))
         except Exception as error:
             self.reply(message, error)
-        return _Pause()
+        return Step(_nothing, _nothing, _nothing)  # So that other clients have their turn.
 
     def _speculate(self, message: Message, body: Document) -> Job:
         """If this step fails the reply leaves it out, and the client begins again and hears why."""
@@ -173,43 +174,6 @@ class MongoSession:
         if not self._woken:
             self._woken = True
             self._connection.wake()
-
-
-class _Pause(Job):
-    """Follows a message that was answered at once, so that other clients have their turn."""
-
-    __slots__ = ()
-
-    def __init__(self) -> None:
-        self.keys, self.writes, self.long = (), False, False
-
-    def run(self, txn: Transaction) -> None:
-        pass
-
-    def finish(self, result: object) -> None:
-        pass
-
-    def fail(self, error: Exception) -> None:
-        pass
-
-
-class _Admission(Job):
-    """Decides from its header whether a large message is to be received."""
-
-    __slots__ = ("_message", "_session")
-
-    def __init__(self, session: MongoSession, message: Message) -> None:
-        self._session, self._message = session, message
-        self.keys, self.writes, self.long = (), False, False
-
-    def run(self, txn: Transaction) -> None:
-        gate.require_login(txn)
-
-    def finish(self, result: None) -> None:
-        self._session.admit()
-
-    def fail(self, error: Exception) -> None:
-        self._session.turn_away(self._message, error)
 
 
 class _Command(Job):
@@ -247,3 +211,7 @@ class _Command(Job):
     def _encode(self, reply: Document) -> tuple[bytes, float | None]:
         patience = reply.pop(PATIENCE, None)
         return codec.reply_to(self._message, {**reply, **self.extra, "ok": 1.0}), patience
+
+
+def _nothing(_: object) -> None:
+    pass
