@@ -30,7 +30,7 @@ from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied, HistoryLost
 from facetdb.models.documents import options, store
 from facetdb.models.documents.commands.table import Call
-from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show
+from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.language.scope import Run, Scope
 from facetdb.models.documents.stages.table import compile_pipeline
@@ -84,8 +84,8 @@ class Changes:
                 Reason.OperationNotSupportedInTransaction,
             )
         fields = Fields(asked, "$changeStream")
-        self._after = _choice(fields, "fullDocument", _AFTER)
-        self._before = _choice(fields, "fullDocumentBeforeChange", _BEFORE)
+        self._after = fields.choice("fullDocument", _AFTER) or _AFTER[0]
+        self._before = fields.choice("fullDocumentBeforeChange", _BEFORE) or _BEFORE[0]
         resume, start = fields.document("resumeAfter"), fields.document("startAfter")
         fields.refuse("startAtOperationTime", "showExpandedEvents")
         fields.done()
@@ -416,13 +416,6 @@ def _place(token: Document) -> tuple[Mark, int]:
     if len(data) <= 12 or data[0] >= 0x80:
         raise OperationFailure(f"{show(token)} is not a resume token", Reason.InvalidResumeToken)
     return Mark(int.from_bytes(data[:8]), data[12:]), int.from_bytes(data[8:12])
-
-
-def _choice(fields: Fields, name: str, choices: Sequence[str]) -> str:
-    chosen = fields.text(name) or choices[0]
-    if chosen not in choices:
-        raise bad_value(f"{name} is one of {', '.join(choices)}, not {show(chosen)}")
-    return chosen
 
 
 def _camel_case(name: str) -> str:

@@ -71,15 +71,10 @@ def _read(call: Call) -> _Asked:
         raise fields.mismatch("pipeline", stages, "array")
     if fields.rest.get("allowDiskUse", True) is None:
         raise fields.mismatch("allowDiskUse", None, "bool")
-    hint = fields.anything("hint", {})
-    if type(hint) not in (str, dict):
-        raise OperationFailure(
-            f"a hint is an index's name or its fields, not {show(hint)}", Reason.FailedToParse
-        )
     choices = Choices(
         collation=fields.document("collation"),
         let=fields.document("let"),
-        hint=hint if hint != {} else None,
+        hint=fields.hint(),
         allow_disk=fields.flag("allowDiskUse") is not False,
         validate=not fields.truth("bypassDocumentValidation"),
     )

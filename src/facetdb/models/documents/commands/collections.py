@@ -128,8 +128,8 @@ def _limits(fields: Fields, size_name: str, max_name: str) -> Document:
 def _validation(fields: Fields) -> Document:
     return _given(
         validator=fields.document("validator"),
-        validationLevel=_one_of(fields, "validationLevel", validators.LEVELS),
-        validationAction=_one_of(fields, "validationAction", validators.ACTIONS),
+        validationLevel=fields.choice("validationLevel", validators.LEVELS),
+        validationAction=fields.choice("validationAction", validators.ACTIONS),
     )
 
 
@@ -180,13 +180,6 @@ def _check_id_index(written: Document | None, chosen: Document) -> None:
 def _refuse_expiry(fields: Fields) -> None:
     if fields.anything("expireAfterSeconds") is not None:
         raise _invalid("expireAfterSeconds belongs to an index here; create a TTL index")
-
-
-def _one_of(fields: Fields, name: str, choices: tuple[str, ...]) -> str | None:
-    value = fields.text(name)
-    if value not in (None, *choices):
-        raise bad_value(f"{name} is one of {', '.join(choices)}, not {show(value)}")
-    return value
 
 
 def _given(**values: Any) -> Document:

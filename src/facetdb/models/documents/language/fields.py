@@ -1,10 +1,10 @@
 """Reading the fields of a command or a stage, with the errors that MongoDB gives for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from facetdb.models.documents.errors import OperationFailure, Reason, show, unsupported
+from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show, unsupported
 from facetdb.models.documents.values import numbers, paths
 from facetdb.models.documents.values.codec import Document
 from facetdb.models.documents.values.ordering import NUMBERS, type_name
@@ -39,6 +39,12 @@ class Fields:
 
     def text(self, name: str) -> str | None:
         value: str | None = self._typed(name, "string", str)
+        return value
+
+    def choice(self, name: str, choices: Sequence[str]) -> str | None:
+        value = self.text(name)
+        if value not in (None, *choices):
+            raise bad_value(f"{name} is one of {', '.join(choices)}, not {show(value)}")
         return value
 
     def array(self, name: str) -> list[Any] | None:
