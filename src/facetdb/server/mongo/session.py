@@ -101,6 +101,9 @@ class MongoSession:
     def close(self) -> None:
         self._framer = codec.Framer()  # The session itself waits for the garbage collector.
         self.receive = self._framer.feed
+        self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
         if self._waiting is not None:
             self._waiting = None
             self.store.local(Tail).leave(self._committed)
@@ -114,7 +117,7 @@ class MongoSession:
         if patience is not None and self._waiting is not None and now < self._give_up:
             self._ask_again = now + _ASK_SECONDS
             return
-        self.close()
+        self._stop_waiting()
         if message.wants_reply:
             self.output.append(encoded)
 
