@@ -1,10 +1,12 @@
 """Run targets, each in a process of its own under a cap on memory, and list what they find."""
 
 import argparse
-import importlib
+import faulthandler
+import importlib.util
 import random
 import re
 import resource
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +65,8 @@ def _work(name: str, options: argparse.Namespace) -> int:
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     if not options.stretch:
         guided.run(target, folder, [f"-max_total_time={options.seconds}"])
+    faulthandler.register(signal.SIGXCPU, chain=True)  # The log then shows where it hung.
+    resource.setrlimit(resource.RLIMIT_CPU, (options.seconds + 120, options.seconds + 121))
     shapes = list({shape for seed in target.seeds for shape in stretching.shapes(seed)})
     random.shuffle(shapes)
     done = stretching.run(target, Findings(folder), shapes, options.seconds)
