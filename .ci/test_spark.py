@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import facetdb
+from facetdb.core.cancelling import Cancellation
 from facetdb.sql import executor
 from facetdb.sql.context import Client
 from facetdb.sql.draws import Draws
@@ -25,7 +26,6 @@ from facetdb.sql.mapreduce.jobs import Task
 from facetdb.sql.mapreduce.streaming import Programs
 from facetdb.sql.spark import cluster, relations, staging
 from facetdb.sql.syntax import parse
-from facetdb.sql.watch import Watch
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -247,22 +247,22 @@ def test_a_job_fails_as_it_does_locally(db, root):
     assert list(root.iterdir()) == []
 
 
-@pytest.mark.parametrize("way", ["watch", "signal"])
+@pytest.mark.parametrize("way", ["cancel", "signal"])
 def test_stopping_a_statement_cancels_its_job(db, spark, root, way):
     command = "touch begun; while [ -e begun ]; do sleep 0.1; done"
     query = f"SELECT TRANSFORM(id) USING '{command}' FROM sales"
-    watch, main = Watch(), threading.main_thread().ident
+    cancellation, main = Cancellation(), threading.main_thread().ident
 
     def stop():
         until(Path("begun").exists)
-        watch.stop() if way == "watch" else signal.pthread_kill(main, signal.SIGINT)
+        cancellation.cancel() if way == "cancel" else signal.pthread_kill(main, signal.SIGINT)
 
     if way == "signal" and threading.get_ident() != main:
-        way = "watch"  # Only the main thread is given signals.
+        way = "cancel"  # Only the main thread is given signals.
     threading.Thread(target=stop).start()
-    statements, client = parse(query, dialect="hive")[0], Client(engine="spark", watch=watch)
+    statements, client = parse(query, dialect="hive")[0], Client(engine="spark")
     try:
-        with pytest.raises((KeyboardInterrupt, facetdb.QueryError)) as caught, watch.timing():
+        with pytest.raises((KeyboardInterrupt, facetdb.Cancelled)) as caught, cancellation:
             executor.alone(db._runner, client, statements, (), Draws())
         assert (
             caught.type is KeyboardInterrupt

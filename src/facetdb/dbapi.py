@@ -17,6 +17,7 @@ from typing import Any, Self
 
 from facetdb import database, errors
 from facetdb.core.access import OWNER
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.columns import CLOCKS, INTEGER_BITS
 from facetdb.core.security.leases import Lease
 from facetdb.sql import syntax
@@ -25,7 +26,6 @@ from facetdb.sql.result import Result, Row
 from facetdb.sql.session import COMMIT, ROLLBACK, Session, introduce
 from facetdb.sql.syntax.common import Statement
 from facetdb.sql.syntax.controls import Begin, CopyFrom, End
-from facetdb.sql.watch import Watch
 
 apilevel, paramstyle = "2.0", "qmark"
 threadsafety = 1
@@ -201,8 +201,8 @@ class Connection:
             for statement in statements:
                 if grouped or len(statements) > 1:
                     session.group()
-                client.watch = Watch(timeout) if (timeout := client.settings.timeout) else None
-                with client.watch.timing() if client.watch else nullcontext():
+                timeout = client.settings.timeout
+                with Cancellation(timeout) if timeout else nullcontext():
                     result = session.execute(self._runner, statement, params).result()
         return result
 

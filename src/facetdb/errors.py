@@ -100,7 +100,7 @@ class QueryError(Error):
 
 
 class Cancelled(Error):
-    """Someone stopped a running request. Nothing was written."""
+    """Someone stopped a running request, or its `statement_timeout` did. Nothing was written."""
 
     sqlstate = "57014"
 

@@ -11,7 +11,7 @@ import pytest
 from bson import Binary, Code, DatetimeMS, DBRef, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 from pymongo.errors import OperationFailure
 
-from facetdb.models.documents.javascript import engine, reduction, workers
+from facetdb.models.documents.javascript import engine, reduction
 
 SUM = "function(key, values) { return Array.sum(values) }"
 
@@ -115,8 +115,8 @@ def test_a_script_is_limited_without_max_time(call, monkeypatch):
 
 
 def test_threads_share_few_workers(call, monkeypatch):
-    workers.POOL.close()
-    monkeypatch.setattr(workers, "MAX_WORKERS", 2)
+    engine.POOL.close()
+    monkeypatch.setattr(engine.POOL, "most", 2)
     with ThreadPoolExecutor(4) as threads:
         doubled = threads.map(lambda n: call("function(n) { return 2 * n }", n), range(12))
         assert list(doubled) == list(range(0, 24, 2))

@@ -9,8 +9,8 @@ from itertools import repeat
 import pytest
 
 import facetdb
+from facetdb.core.cancelling import Cancellation
 from facetdb.sql.programs import piped
-from facetdb.sql.watch import Watch
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the programs are a POSIX shell's")
 
@@ -74,12 +74,12 @@ def test_a_program_and_its_children_end_when_the_reader_or_the_input_does(tmp_pa
 
 
 def test_a_program_can_be_cancelled():
-    watch = Watch()
-    output = piped("echo; sleep 600", repeat(b"x" * 999), stopping=watch.stopping)
-    next(output)
-    threading.Thread(target=watch.stop).start()
-    with pytest.raises(facetdb.QueryError, match="canceling"), watch.timing():
-        list(output)
+    cancellation, output = Cancellation(), piped("echo; sleep 600", repeat(b"x" * 999))
+    with cancellation:
+        next(output)
+        threading.Thread(target=cancellation.cancel).start()
+        with pytest.raises(facetdb.Cancelled):
+            list(output)
 
 
 def test_a_program_is_not_given_the_databases_key(monkeypatch):

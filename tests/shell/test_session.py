@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import facetdb
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.modes import Mode
 from facetdb.core.transaction import Transaction
 from facetdb.languages import names
 from facetdb.languages.session import Session
-from facetdb.sql.watch import Watch
 
 SCHEMA = r"CREATE TABLE t (a int PRIMARY KEY); \cql CREATE TABLE c (a int PRIMARY KEY);"
 WRITES = [
@@ -93,14 +93,14 @@ def test_a_lost_transaction_lets_no_statement_commit_by_itself(db, run, session)
 @pytest.mark.parametrize("text", ENDLESS, ids=lambda text: text[:16])
 def test_a_cancel_stops_the_statement_and_keeps_the_transaction(run, session, text):
     run("BEGIN\nSET k v\ndb.d.insertOne({})")
-    with pytest.raises(facetdb.QueryError, match="statement timeout"):
-        run(text, watch=Watch(0.2))
+    with pytest.raises(facetdb.Cancelled, match="statement timeout"):
+        run(text, cancellation=Cancellation(0.2))
     assert run("COMMIT\nKEYS *") == [b"k"]
 
 
 def test_a_cancelled_wait_takes_nothing_later(db, run):
-    with pytest.raises(facetdb.QueryError, match="statement timeout"):
-        run("BLPOP q 0", watch=Watch(0.05))
+    with pytest.raises(facetdb.Cancelled, match="statement timeout"):
+        run("BLPOP q 0", cancellation=Cancellation(0.05))
     db.keys.rpush("q", "x")
     assert run("LLEN q") == 1
     assert run("BLPOP empty 0.01") is None
@@ -108,10 +108,10 @@ def test_a_cancelled_wait_takes_nothing_later(db, run):
 
 def test_a_statement_that_is_already_cancelled_writes_nothing(run):
     run(SCHEMA)
-    (watch := Watch()).stop()
+    (cancellation := Cancellation()).cancel()
     for text in WRITES:
-        with pytest.raises(facetdb.QueryError, match="canceling"):
-            run(text, watch=watch)
+        with pytest.raises(facetdb.Cancelled, match="cancelled"):
+            run(text, cancellation=cancellation)
     assert not any(counts(run))
 
 
@@ -166,8 +166,10 @@ def test_a_cancel_ends_the_wait_for_another_writer(db, run, session, before):
     run("SET first 1\n" + before)
     holder = Transaction(db._runner.store, db._runner.principal, Mode.LOCKED)
     try:
-        with ThreadPoolExecutor(1) as pool, pytest.raises(facetdb.QueryError, match="canceling"):
-            pool.submit(run, "COMMIT" if before else "SET k v", watch=Watch(0.1)).result()
+        with ThreadPoolExecutor(1) as pool, pytest.raises(facetdb.Cancelled, match="timeout"):
+            pool.submit(
+                run, "COMMIT" if before else "SET k v", cancellation=Cancellation(0.1)
+            ).result()
     finally:
         holder.rollback()
     assert run("KEYS *") == [b"first"]

@@ -16,7 +16,8 @@ import psycopg
 import pytest
 
 import facetdb
-from facetdb.models.xml import processes
+from facetdb.core import deadlines
+from facetdb.core.children.pool import Worker
 from tests.xml.test_saxon import XSL, stylesheet
 
 SECRET = "s3cr3t"
@@ -141,15 +142,15 @@ def test_a_runaway_in_sql_stops(db, docs, monkeypatch):
         client.execute("SET statement_timeout = 300")
         with pytest.raises(psycopg.errors.QueryCanceled, match="statement timeout"):
             client.execute(text)
-    monkeypatch.setattr(processes, "TIMEOUT", 0.3)
+    monkeypatch.setattr(deadlines, "TIMEOUT", 0.3)
     with pytest.raises(facetdb.QueryError, match=r"timeout of 0\.3 seconds"):
         db.sql(text)
 
 
 def test_a_process_that_dies_is_an_error(docs, monkeypatch):
-    exchange = processes._exchange
+    ask = Worker.ask
     with monkeypatch.context() as patch:
-        patch.setattr(processes, "_exchange", lambda it, *rest: it.kill() or exchange(it, *rest))
+        patch.setattr(Worker, "ask", lambda it, *rest: it.process.kill() or ask(it, *rest))
         with pytest.raises(facetdb.QueryError, match="process ended with status -9"):
             docs.find(RUNAWAY)
     assert docs.find("/a") == ["a"]
@@ -160,16 +161,17 @@ def test_a_process_that_dies_is_an_error(docs, monkeypatch):
 def test_a_runaway_ends_with_its_parent():
     program = f"""if True:
         import os, facetdb
-        from facetdb.models.xml import processes, worker
-        def leave(process, request, limit):
-            worker.send(process.stdin, request)
-            print(process.pid, flush=True)
+        from facetdb.core.children import sealed
+        from facetdb.models.xml import xpath
+        def leave(stream, request):
+            send(stream, request)
+            print(pid, flush=True)
             os._exit(0)
         docs = facetdb.open(":memory:").xml("docs")
         docs.put("a", {TANGLE!r})
         docs.find("/a")
-        exchange = processes._exchange
-        processes._exchange = lambda *it: (leave if b"<b/>" in it[1] else exchange)(*it)
+        send, pid = sealed.send, xpath._POOL._idle[0].process.pid
+        sealed.send = lambda *it: (leave if b"<b/>" in it[1] else send)(*it)
         docs.find({RUNAWAY!r}, timeout=200)"""
     state = Path(f"/proc/{int(subprocess.check_output([sys.executable, '-c', program]))}/stat")
     with suppress(FileNotFoundError, ProcessLookupError):

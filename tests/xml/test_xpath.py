@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 
 import facetdb
-from facetdb.models.xml import processes
+from facetdb.core.children.pool import Pool
 from facetdb.models.xml.collection import Match
 
 PREFIXES = {"p": "urn:p", "q": "urn:p"}
@@ -150,8 +150,8 @@ def test_in_sql_embedded_and_served(db):
 
 
 def test_sql_asks_about_many_rows_at_once(db, monkeypatch):
-    trips, ask = [], processes.Pool.ask
-    monkeypatch.setattr(processes.Pool, "ask", lambda *given: trips.append(1) or ask(*given))
+    trips, ask = [], Pool.ask
+    monkeypatch.setattr(Pool, "ask", lambda *given: trips.append(1) or ask(*given))
     rows = db.sql("""
         SELECT xpath(CASE WHEN n % 7 > 0 THEN '<a>' || n || '</a>' END,
             CASE WHEN n % 2 = 0 THEN '. + $v' ELSE '. - $v' END, NULL, {'v': n % 5})[1]::INTEGER

@@ -187,7 +187,7 @@ class _Call(Generic[T]):
     def __init__(self, function: Callable[[], T], places: _Places | None, stoppable: bool) -> None:
         self._function, self._places, self._stoppable = function, places, stoppable
         self._loop, self._context = asyncio.get_running_loop(), copy_context()
-        self._cancellation = cancelling.Impatient(self._give_way)
+        self._cancellation = cancelling.Cancellation(on_wait=self._give_way)
         self._woken: asyncio.Future[None] = self._loop.create_future()
         self._ended: tuple[Any, BaseException | None] | None = None
         self._process, self._why = os.getpid(), ""

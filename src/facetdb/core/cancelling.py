@@ -1,112 +1,141 @@
-"""Stopping, from another thread, whatever one request is doing, in any language.
+"""Stopping, from another thread or at a timeout, whatever one request is doing, in any language.
 
 Its transactions raise `Cancelled` at their next read, `spend` or write to the engine, and go on
-raising it, so that nothing can swallow the error and commit. Work that does none of those, as in
-DuckDB or a child process, says how it is stopped with `stopping`. A request that has committed is
-*settled* and runs to its end, since its client must not be told that nothing was written.
+raising it, so that nothing can swallow the error and commit. A wait for another writer ends too.
+Work that does none of those, as in DuckDB or Spark, says how it is stopped with `stopping`.
+A request that has committed is *settled* and runs to its end, since its client must not be told
+that nothing was written.
+
+Cancellations nest, as a statement's does within the server's, and any of them stops the work.
 """
 
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from facetdb.engine import waiting
-from facetdb.errors import Cancelled
+from facetdb.errors import Cancelled, CommitUnknown
+
+TIMED_OUT = "canceling statement due to statement timeout"
+"""In PostgreSQL's words, which some of its clients look for."""
 
 pending: set[Cancellation] = set()
 """Those that are cancelled and still running. A hot path calls `check` only if there are any."""
 
-_current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
-_lock = threading.Lock()
+_enclosing: ContextVar[tuple[Cancellation, ...]] = ContextVar("cancellations", default=())
+_REPEAT_SECONDS = 0.01
 
 
 class Cancellation:
-    """One request's. Its thread works `with` it, once."""
+    """One request's. It is worked on `with` this, in one block or in several that take turns."""
 
-    __slots__ = ("_ended", "_stoppers", "_token", "is_settled")
-
-    def __init__(self) -> None:
+    def __init__(self, timeout: float = 0, on_wait: Callable[[], None] | None = None) -> None:
+        """The `timeout` runs from now. `on_wait` is called now and then during any wait."""
+        self._deadline, self._on_wait = timeout and time.monotonic() + timeout, on_wait
         self._stoppers: list[Callable[[], object]] = []
-        self._ended = self.is_settled = False
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
+        self._is_running = self._has_raised = self.is_settled = False
+        self.reason = ""
+        """The message of its error. It is empty until it is cancelled."""
 
-    def cancel(self) -> None:
-        """From any thread, and also before the work has begun."""
-        with _lock:
-            if not self._ended:
+    def cancel(self, reason: str = str(Cancelled())) -> None:
+        """From any thread, and also before or between its blocks. It never waits for the work."""
+        if self.reason:
+            return
+        with self._lock:
+            self.reason = reason
+            if self._is_running:
                 pending.add(self)
-                for stop in self._stoppers:
-                    stop()
+            if self._stoppers:
+                threading.Thread(target=self._insist, name="facetdb-cancel", daemon=True).start()
 
     def __enter__(self) -> None:
-        self._token = _current.set(self)
+        self._tokens = _enclosing.set((*_enclosing.get(), self)), waiting.watcher.set(_may_go_on)
+        with self._lock:
+            self._is_running, self._has_raised, self.is_settled = True, False, False
+            if self.reason:
+                pending.add(self)
+        if self._deadline and (left := self._deadline - time.monotonic()) <= 0:
+            self.cancel(TIMED_OUT)
+        elif self._deadline:
+            seconds = min(left, threading.TIMEOUT_MAX)
+            self._timer = threading.Timer(seconds, self.cancel, [TIMED_OUT])
+            self._timer.start()
 
     def __exit__(self, *exception: object) -> None:
-        _current.reset(self._token)
-        with _lock:
-            self._ended = True
+        if self._timer is not None:
+            self._timer.cancel()
+        _enclosing.reset(self._tokens[0])
+        waiting.watcher.reset(self._tokens[1])
+        with self._lock:
+            self._is_running = False
             pending.discard(self)
 
-
-class Impatient(Cancellation):
-    """It also ends a wait for another writer. `on_wait` is called now and then during any wait."""
-
-    __slots__ = ("_has_raised", "_on_wait", "_watching")
-
-    def __init__(self, on_wait: Callable[[], None]) -> None:
-        super().__init__()
-        self._on_wait, self._has_raised = on_wait, False
-
-    def __enter__(self) -> None:
-        super().__enter__()
-        self._watching = waiting.watcher.set(self._may_go_on)
-
-    def __exit__(self, *exception: object) -> None:
-        waiting.watcher.reset(self._watching)
-        super().__exit__()
-
-    def _may_go_on(self) -> bool:
-        """After it has raised, a wait is that of the bookkeeping which clears up."""
-        self._on_wait()
-        return self not in pending or self.is_settled or self._has_raised
+    def _insist(self) -> None:
+        """An interruption that comes just before a query begins is lost, so it is repeated."""
+        while True:
+            with self._lock:
+                if not self._stoppers or self.is_settled:
+                    return
+                for stop in self._stoppers:
+                    stop()
+            time.sleep(_REPEAT_SECONDS)
 
 
 def check() -> None:
-    if (own := _current.get()) is not None and own in pending and not own.is_settled:
-        if isinstance(own, Impatient):
-            own._has_raised = True
-        raise Cancelled
-
-
-def is_possible() -> bool:
-    return _current.get() is not None
+    for each in _enclosing.get():
+        if each.reason and not each.is_settled:
+            each._has_raised = True
+            raise Cancelled(each.reason) from None
 
 
 def while_waiting() -> bool:
     """`check`, for a wait of any length. True if a cancel has come too late to raise."""
     waiting.may_go_on()
     check()
-    return _current.get() in pending
+    return any(each.reason for each in _enclosing.get())
 
 
 def settle(settled: bool = True) -> None:
     """A commit does this. Work that can undo its earlier commits says False to stay cancellable."""
-    if (own := _current.get()) is not None:
-        own.is_settled = settled
+    for each in _enclosing.get():
+        each.is_settled = settled
 
 
 @contextmanager
-def stopping(stop: Callable[[], object]) -> Iterator[None]:
-    """Have a cancel call `stop`, which must not wait, for as long as this block lasts."""
-    own = _current.get() or Cancellation()
-    with _lock:
-        own._stoppers.append(stop)
-        if own in pending:
-            stop()
+def stopping(*stoppers: Callable[[], object]) -> Iterator[None]:
+    """Have a cancel call these again and again, on another thread, for as long as this block lasts.
+
+    Whatever then fails within the block is said to be cancelled.
+    """
+    enclosing = _enclosing.get()
+    for each in enclosing:
+        with each._lock:
+            each._stoppers += stoppers
     try:
+        check()
         yield
+    except Exception as error:
+        if not isinstance(error, CommitUnknown):
+            check()
+        raise
     finally:
-        with _lock:
-            own._stoppers.remove(stop)
+        for each in enclosing:
+            with each._lock:
+                for stop in stoppers:
+                    each._stoppers.remove(stop)
+
+
+def _may_go_on() -> bool:
+    """After a cancel has raised, a wait is that of the bookkeeping which clears up."""
+    for each in (enclosing := _enclosing.get()):
+        if each._on_wait is not None:
+            each._on_wait()
+    return any(each._has_raised for each in enclosing) or not any(
+        each.reason and not each.is_settled for each in enclosing
+    )

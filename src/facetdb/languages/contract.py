@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from facetdb.core.runners import Runner
 from facetdb.sql.context import Client
 from facetdb.sql.result import Result
-from facetdb.sql.watch import Watch
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -16,7 +15,6 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 class Request(NamedTuple):
     runner: Runner
     """Its operations stop when `watch` does."""
-    watch: Watch
     client: Client
     namespace: str
     state: dict[Any, Any]

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from facetdb.core import cancelling
 from facetdb.core.jobs import Job, conclude, run_alone
 from facetdb.core.runners import Runner, Within
 from facetdb.errors import InvalidArgument, QueryError, Unsupported
@@ -15,7 +16,6 @@ from facetdb.models.keys import commands, inline
 from facetdb.models.keys.commands.table import Call, resolve
 from facetdb.models.keys.local import LocalSession
 from facetdb.models.keys.replies import NULL_ARRAY, CommandError, Reply, UnknownCommand
-from facetdb.sql.watch import Watch
 
 commands.load()
 
@@ -32,11 +32,11 @@ class _Session(LocalSession):
     def log_in(self, name: bytes, password: bytes, then: Callable[[], Reply]) -> Job:
         raise UnknownCommand("all languages have one user here, which AUTH cannot change")
 
-    def ask(self, runner: Runner, call: Call, watch: Watch) -> Reply:
+    def ask(self, runner: Runner, call: Call) -> Reply:
         self.may_wait = not isinstance(runner, Within)  # A transaction's snapshot never changes.
         self.requests.append(call)
         try:
-            with watch.stopping(self.wake):
+            with cancelling.stopping(self.wake):
                 while True:
                     self.woken.clear()
                     while job := self.advance():
@@ -46,7 +46,7 @@ class _Session(LocalSession):
                         return reply
                     if self.finished:
                         raise CommandError("CLIENT KILL has ended this conversation")
-                    watch.check()
+                    cancelling.check()
                     left = (self.deadline or math.inf) - time.monotonic()
                     self.woken.wait(min(left, threading.TIMEOUT_MAX))
         finally:
@@ -67,7 +67,7 @@ def run(request: Request) -> Answer:
             session.multi.spoiled = True
         raise
     try:
-        reply = session.ask(request.runner, call, request.watch)
+        reply = session.ask(request.runner, call)
     finally:
         if session.finished:
             request.state.pop("redis").close()

@@ -7,20 +7,19 @@ been lost to a conflict refuses every statement until it is ended, so none commi
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any, Self
 
 from facetdb.core import catalog
 from facetdb.core.access import OWNER
-from facetdb.core.cancelling import Impatient
+from facetdb.core.cancelling import Cancellation, stopping
 from facetdb.core.columns import quote
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Guarded, Operation, Runner, T, Within
 from facetdb.core.security import gate
-from facetdb.core.transaction import TooLong, Transaction
-from facetdb.errors import CommitUnknown, Error, QueryError, Unsupported, UsageError
+from facetdb.core.transaction import Transaction
+from facetdb.errors import QueryError, Unsupported, UsageError
 from facetdb.languages import doubts, guessing, table
 from facetdb.languages.contract import Answer, Parameters, Request
 from facetdb.languages.scripts import Statement
@@ -29,7 +28,6 @@ from facetdb.sql.context import Client
 from facetdb.sql.result import Result
 from facetdb.sql.syntax.controls import Begin, End
 from facetdb.sql.unit import Unit
-from facetdb.sql.watch import Watch
 
 _USE = re.compile(r"""USE\s+(?:([\w-]+)|"([^"]+)"|`([^`]+)`)[\s;]*""", re.IGNORECASE)
 
@@ -94,37 +92,37 @@ class Session:
         """Whether Redis commands are being queued."""
         return "redis" in self._state and self._state["redis"].multi is not None
 
-    def new_watch(self) -> Watch:
+    def new_cancellation(self) -> Cancellation:
         """For the next statement, under the session's statement_timeout."""
-        return Watch(self._client.settings.timeout)
+        return Cancellation(self._client.settings.timeout)
 
     def run(
         self,
         statement: Statement,
         params: Parameters = None,
         *,
-        watch: Watch | None = None,
+        cancellation: Cancellation | None = None,
         limit: int | None = None,
         explains: bool = False,
     ) -> Answer:
-        """If its `watch` stops it, the error has the sqlstate 57014. A plan writes nothing."""
+        """A plan writes nothing."""
         language, text, client = statement.language, statement.text, self._client
-        function, watch = table.named(language).function, watch or self.new_watch()
+        function = table.named(language).function
+        cancellation = cancellation or self.new_cancellation()
         if steers := guessing.steers(text):
             function = table.named("hive" if language == "hive" else "sql").function
         if self.in_multi and not function.startswith("redis."):
             raise UsageError("only Redis commands can follow MULTI; end it with EXEC or DISCARD")
-        if steers and not explains and (status := self._steer(language, text, watch)):
+        if steers and not explains and (status := self._steer(language, text, cancellation)):
             return Answer(Result.written(0), status=status)
         module, _, name = function.partition(".")
         run = getattr(import_module(f"{__package__}.{module}"), name)
         runner = self._inside or Guarded(self._alone, self._check_writable)
         request = Request(
-            runner, watch, client, self.namespace, self._state, text, params, limit, explains
+            runner, client, self.namespace, self._state, text, params, limit, explains
         )
-        client.watch = watch
         try:
-            with _stopped_by(watch):
+            with cancellation, stopping():
                 if runner.principal is not OWNER:
                     runner.read(gate.require_login)
                 if statement.is_assumed:
@@ -132,7 +130,6 @@ class Session:
                 answer: Answer = run(request)
                 return answer
         finally:
-            client.watch = None
             if self._inside is None:
                 client.settings = client.lasting
 
@@ -172,7 +169,7 @@ class Session:
         if "redis" in self._state:
             self._state.pop("redis").close()
 
-    def _steer(self, language: str, text: str, watch: Watch) -> str:
+    def _steer(self, language: str, text: str, cancellation: Cancellation) -> str:
         """What was done, or "" for a statement that SQL is to run."""
         if text[:3].upper() == "USE":
             if (used := _USE.fullmatch(text)) is None:
@@ -190,7 +187,7 @@ class Session:
                 if chain:
                     raise Unsupported(f"{tag} AND CHAIN is not supported here; BEGIN again")
                 if tag == "COMMIT":
-                    with _stopped_by(watch):
+                    with cancellation, stopping():
                         self.commit()
                 self.rollback()
                 return tag
@@ -203,16 +200,3 @@ class Session:
     def _check_writable(self) -> None:
         if self._client.settings.read_only:
             raise UsageError("cannot write in a read-only transaction").coded("25006")
-
-
-@contextmanager
-def _stopped_by(watch: Watch) -> Iterator[None]:
-    """That includes a wait for another writer. What has committed is never said to be stopped."""
-    cancellation = Impatient(lambda: None)
-    try:
-        with watch.timing(), watch.stopping(cancellation.cancel), cancellation:
-            yield
-    except (Error, TooLong) as error:
-        if not (cancellation.is_settled or isinstance(error, CommitUnknown)):
-            watch.check()
-        raise

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from facetdb.core import reclaim
 from facetdb.core.access import SYSTEM, Principal
-from facetdb.core.cancelling import Cancellation, Impatient
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.jobs import Failure, Job, Said, conclude, run_alone, run_together
 from facetdb.core.runners import Autocommit, Guarded, Runner
 from facetdb.core.transaction import Transaction
@@ -212,16 +212,11 @@ class Lane:
             logging_in = self._loop.create_task(self._log_in(job))
             logging_in.add_done_callback(lambda _: done(logging_in.result()))
             return
-        cancellation, is_cancelled = Impatient(lambda: None), False
-
-        def cancel() -> None:
-            nonlocal is_cancelled
-            is_cancelled = True
-            cancellation.cancel()
-
+        cancellation = Cancellation()
         if job in self._cancelled:
-            cancel()
-        request = self._alone[job] = Request(job, job.principal, job.said, monotonic(), cancel)
+            cancellation.cancel()
+        request = Request(job, job.principal, job.said, monotonic(), cancellation.cancel)
+        self._alone[job] = request
 
         def land(running: asyncio.Future[bool]) -> None:
             del self._alone[job]
@@ -229,7 +224,7 @@ class Lane:
             self._tallies[request.principal.protocol].durations.append(seconds)
             if seconds >= self._slow_seconds:
                 self._note_slow(request)
-            if is_cancelled:
+            if cancellation.reason:
                 self._activity.end_wait(request.principal)
             done(running.result())
 

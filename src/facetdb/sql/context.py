@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 from facetdb.core.access import OWNER, SELECT, UPDATE
 from facetdb.core.security import gate, policy
 from facetdb.core.transaction import UNBOUNDED, Transaction
-from facetdb.errors import QueryError, Unsupported
+from facetdb.errors import Cancelled, QueryError, Unsupported
 from facetdb.models.tables import sequences
 from facetdb.sql import names
 from facetdb.sql.draws import Draws
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from facetdb.models.warehouse.reading import Scan
     from facetdb.sql.duck.workspace import View
     from facetdb.sql.reading.planner import Planner
-    from facetdb.sql.watch import Watch
 
 MAX_UNWRITTEN_BYTES = 1 << 30
 """What a served client's open transaction may hold in memory."""
@@ -53,7 +52,6 @@ class Client:
     settings: Settings = DEFAULTS
     lasting: Settings = DEFAULTS
     """The settings without those that end with the transaction."""
-    watch: Watch | None = None
     drawn: dict[int | None, int] = field(default_factory=dict)
     """The last value from each sequence, by its id, and under None the last of all."""
     database: str = "facetdb"
@@ -164,6 +162,11 @@ class Context:
         from facetdb.sql.reading.planner import Planners
 
         return self.txn.store.owned(Planners).here()
+
+    def heed(self) -> None:
+        """For a function that waits, on a thread of DuckDB's: raise if the query is stopped."""
+        if self.interrupted:
+            raise Cancelled
 
     def take_time(self) -> None:
         """Call it before so much as importing what needs DuckDB. See `Transaction.spend`."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from facetdb.core import cancelling
 from facetdb.core.columns import NUMERIC, Column
 from facetdb.core.security import gate, trail
 from facetdb.errors import AccessDenied, QueryError
@@ -288,10 +289,19 @@ def _let_go(context: Context, ready: _Ready) -> None:
 
 def _answers(context: Context, ready: _Ready, *, part_rows: int) -> Iterator[Answer]:
     parts = ready.workspace.answers(ready.corrected.sql, bindable(ready.params), part_rows)
+    txn = context.txn
+
+    def stop_callbacks() -> None:
+        """DuckDB's threads know of no cancellation, but whatever they run of ours spends."""
+        txn.allowance = -1
+
     while True:
-        watch = context.client.watch  # Each taking of rows has its own.
-        with watch.stopping(ready.workspace.interrupt) if watch else nullcontext():
-            part = next(parts, None)
+        allowance = txn.allowance
+        try:
+            with cancelling.stopping(stop_callbacks, ready.workspace.interrupt):
+                part = next(parts, None)
+        finally:
+            txn.allowance = allowance
         if part is None:
             return
         part.padded = ready.corrected.padded

@@ -23,7 +23,6 @@ from facetdb.sql.syntax.common import SQL, Parameters, Statement
 from facetdb.sql.syntax.controls import Control, CopyFrom, Savepoint
 from facetdb.sql.syntax.selects import Select
 from facetdb.sql.unit import Unit
-from facetdb.sql.watch import Watch
 
 _WHILE_LOCKED = 20_000
 """What a plain statement may spend while it holds up other writers: see `Transaction.spend`."""
@@ -45,27 +44,14 @@ def execute(
                 f"{statement.tag} needs a session: use facetdb.dbapi or a PostgreSQL client. "
                 "Here, use db.transaction(); the statements of one text already commit together."
             )
-    if not cancelling.is_possible():
-        return _execute(runner, statements, params, engine, None)
-    with (watch := Watch()).timing():
-        return _execute(runner, statements, params, engine, watch)
-
-
-def _execute(
-    runner: Runner,
-    statements: Sequence[Statement],
-    params: Parameters,
-    engine: str,
-    watch: Watch | None,
-) -> Result:
     if isinstance(runner, Within):
-        return _within(runner, statements, params, engine, watch).result()
+        return _within(runner, statements, params, engine).result()
     if statements[-1].only_prepares:
         raise Unsupported(
             f"{statements[-1].tag} lasts only to the end of its text, or of db.transaction(). "
             "Put the statements that need it after it, with semicolons between."
         )
-    return alone(runner, Client(engine=engine, watch=watch), statements, params, Draws()).result()
+    return alone(runner, Client(engine=engine), statements, params, Draws()).result()
 
 
 def alone(
@@ -126,9 +112,8 @@ def confined(txn: Transaction, text: str, given: Any, seconds: float) -> Result:
     [first, *others], params = bound(text, given)
     if others or not isinstance(first, Select) or first.writes:
         raise QueryError("only one query can be run here, and it cannot write")
-    client = Client(confined=True, watch=(watch := Watch(max(seconds, 0.01))))
-    with watch.timing():
-        return running.run(Context(txn, client, Unit(), params), first).result()
+    with cancelling.Cancellation(max(seconds, 0.01)):
+        return running.run(Context(txn, Client(confined=True), Unit(), params), first).result()
 
 
 def define(txn: Transaction, text: str) -> None:
@@ -158,11 +143,7 @@ def bound(text: str, given: Any, dialect: str = SQL) -> tuple[Sequence[Statement
 
 
 def _within(
-    runner: Within,
-    statements: Sequence[Statement],
-    params: Parameters,
-    engine: str,
-    watch: Watch | None,
+    runner: Within, statements: Sequence[Statement], params: Parameters, engine: str
 ) -> Reply:
     txn = runner.txn
     if Client not in txn.private:
@@ -170,11 +151,11 @@ def _within(
         Unit.of_open(txn)
 
     def operation(_: Transaction) -> Reply:
-        txn.private[Client].engine, txn.private[Client].watch = engine, watch
+        txn.private[Client].engine = engine
         context = Context(txn, txn.private[Client], txn.private[Unit], params)
         return [running.run(context, statement) for statement in statements][-1]
 
     if len(statements) > 1 and any(isinstance(each, Savepoint) for each in statements):
-        return [_within(runner, [each], params, engine, watch) for each in statements][-1]
+        return [_within(runner, [each], params, engine) for each in statements][-1]
     writes = any(statement.writes for statement in statements)
     return runner.write(operation) if writes else runner.read(operation)

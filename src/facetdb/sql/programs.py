@@ -6,11 +6,12 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import IO
 
+from facetdb.core import cancelling
 from facetdb.errors import InvalidArgument, ProgramFailed
 
 KEPT_ERROR_BYTES = 4000
@@ -20,8 +21,6 @@ MAX_COMMAND_BYTES = 100_000
 """Linux starts no program with an argument of 128 KB."""
 _READ_BYTES = 1 << 16
 
-Stopping = Callable[[Callable[[], None]], AbstractContextManager[object]]
-
 
 def piped(
     command: str,
@@ -29,12 +28,11 @@ def piped(
     *,
     folder: str | None = None,
     variables: Mapping[str, str] = {},
-    stopping: Stopping = lambda _: nullcontext(),
 ) -> Generator[bytes, None, None]:
     """What a shell command writes, given `chunks`, which are drawn on the caller's thread.
 
     It raises `ProgramFailed` at the end unless the status is 0. A program may stop reading early.
-    `python` is this interpreter, if no other is on the path. `stopping` is as `Watch.stopping`.
+    `python` is this interpreter, if no other is on the path.
     """
     if "\0" in command or len(os.fsencode(command)) > MAX_COMMAND_BYTES:
         said = f"a script's command has up to {MAX_COMMAND_BYTES:,} bytes, and no NUL"
@@ -54,7 +52,7 @@ def piped(
     )
     with process, ThreadPoolExecutor(3, "facetdb-pipe") as threads:
         try:
-            with stopping(lambda: _kill(process)):
+            with cancelling.stopping(lambda: _kill(process)):
                 complaint = yield from _exchange(process, filter(None, chunks), threads)
                 status = process.wait()
         finally:

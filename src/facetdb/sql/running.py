@@ -26,9 +26,6 @@ from facetdb.sql.syntax.selects import Describe, Select
 def run(context: Context, statement: Statement) -> Reply:
     """`context.params` may be a function of the context that gives them."""
     client = context.client
-    if client.watch is not None and context.txn.allowance is None:
-        with client.watch.over(context.txn):
-            return run(context, statement)
     if not statement.is_plain:  # A plain one opens a table, and meets the gate there.
         gate.require_login(context.txn)
     if statement.writes and client.settings.read_only:

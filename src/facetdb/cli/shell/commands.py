@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facetdb.cli.shell import Format
 from facetdb.core import catalog, records
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.columns import VARCHAR, Column
 from facetdb.errors import InvalidArgument
 from facetdb.languages import names
@@ -16,7 +17,6 @@ from facetdb.languages.scripts import statements
 from facetdb.languages.table import AUTO, LANGUAGES
 from facetdb.sql.names import from_text, spelled
 from facetdb.sql.result import Result
-from facetdb.sql.watch import Watch
 
 if TYPE_CHECKING:
     from facetdb.cli.shell.driver import Shell
@@ -99,7 +99,7 @@ def _describe(shell: Shell, name: str) -> None:
     return None
 
 
-def _containers(shell: Shell, watch: Watch) -> Answer:
+def _containers(shell: Shell, cancellation: Cancellation) -> Answer:
     found = sorted(
         names.containers(shell.session.runner), key=lambda e: e.namespace in catalog.SHARED
     )
@@ -107,10 +107,10 @@ def _containers(shell: Shell, watch: Watch) -> Answer:
     return _listing(("name", "model"), rows)
 
 
-def _fields(shell: Shell, name: str, watch: Watch) -> Answer:
+def _fields(shell: Shell, name: str, cancellation: Cancellation) -> Answer:
     rows = []
     [describe] = statements(f"DESCRIBE {name}", "sql")
-    described = shell.session.run(describe, watch=watch).result
+    described = shell.session.run(describe, cancellation=cancellation).result
     for field, kind, nullable, key, default in described or ():
         rule = " KEY" if key else " NOT NULL" * (nullable == "NO")
         rows.append((field, kind + rule + f" DEFAULT {default}" * (default is not None)))

@@ -1,7 +1,7 @@
 """Running what was typed or piped: statement after statement, until one fails.
 
 A statement runs on a thread, so that the main one is free to take Ctrl-C. That raises nothing
-anywhere: it sets a flag, at which the statement's `Watch` is stopped and the printer gives up.
+anywhere: it sets a flag, at which the statement is cancelled and the printer gives up.
 """
 
 from __future__ import annotations
@@ -19,13 +19,13 @@ from typing import Self
 import facetdb
 from facetdb.cli.shell import Format, commands
 from facetdb.cli.shell.printing import Printer
+from facetdb.core.cancelling import Cancellation
 from facetdb.errors import Cancelled, CommitUnknown, Conflict, Error, InvalidArgument, UsageError
 from facetdb.languages import doubts
 from facetdb.languages.contract import Answer
 from facetdb.languages.scripts import COMMAND, Statement, statements
 from facetdb.languages.session import Session
 from facetdb.languages.table import LANGUAGES
-from facetdb.sql.watch import Watch
 
 _MAX_NESTING = 20
 _LOOK_SECONDS = 0.05
@@ -58,14 +58,14 @@ class Shell:
         self.timing = interactive
         self.has_quit = False
         self._thread = ThreadPoolExecutor(1, "facetdb-shell")
-        self._watch, self._interrupted, self._nesting = Watch(), False, 0
+        self._cancellation, self._interrupted, self._nesting = Cancellation(), False, 0
 
     def __enter__(self) -> Self:
         self._handler = signal.signal(signal.SIGINT, self._interrupt)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._watch.stop()
+        self._cancellation.cancel()
         self._thread.shutdown()
         if self.session.in_transaction:
             self.printer.warn("The open transaction was rolled back.")
@@ -111,14 +111,16 @@ class Shell:
         self.session.close()
         self.session = Session(self.runner, namespace=self.session.namespace)
 
-    def show(self, language: str, work: Callable[[Watch], Answer], *, timed: bool = False) -> None:
-        watch = self._watch = self.session.new_watch()
+    def show(
+        self, language: str, work: Callable[[Cancellation], Answer], *, timed: bool = False
+    ) -> None:
+        cancellation = self._cancellation = self.session.new_cancellation()
         if self._interrupted:
             raise Cancelled
-        began, answer = time.perf_counter(), self._thread.submit(work, watch)
+        began, answer = time.perf_counter(), self._thread.submit(work, cancellation)
         while wait([answer], _LOOK_SECONDS).not_done:
             if self._interrupted:
-                watch.stop()
+                cancellation.cancel()
         seconds = time.perf_counter() - began if timed and self.timing else None
         self.printer.answer(language, answer.result(), seconds, lambda: self._interrupted)
 
@@ -143,7 +145,7 @@ class Shell:
         if statement.language == COMMAND or statement.text.lower() in commands.BARE:
             return commands.run(self, statement.text)
         run = self.session.run
-        return self.show(statement.language, lambda watch: run(statement, watch=watch), timed=True)
+        return self.show(statement.language, lambda it: run(statement, cancellation=it), timed=True)
 
     def _interrupt(self, number: int, frame: object) -> None:
         self._interrupted = True

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, SELECT
+from facetdb.core.deadlines import TIMEOUT, Deadline
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.xml import libxml, parsing, programs, store
 from facetdb.models.xml.folders import PathLike
-from facetdb.models.xml.processes import TIMEOUT, Limit
 from facetdb.models.xml.store import Documents
 from facetdb.models.xml.xpath import XPath, checked_namespaces, checked_variables
 
@@ -177,16 +177,18 @@ class XmlCollection:
         folder: PathLike | None,
         timeout: float | None,
     ) -> Any:
-        def run(txn: Transaction, source: Documents, limit: Limit) -> Any:
+        def run(txn: Transaction, source: Documents, deadline: Deadline) -> Any:
             values = checked_variables(variables)
-            return programs.run(txn, source, language, given, values, document, folder, limit)
+            return programs.run(txn, source, language, given, values, document, folder, deadline)
 
         return self._query(run, timeout)
 
     def _query(
-        self, work: Callable[[Transaction, Documents, Limit], T], timeout: float | None
+        self, work: Callable[[Transaction, Documents, Deadline], T], timeout: float | None
     ) -> T:
         def query(txn: Transaction) -> T:
-            return work(txn, store.require(txn, *self._place), Limit(timeout, lambda: txn.spend(0)))
+            return work(
+                txn, store.require(txn, *self._place), Deadline(timeout, lambda: txn.spend(0))
+            )
 
         return self._runner.read(query)

@@ -1,4 +1,4 @@
-"""XPath 1.0 on lxml. This runs in a `worker`."""
+"""XPath 1.0 on lxml. This runs in a sealed process, since it cannot be interrupted."""
 
 from __future__ import annotations
 

@@ -18,15 +18,16 @@ from urllib.parse import quote
 
 from facetdb.core import catalog
 from facetdb.core.catalog import Container
+from facetdb.core.children.pool import Pool
+from facetdb.core.deadlines import Deadline
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.xml import folders, parsing, rewriting, store
-from facetdb.models.xml.processes import Limit, Pool
 from facetdb.models.xml.store import Documents
 
 XQUERY, XSLT = "XQuery", "XSLT"
 
-_POOL = Pool(f"{__package__}.saxon")
+_POOL = Pool(f"{__package__}.saxon", "XQuery and XSLT", most=32)
 _PLAIN = "!$&'()*+,;=:@~"
 """What `iri-to-uri` leaves as it is, and has no meaning of its own in a path."""
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -59,7 +60,7 @@ def run(
     variables: Mapping[str, Any],
     document: str | None,
     folder: folders.PathLike | None,
-    limit: Limit,
+    deadline: Deadline,
 ) -> Any:
     """A query's items, or a stylesheet's output. `document` names the context item."""
     txn.spend(UNBOUNDED)
@@ -87,10 +88,10 @@ def run(
     loaded: dict[str, list[tuple[str, str]]] = {}
     while True:
         for uri in wanted:
-            loaded[uri] = _load(txn, absent.pop(uri), limit)
+            loaded[uri] = _load(txn, absent.pop(uri), deadline)
         try:
             asked = language, text, values, context, base, loaded, list(absent), program.strips
-            answer = _POOL.ask(limit, *asked)
+            answer = _POOL.ask(deadline, *asked)
             return list(map(_read, json.loads(answer))) if language == XQUERY else answer
         except RecursionError:
             raise QueryError("the result's maps and arrays are nested too deep") from None
@@ -100,10 +101,10 @@ def run(
                 raise
 
 
-def _load(txn: Transaction, container: Container, limit: Limit) -> list[tuple[str, str]]:
+def _load(txn: Transaction, container: Container, deadline: Deadline) -> list[tuple[str, str]]:
     documents, base = [], _uri(container)
     for records in store.require(txn, container.namespace, container.name).live(txn):
-        limit.left()
+        deadline.left()
         documents += [_document(base, each["name"], each["doc"]) for each in records]
     return documents
 

@@ -1,4 +1,4 @@
-"""XQuery 3.1 and XSLT 3.0 on Saxon. This runs in a `worker`.
+"""XQuery 3.1 and XSLT 3.0 on Saxon. This runs in a sealed process, since it cannot be interrupted.
 
 A value passes in either direction as its kind and its content: the name of an XML Schema type with
 its text, or "sequence", "array" or "map" with more such values.

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from facetdb.core.children.pool import Pool
+from facetdb.core.deadlines import Deadline
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.xml import libxml, paths
-from facetdb.models.xml.processes import Limit, Pool
 from facetdb.models.xml.store import Documents
 
-_POOL = Pool(libxml.__name__)
+_POOL = Pool(libxml.__name__, "XPath", most=32)
 _BATCH_CHARACTERS = 1 << 20
 
 
@@ -33,40 +34,42 @@ class XPath:
         self._variables = {str(name): _value(name, value) for name, value in given.items()}
         self.question = self._expression, self._namespaces, self._variables, wanted
 
-    def over(self, txn: Transaction, source: Documents, limit: Limit) -> Iterator[tuple[str, Any]]:
+    def over(
+        self, txn: Transaction, source: Documents, deadline: Deadline
+    ) -> Iterator[tuple[str, Any]]:
         """The name of each document that gives anything, in order, with what it gives."""
-        served = self.plan(txn, source, limit)
+        served = self.plan(txn, source, deadline)
         if served is None:
             pages = source.scan(txn, *source.span)
         else:
             pages = source.fetch(txn, sorted(source.keys_meeting(txn, served[0])))
         for _, records in pages:
-            results = answers([(self, record["doc"]) for record in records], limit)
+            results = answers([(self, record["doc"]) for record in records], deadline)
             yield from ((r["name"], each) for r, each in zip(records, results, strict=True) if each)
 
     def plan(
-        self, txn: Transaction, source: Documents, limit: Limit
+        self, txn: Transaction, source: Documents, deadline: Deadline
     ) -> tuple[paths.Need, list[str]] | None:
         """As `Documents.served`. Raises if the expression is unsound."""
         txn.spend(UNBOUNDED)
-        next(answers([(self, "<sample/>")], limit))  # Even an empty collection shows a fault.
+        next(answers([(self, "<sample/>")], deadline))  # Even an empty collection shows a fault.
         filters = self._wanted == libxml.FILTER
         return source.served(
             paths.need(self._expression, self._namespaces, self._variables, filters=filters)
         )
 
 
-def answers(asked: Iterable[tuple[XPath, str]], limit: Limit) -> Iterator[Any]:
+def answers(asked: Iterable[tuple[XPath, str]], deadline: Deadline) -> Iterator[Any]:
     """What each path wants of its text. Many make one trip to the worker."""
     batch, size = [], 0
     for path, text in asked:
         batch.append((*path.question, text))
         size += len(text)
         if size >= _BATCH_CHARACTERS:
-            yield from _POOL.ask(limit, batch)
+            yield from _POOL.ask(deadline, batch)
             batch, size = [], 0
     if batch:
-        yield from _POOL.ask(limit, batch)
+        yield from _POOL.ask(deadline, batch)
 
 
 def checked_variables(given: Mapping[str, Any] | None) -> Mapping[str, Any]:

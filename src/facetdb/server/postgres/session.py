@@ -86,8 +86,8 @@ class PostgresSession:
         return None
 
     def cancel(self) -> None:
-        if self._talk is not None and (watch := self._talk.tasks.watch) is not None:
-            watch.stop()
+        if self._talk is not None:
+            self._talk.tasks.cancel()
 
     def interrupt(self, *, gently: bool = False) -> None:
         if self._talk is not None:

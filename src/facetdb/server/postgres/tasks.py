@@ -14,6 +14,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
+from facetdb.core.cancelling import Cancellation, stopping
 from facetdb.core.jobs import ALLOWANCE, Job, Said
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.transaction import TooLong, Transaction
@@ -22,7 +23,6 @@ from facetdb.sql.reply import Reply
 from facetdb.sql.session import Session
 from facetdb.sql.syntax.common import Parameters, Statement
 from facetdb.sql.syntax.controls import End, Execute
-from facetdb.sql.watch import Watch
 
 T = TypeVar("T")
 
@@ -77,20 +77,24 @@ class Tasks:
         self._session, self._idle = session, idle
         self.store = idle.store
         self.is_local = idle.store.engine.local
-        self.watch: Watch | None = None
+        self.cancellation: Cancellation | None = None
         """That of the message being answered, from when it first needs a thread."""
         self._abandoned = self._writing = False
         self.said: Said | None = None
         """The latest statement."""
 
+    def cancel(self) -> None:
+        if (cancellation := self.cancellation) is not None:
+            cancellation.cancel("canceling statement due to user request")
+
     def abandon(self, *, gently: bool) -> None:
         """The client has gone. If `gently`, what it has sent may still write, but not only read."""
         self._abandoned = True
-        if self.watch is not None and not (gently and self._writing):
-            self.watch.stop()
+        if not (gently and self._writing):
+            self.cancel()
 
     def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
-        job = Call(self, partial(self._watched, work))
+        job = Call(self, partial(self._stoppable, work))
         yield job
         return job.outcome()  # type: ignore[no-any-return]
 
@@ -110,19 +114,16 @@ class Tasks:
             return job.outcome()  # type: ignore[no-any-return]
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
         if (together := session.operation(statement, params, draws)) is not None:
-            job = Call(self, partial(self._watched, alone), together, self._writing)
+            job = Call(self, partial(self._stoppable, alone), together, self._writing)
             yield job
             if (reply := session.conclude(job.outcome)) is not None:
                 return reply
         return (yield from self.threaded(alone))
 
-    def _watched(self, work: Callable[[Runner], T], runner: Runner) -> T:
-        client = self._session.client
-        client.watch = self.watch = self.watch or Watch(client.settings.timeout)
+    def _stoppable(self, work: Callable[[Runner], T], runner: Runner) -> T:
+        timeout = self._session.client.settings.timeout
+        cancellation = self.cancellation = self.cancellation or Cancellation(timeout)
         if self._abandoned and not self._writing:
-            client.watch.stop()
-        try:
-            with client.watch.timing():
-                return work(runner)
-        finally:
-            client.watch = None
+            self.cancel()
+        with cancellation, stopping():
+            return work(runner)

@@ -40,8 +40,8 @@ def perform(job: Job, stage: str, chunks: Iterable[bytes]) -> Made:
         yield from batched(made)
 
 
-def main(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)
+def main(number: str) -> None:
+    os.set_inheritable(descriptor := int(number), False)
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.set_threshold(100_000)  # Each collection would go through all of the buffer's lists.

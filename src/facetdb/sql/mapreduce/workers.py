@@ -1,8 +1,4 @@
-"""The processes of a local job, and handing its chunks out to them.
-
-They are new interpreters. A fork would inherit DuckDB's threads and SQLite's locks, and
-`multiprocessing` would run the user's script again.
-"""
+"""The processes of a local job, and handing its chunks out to them."""
 
 from __future__ import annotations
 
@@ -18,17 +14,14 @@ from itertools import chain
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Self
 
+from facetdb.core import cancelling, children
+from facetdb.core.store import POLL_SECONDS
 from facetdb.errors import FunctionFailed
 from facetdb.sql.mapreduce import worker
 from facetdb.sql.mapreduce.worker import Made
 
 SMALL_BYTES = 1 << 20
 """A stage with less input than this would be over before a process had started."""
-
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    f"from {worker.__name__} import main; main(int(sys.argv[1]))"
-)
 
 
 class Chunk(NamedTuple):
@@ -102,7 +95,8 @@ class Workers:
             self._tell(connection, pickle.dumps((stage, self._job)))
         chunk = next(chunks, None)
         while busy:
-            for connection in (each for each in wait(list(busy), 1.0) if each in busy):
+            cancelling.check()
+            for connection in (each for each in wait(list(busy), POLL_SECONDS) if each in busy):
                 assert isinstance(connection, Connection)
                 kind, content = self._hear(connection)
                 if kind == worker.WANTS:
@@ -126,7 +120,7 @@ class Workers:
             ours.setblocking(True)  # Whatever default timeout the application has set.
             theirs.setblocking(True)
             process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                children.command(worker.__name__, str(theirs.fileno())),
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the parent, which then ends them in order.

@@ -26,7 +26,7 @@ _REDUCER_BYTES = 128 << 20
 
 def run(context: Context, job: Job, pieces: Iterable[Piece]) -> Iterator[Entry]:
     """The entries of the result, in no order. Close it if they are not all taken."""
-    with begun(context.txn.store, context.client.watch) as work:
+    with begun(context.txn.store) as work:
         own = job.mapper, job.reducer, job.combiner
         files = b""
         if isinstance(job, Programs) and work.cluster.is_local:

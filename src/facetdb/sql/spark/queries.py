@@ -36,7 +36,7 @@ def computed(context: Context, text: str, dialect: str) -> str:
 
 
 def _computed(context: Context, text: str, dialect: str, *, directly: bool) -> str:
-    with begun(context.txn.store, context.client.watch, dialect) as work:
+    with begun(context.txn.store, dialect) as work:
         functions = Functions(work)
         if dialect == HIVE:
             from facetdb.sql.spark import hiveql

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from facetdb.core import cancelling
 from facetdb.core.store import Store
 from facetdb.sql.duck.aside import interruptibly
 from facetdb.sql.spark import cluster, faults
@@ -18,14 +19,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark.sql import DataFrame, SparkSession
 
-    from facetdb.sql.watch import Watch
-
 T = TypeVar("T")
 
 
 class Work:
-    def __init__(self, store: Store, dialect: str, watch: Watch | None, stack: ExitStack) -> None:
-        self.cluster, self._dialect, self._watch = cluster.of(store), dialect, watch
+    def __init__(self, store: Store, dialect: str, stack: ExitStack) -> None:
+        self.cluster, self._dialect = cluster.of(store), dialect
         self.at_end = stack.callback
         self.scripts: list[str] = []
         """The commands that it runs, as the user wrote them."""
@@ -74,7 +73,7 @@ class Work:
             with suppress(Exception):
                 context.cancelJobsWithTag(self.tag)
 
-        with self._watch.stopping(cancel) if self._watch else nullcontext():
+        with cancelling.stopping(cancel):
             return interruptibly(tagged, cancel)
 
     def fetch(self, frame: DataFrame) -> Iterator[pa.Table]:
@@ -90,8 +89,8 @@ class Work:
 
 
 @contextmanager
-def begun(store: Store, watch: Watch | None = None, dialect: str = HIVE) -> Iterator[Work]:
+def begun(store: Store, dialect: str = HIVE) -> Iterator[Work]:
     with ExitStack() as stack:
-        work = Work(store, dialect, watch, stack)
+        work = Work(store, dialect, stack)
         with faults.translated(work.scripts):
             yield work

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import threading
+import time
 from datetime import UTC, datetime
 from importlib.metadata import version
 
 from facetdb.core.access import SELECT, UPDATE
 from facetdb.core.columns import BIGINT, BOOLEAN, DOUBLE
+from facetdb.core.store import POLL_SECONDS
 from facetdb.errors import InvalidArgument, NotFound, UsageError
 from facetdb.models.tables import casts, lifecycle, sequences
 from facetdb.models.tables import table as tables
@@ -30,10 +31,10 @@ def _clock(context: Context) -> datetime:
 
 @hosted("pg_sleep", volatile=True)
 def _sleep(context: Context, seconds: str) -> str:
-    watch = context.client.watch
-    wait = min(max(casts.spelled(DOUBLE)(seconds, UTC), 0), threading.TIMEOUT_MAX)
-    if (watch.stopped if watch else threading.Event()).wait(wait) and watch:
-        watch.check()
+    until = time.monotonic() + casts.spelled(DOUBLE)(seconds, UTC)
+    while (left := until - time.monotonic()) > 0:
+        context.heed()
+        time.sleep(min(left, POLL_SECONDS))
     return ""
 
 

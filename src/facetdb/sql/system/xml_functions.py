@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from facetdb.errors import InvalidArgument, QueryError
+from facetdb.core import deadlines
+from facetdb.errors import Error, InvalidArgument
 from facetdb.sql.context import Context
 from facetdb.sql.system.routines import MACROS, hosted
 
@@ -37,14 +38,13 @@ MACROS.update(xpath=_macro("texts", "VARCHAR[]"), xpath_exists=_macro("filter", 
 class _Statement:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.fault: QueryError | None = None
+        self.fault: Error | None = None
         """The first. DuckDB's other threads each have rows waiting, which must not run on."""
 
     def check(self) -> None:
         if self.fault is not None:
             raise self.fault
-        if self._context.interrupted:
-            raise QueryError("the statement was interrupted").coded("57014")
+        self._context.heed()
 
 
 @hosted("facetdb_xpath", volatile=True, subject=_Statement, batched=True)
@@ -57,7 +57,7 @@ def _xpath(
     namespaces: Column,
     variables: Column,
 ) -> list[str]:
-    from facetdb.models.xml import parsing, processes, xpath
+    from facetdb.models.xml import parsing, xpath
 
     @cache
     def path(expression: str, values: str, prefixes: str) -> xpath.XPath:
@@ -69,10 +69,10 @@ def _xpath(
         for is_blob, document in zip(are_blobs, documents, strict=True)
     )
     asked = zip(map(path, expressions, variables, namespaces), texts, strict=True)
-    limit = processes.Limit(processes.TIMEOUT, statement.check)
+    deadline = deadlines.Deadline(deadlines.TIMEOUT, statement.check)
     try:
-        return list(map(json.dumps, xpath.answers(asked, limit)))
-    except QueryError as error:
+        return list(map(json.dumps, xpath.answers(asked, deadline)))
+    except Error as error:
         statement.fault = error
         raise
 

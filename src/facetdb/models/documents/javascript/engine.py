@@ -10,20 +10,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from facetdb.core import cancelling
+from facetdb.core.children.pool import Pool
+from facetdb.core.deadlines import Deadline, Overdue
 from facetdb.core.transaction import UNBOUNDED
+from facetdb.errors import QueryError
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value, show
 from facetdb.models.documents.javascript import wire
-from facetdb.models.documents.javascript.workers import POOL, Overran
 from facetdb.models.documents.language.scope import Run
 from facetdb.models.documents.values.codec import Document
 from facetdb.models.documents.values.ordering import type_name
 
 MAX_SECONDS = 30.0
 """For one call, also when the command has no maxTimeMS."""
+POOL = Pool(f"{__package__}.worker", "JavaScript", most=8)
 
 _CODES = {
     code: code
@@ -60,20 +63,20 @@ class Engine:
     def _ask(self, call: str) -> bytes:
         run = self._run
         run.spend(UNBOUNDED)
-        worker, reply = POOL.take(self, run), None
+        check = partial(run.spend, 0)
         try:
-            variables = "null" if worker.borrower() is self else wire.write(self.variables)
-            with cancelling.stopping(worker.kill):
-                reply = worker.ask(self, f"[{variables},{call}]", run.seconds_left(MAX_SECONDS))
-        except Overran:
-            run.spend(1)
-            raise OperationFailure(
-                f"a script was stopped after {MAX_SECONDS:g} seconds", Reason.ExceededTimeLimit
-            ) from None
-        finally:
-            POOL.give_back(worker, sound=reply is not None and not worker.was_killed)
-            cancelling.check()
-        return reply
+            with POOL.lend(check, self) as worker:
+                fresh = worker.borrower is not self
+                request = f"[{wire.write(self.variables) if fresh else 'null'},{call}]"
+                reply: bytes = worker.ask(Deadline(MAX_SECONDS, check), request, fresh, by=self)
+                return reply
+        except Overdue:
+            said = f"a script was stopped after {MAX_SECONDS:g} seconds"
+            raise OperationFailure(said, Reason.ExceededTimeLimit) from None
+        except OperationFailure:
+            raise
+        except QueryError as error:
+            raise OperationFailure(str(error), Reason.JSInterpreterFailure) from None
 
 
 def is_source(value: Any) -> bool:

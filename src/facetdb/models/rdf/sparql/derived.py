@@ -18,12 +18,12 @@ from itertools import chain
 
 from facetdb.core.catalog import Container
 from facetdb.core.keyset import KeySet
-from facetdb.core.store import Store
+from facetdb.core.store import POLL_SECONDS, Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import StorageError
 from facetdb.models.rdf import quads
 from facetdb.models.rdf.sparql import spelling
-from facetdb.models.rdf.sparql.processes import POLL_SECONDS, Check, Died, Keeper, Process
+from facetdb.models.rdf.sparql.processes import Check, Died, Keeper, Process
 from facetdb.models.rdf.terms import DEFAULT_GRAPH
 
 MAX_SIGHTS = 8

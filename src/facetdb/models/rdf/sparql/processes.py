@@ -8,7 +8,6 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,19 +16,15 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
+from facetdb.core import children
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import Range
+from facetdb.core.store import POLL_SECONDS
 from facetdb.errors import QueryError, StorageError, Unsupported
 from facetdb.models.rdf.sparql.spelling import MARK
 
-Check = Callable[[], None]
+Check = Callable[[], object]
 """Called while waiting. It raises if the wait should end."""
-
-POLL_SECONDS = 0.02
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from facetdb.models.rdf.sparql.worker import main; main()"
-)
 
 
 class Died(Exception):
@@ -93,7 +88,7 @@ class Keeper(Process):
         with ours, theirs:
             try:
                 process = subprocess.Popen(
-                    [sys.executable, "-c", _START, MARK, *map(str, sys.path)],
+                    children.command(f"{__package__}.worker", MARK),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from facetdb.core import catalog
+from facetdb.core import catalog, deadlines
 from facetdb.core.access import SELECT
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import InvalidArgument, QueryError
@@ -30,7 +28,7 @@ Fetch = Callable[[str], Iterator[Quad]]
 @dataclass(frozen=True)
 class Options:
     infer: str | None = None
-    timeout: float | None = 60.0
+    timeout: float | None = deadlines.TIMEOUT
     """For each query, and each WHERE of an update. Loading the derived store does not count."""
     dataset: Dataset | None = None
     """In place of the query's own."""
@@ -40,26 +38,18 @@ class Options:
     def __post_init__(self) -> None:
         if self.infer not in (None, *REGIMES):
             raise InvalidArgument(f'infer is "rdfs" or "owl-rl", not {self.infer!r:.60}')
-        seconds = self.timeout
-        if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
-            raise InvalidArgument("timeout is a positive number of seconds, or None for no limit")
+        deadlines.seconds_of(self.timeout)
 
 
 def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
-    """It stops when the transaction's allowance is taken away."""
     txn.spend(UNBOUNDED)
     rdf = catalog.shared(txn, quads.NAMESPACE, SELECT)
     default, named = options.dataset or query.dataset or Dataset()
     view = options.infer, default, named if query.uses_graphs else ()
     derived = txn.store.owned(Sights).of(txn.store, rdf)
     with derived.lend(txn, rdf, view) as process:
-        deadline, listed = time.monotonic() + (options.timeout or math.inf), list(named or ())
-
-        def check() -> None:
-            txn.spend(0)
-            if time.monotonic() > deadline:
-                said = f"the query was stopped after {options.timeout:g} s; narrow it"
-                raise QueryError(f"{said}, or give it a longer timeout").coded("57014")
+        check = deadlines.Deadline(options.timeout, lambda: txn.spend(0)).left
+        listed = list(named or ())
 
         def graphs() -> list[str]:
             if named is None and not listed:

@@ -276,9 +276,9 @@ class Holding:
             os._exit(0)
 
 
-def main() -> None:
+def main(mark: str) -> None:
     """The keeper leads a process group, and takes its evaluators with it when its input ends."""
-    spelling.MARK = sys.argv[1]
+    spelling.MARK = mark
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:

@@ -14,6 +14,7 @@ from typing import Any, cast
 from starlette.responses import Response
 
 from facetdb import errors
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.store import Store
 from facetdb.languages import doubts
@@ -26,7 +27,6 @@ from facetdb.server.http import failures
 from facetdb.server.http.api.messages import Json, fields, number, reply, required
 from facetdb.server.http.api.values import Spelling
 from facetdb.server.http.visit import Visit
-from facetdb.sql.watch import Watch
 
 MAX_BODY, MAX_STATEMENTS, MAX_ROWS = 1 << 20, 1000, 10_000
 
@@ -38,7 +38,7 @@ _MEMBERS: dict[str, tuple[type, ...]] = {
 }
 
 
-class _Handles(dict[Watch, tuple[bytes, str | None]]):
+class _Handles(dict[Cancellation, tuple[bytes, str | None]]):
     """For each script that runs, whose it is and what they call it."""
 
     def __init__(self, store: Store) -> None:
@@ -54,18 +54,18 @@ async def run(visit: Visit) -> Response:
     visit.parameters()
     given = await fields(visit, MAX_BODY, **_MEMBERS)
     script, handles = _Script(visit, given), visit.caller.site.store.local(_Handles)
-    handles[script.watch] = visit.principal.proof, given.get("handle")
+    handles[script.cancellation] = visit.principal.proof, given.get("handle")
     try:
         return await script.run()
     finally:
-        del handles[script.watch]
+        del handles[script.cancellation]
 
 
 async def cancel(visit: Visit) -> Response:
     wanted = visit.principal.proof, required(visit.parameters("handle"), "handle")
-    for watch, handle in list(visit.caller.site.store.local(_Handles).items()):
+    for cancellation, handle in list(visit.caller.site.store.local(_Handles).items()):
         if handle == wanted:
-            watch.stop()
+            cancellation.cancel()
     return Response(None, 204)
 
 
@@ -73,7 +73,7 @@ class _Script:
     def __init__(self, visit: Visit, given: Json) -> None:
         self._visit, self._given, self._text = visit, given, required(given, "text")
         self._limit = number(given, "limit", 1000, range(1, MAX_ROWS + 1))
-        self._spelling, self.watch = Spelling(), Watch()
+        self._spelling, self.cancellation = Spelling(), Cancellation()
 
     async def run(self) -> Response:
         """A failure is told beside the results before it, whose writes stand."""
@@ -120,7 +120,9 @@ class _Script:
         if self._visit.caller.is_gone:
             raise errors.Cancelled
         limit, explains = self._limit + 1, self._given.get("explain", False)
-        answer = session.run(statement, params, watch=self.watch, limit=limit, explains=explains)
+        answer = session.run(
+            statement, params, cancellation=self.cancellation, limit=limit, explains=explains
+        )
         told = {"language": statement.language, "line": statement.line, "status": answer.status}
         told |= {"seconds": round(time.monotonic() - began, 6)}
         return told | self._content(answer, statement.language)

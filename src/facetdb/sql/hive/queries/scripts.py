@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from itertools import chain
 
 import numpy as np
@@ -87,17 +87,12 @@ def _rows(
     format = script.taken or _TABS
     if script.taken and not script.columns:
         format = format._replace(null=_NO_NULL)
-    watch, names = context.client.watch, [column.name for column in columns]
+    names = [column.name for column in columns]
     unparsed = UNPARSED | ABSENT if script.columns else UNPARSED  # A key needs no value.
     with _folder(context) as folder, closing(_input(context, script.given, given)) as chunks:
         if not (first := next(filter(None, chunks), b"")):
             return  # Spark starts no script for no rows.
-        output = programs.piped(
-            script.command,
-            chain([first], chunks),
-            folder=folder,
-            stopping=watch.stopping if watch else lambda _: nullcontext(),
-        )
+        output = programs.piped(script.command, chain([first], chunks), folder=folder)
         try:
             for block in lines.blocks(output, "the output of the script"):
                 rows, found = delimited.decode(block, format, columns, names)

@@ -1,4 +1,4 @@
-"""The program in which queries run, since neither libxml2 nor Saxon can be interrupted.
+"""The program that runs what users wrote: their queries of XML, and their JavaScript.
 
     frame   = length (8 bytes) | a value in `marshal`'s format
     request = (seconds allowed, arguments for the `answer` of the module that it was started with)
