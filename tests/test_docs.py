@@ -1,6 +1,9 @@
 """The manual runs, its links lead somewhere, and it leaves out no command or error."""
 
 import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 import typer.main
@@ -9,7 +12,8 @@ import facetdb
 from facetdb.cli import app
 from tests.docs.pages import LANGUAGES, PAGES, ROOT, Reader, blocks
 
-TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
+CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+TEXT = {page: page.read_text(encoding="utf-8") for page in [*PAGES, CONTRIBUTING]}
 EXAMPLES = {page: [block for block in blocks(page) if not block.is_outside] for page in PAGES}
 
 
@@ -28,11 +32,30 @@ def test_every_block_is_run_or_is_plainly_not_code():
     command = re.compile(r"^(\$ |facetdb [a-z]+ \S+\.facet|import \w+$)", re.M)
     texts = [block for block in every if block.language == "text"]
     assert [block.place for block in texts if command.search(block.text)] == []
-    fences = sum(len(re.findall(r"^ *(```|~~~)", text, re.M)) for text in TEXT.values())
+    fences = sum(len(re.findall(r"^ *(```|~~~)", text, re.M)) for text in map(TEXT.get, PAGES))
     assert fences == 2 * len(every)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.sqlite
+def test_what_contributing_adds_to_the_source_works(tmp_path):
+    shutil.copytree(ROOT / "src/facetdb", tmp_path / "src/facetdb")
+    program = ""
+    for block in blocks(CONTRIBUTING):
+        if not block.file:
+            program += block.text
+        elif block.language == "diff":
+            lines, path = block.text.splitlines(keepends=True), tmp_path / block.file
+            before = "".join(line[1:] for line in lines if line[0] == " ")
+            source = path.read_text(encoding="utf-8")
+            assert source.count(before) == 1, block.place
+            path.write_text(source.replace(before, "".join(line[1:] for line in lines)), "utf-8")
+        else:
+            (tmp_path / block.file).parent.mkdir(exist_ok=True)
+            (tmp_path / block.file).write_text(block.text, encoding="utf-8")
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path / "src", check=True)
+
+
+@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXT[page]):
         linked = (page.parent / path).resolve() if path else page
