@@ -125,7 +125,7 @@ def test_a_runaway_is_stopped_without_a_reload(run, loads):
     run(TEN + "; INSERT {} WHERE {}")
     before, drawn = len(loads), set()
     for _ in range(3):
-        with pytest.raises(facetdb.QueryError, match=r"stopped after 0\.05 s"):
+        with pytest.raises(facetdb.QueryError, match=r"timeout of 0\.05 s"):
             run(ENDLESS, timeout=0.05)
         drawn.update(run("SELECT (UUID() AS ?id) {}"))
     assert (len(loads), len(drawn)) == (before, 3)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Closable = TypeVar("Closable", bound="Database | Server")
 Models = TypeVar("Models", bound=_Models, covariant=True)
 
 _ROWS_AHEAD = 100_000
@@ -77,7 +78,19 @@ class AsyncTransaction(_AsyncModels[Transaction]):
     """The models as one transaction sees them. Its calls run one at a time, in order."""
 
 
-class AsyncServer(Wrapper["Server"]):
+class _Closing(Wrapper[Closable]):
+    async def close(self) -> None:
+        """Close it, even if this task is cancelled meanwhile. Its running calls are stopped."""
+        await self._threads.finish(self._plain.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+class AsyncServer(_Closing["Server"]):
     """A running server, which has a thread and a loop of its own."""
 
     bolt_url = Shown[str]()
@@ -88,15 +101,6 @@ class AsyncServer(Wrapper["Server"]):
     postgres_url = Shown[str]()
     redis_url = Shown[str]()
     urls = Shown[dict[str, str]]()
-
-    async def close(self) -> None:
-        await self._threads.finish(self._plain.close)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
 
 
 def _serving(
@@ -113,7 +117,7 @@ def _serving(
     return serve
 
 
-class AsyncDatabase(_AsyncModels[Database]):
+class AsyncDatabase(_AsyncModels[Database], _Closing[Database]):
     """An open database, for the tasks of any loop; see `open_async`."""
 
     def __init__(self, plain: Database) -> None:
@@ -187,16 +191,6 @@ class AsyncDatabase(_AsyncModels[Database]):
         `wait` seconds; None waits for ever.
         """
         return AsyncChangeFeed(self._plain, self._threads, name, since, wait)
-
-    async def close(self) -> None:
-        """Release the database. Open transactions are rolled back, and running calls stopped."""
-        await self._threads.finish(self._plain.close)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
 
     @asynccontextmanager
     async def _block(self, threads: Threads, mode: Mode) -> AsyncIterator[AsyncTransaction]:

@@ -54,12 +54,11 @@ def piped(
         try:
             with cancelling.stopping(lambda: _kill(process)):
                 complaint = yield from _exchange(process, filter(None, chunks), threads)
-                status = process.wait()
+                if status := process.wait():
+                    raise ProgramFailed(command, status, complaint.decode(errors="replace").strip())
         finally:
             if process.returncode is None:
                 _kill(process)  # Which also frees the threads.
-    if status:
-        raise ProgramFailed(command, status, complaint.decode(errors="replace").strip())
 
 
 def _exchange(

@@ -17,7 +17,7 @@ from facetdb.models.tables.language.expressions import RESERVED, Node
 Parameters = Any
 """A sequence or a mapping, which `Statement.check` has accepted."""
 
-SQL, HIVE = DIALECTS = "sql", "hive"
+SQL, HIVE = "sql", "hive"
 
 KEY_TESTS = {"?": "jsonb_exists", "?|": "jsonb_exists_any", "?&": "jsonb_exists_all"}
 """Operators that DuckDB cannot parse, and their functions."""
