@@ -171,7 +171,7 @@ CASES = {
             lambda u, n: script(u, f"'x'.repeat({n})"),
         ),
         "Commands that run JavaScript at once": Shown(
-            "models.documents.javascript.workers:MAX_WORKERS",
+            "models.documents.javascript.engine:POOL.most",
             "documents/test_javascript.py::threads_share_few_workers",
         ),
         "Brackets in the shell's mongosh syntax": Rough(

@@ -38,12 +38,15 @@ CASES = {
         "Elements within each other": Exact(":256", lambda u, n: put(u, nested("<a>#</a>", n))),
         "A text node or an attribute": Rough(":10000000", lambda u, n: put(u, f"<a>{'x' * n}</a>")),
         "A query's memory, on Linux": Costly(
-            "models.xml.worker:MAX_MEMORY",
+            "core.children.sealed:MAX_MEMORY",
             lambda u, n: xquery(u, f"string-length({repeated(4 * n)})"),
             said="(?i)memory",
         ),
+        "Queries at once, of XPath and of the others each": Shown(
+            "models.xml.xpath:_POOL.most", "documents/test_javascript.py::threads_share_few_workers"
+        ),
         "An answer": Costly(
-            "models.xml.worker:MAX_REPLY", lambda u, n: xquery(u, repeated(n + MB))
+            "core.children.sealed:MAX_REPLY", lambda u, n: xquery(u, repeated(n + MB))
         ),
     },
     "Import and export": {

@@ -179,7 +179,7 @@ CASES = {
             "sparql/test_derived.py::a_runaway_is_stopped_without_a_reload",
         ),
         "An XPath, XQuery or XSLT query": Shown(
-            "models.xml.processes:TIMEOUT",
+            "core.deadlines:TIMEOUT",
             "xml/test_confinement.py::a_runaway_stops_and_the_next_query_runs",
         ),
         "A bucket key's siblings": Shown(

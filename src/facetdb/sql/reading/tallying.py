@@ -9,28 +9,27 @@ from typing import Any, TypeVar
 
 from facetdb.columnar.census import Census
 from facetdb.columnar.shapes import Shape
-from facetdb.core import columns
+from facetdb.core import cancelling, columns
 from facetdb.core.columns import fold
 from facetdb.core.records import Source
 from facetdb.core.security import gate
 from facetdb.core.tallies import EACH, Field, Tally
 from facetdb.core.transaction import Transaction
-from facetdb.errors import Conflict, QueryError, StorageError
+from facetdb.errors import Cancelled, Conflict, QueryError, StorageError
 from facetdb.sql.duck.workspace import View
 from facetdb.sql.names import INTERNAL, KEY_NAME
 from facetdb.sql.reading.grouping import Grouping, Inexact
 from facetdb.sql.reading.mirror import Costly
 from facetdb.sql.reading.parts import folder_name
 from facetdb.sql.reading.planner import Planners
-from facetdb.sql.watch import Watch
 
 T = TypeVar("T")
 
 MAX_BYTES = 64 << 20
 """Of an answer, as Arrow."""
 
-_GIVEN_UP = ("57014", "53200", "58030")
-"""Stopped, out of memory, or a file has gone: the plain path then has the last word."""
+_GIVEN_UP = ("53200", "58030")
+"""Out of memory, or a file has gone: the plain path then has the last word."""
 _NOTHING = Shape("null", columns.VARCHAR)
 
 
@@ -48,18 +47,10 @@ def tables(
         views = (View(each, planner.image(txn, each, share), txn.now, True) for each in sources)
         return [Table(txn, view, deadline) for view in views]
 
-    def build(watch: Watch) -> list[Table]:
-        allowance = txn.allowance
-        try:
-            with watch.over(txn):
-                return read(share)
-        finally:
-            txn.allowance = allowance
-
     with suppress(Costly, StorageError, Conflict):
         with suppress(Costly):
             return read(0)  # Bounded work, which needs no timer.
-        return _in_time(deadline, build)
+        return _in_time(deadline, lambda: read(share))
     return None
 
 
@@ -102,10 +93,10 @@ class Table:
         instances = self._txn.store.owned(Planners).here().instances
         rights = gate.require_login(self._txn)
 
-        def run(watch: Watch) -> list[tuple[Any, ...]] | None:
+        def run() -> list[tuple[Any, ...]] | None:
             with instances.workspace(rights, True, folders) as workspace:
                 workspace.show(views)
-                with watch.stopping(workspace.interrupt):
+                with cancelling.stopping(workspace.interrupt):
                     [answer] = workspace.answers(grouping.sql, grouping.params, 0)
             fits = len(answer.raw) <= tally.most and answer.raw.nbytes <= MAX_BYTES
             return grouping.rows(answer.raw) if fits else None
@@ -122,12 +113,14 @@ def _described(table: Table, path: tuple[str | None, ...], shape: Shape, census:
     return Field(table, path, kind, frozenset(facts), 10 ** census.largest("digits"), scale)
 
 
-def _in_time(deadline: float | None, work: Callable[[Watch], T]) -> T | None:
-    watch = Watch(0 if deadline is None else max(deadline - time.monotonic(), 0.001))
+def _in_time(deadline: float | None, work: Callable[[], T]) -> T | None:
+    seconds = 0 if deadline is None else max(deadline - time.monotonic(), 0.001)
     try:
-        with watch.timing():
-            return work(watch)
+        with cancelling.Cancellation(seconds):
+            return work()
+    except Cancelled:
+        cancelling.check()
     except QueryError as error:
         if error.sqlstate not in _GIVEN_UP:
             raise
-        return None
+    return None
