@@ -1,4 +1,4 @@
-"""A short transaction that keeps its first statements' writes does what running them again would."""
+"""Keeping the writes of its first statements leaves a transaction as running them again would."""
 
 import random
 from contextlib import suppress

@@ -1,0 +1,32 @@
+"""A handle remembers what the gate gave its single reads, but only while the policy stands."""
+
+import pytest
+
+import facetdb
+
+
+def test_each_read_goes_by_the_newest_policy_of_any_handle(target):
+    with facetdb.open(target) as db, facetdb.open(target) as other:
+        db.keys.mset({"a1": "x", "b1": "y"})
+        db.sql("CREATE USER bo; GRANT SELECT ON KEYS 'a*' TO bo")
+        keys = db.as_user("bo").keys
+
+        def readable(name):
+            try:
+                return bool(keys.get(name))
+            except facetdb.AccessDenied:
+                return False
+
+        for change, expected in [
+            ("GRANT SELECT ON KEYS 'b*' TO bo", [True, True]),
+            ("REVOKE SELECT ON KEYS 'a*' FROM bo", [False, True]),
+            ("REVOKE SELECT ON KEYS 'b*' FROM bo", [False, False]),
+            ("GRANT SELECT ON KEYS 'a*' TO bo", [True, False]),
+        ]:
+            other.sql(change)
+            assert [readable(name) for name in ("a1", "b1") * 3] == expected * 3
+            assert db.keys.get("b1") == b"y"
+        assert readable("a1")
+        other.sql("DROP USER bo")
+        with pytest.raises(facetdb.AccessDenied):
+            keys.get("a1")
