@@ -14,6 +14,7 @@ from benchmarks.harness import Line, faster, within
 
 # Two rings at once would starve each other.
 GROUPS = {"ring": pytest.mark.xdist_group("ring")}
+SCALES = {"tenfold": "0.001"}  # It also runs at ten times that.
 
 
 @pytest.mark.timeout(900)
@@ -21,7 +22,7 @@ GROUPS = {"ring": pytest.mark.xdist_group("ring")}
     "suite", [pytest.param(name, marks=GROUPS.get(name, ())) for name in SUITES]
 )
 def test_a_suite_runs_and_agrees_with_its_peers(suite):
-    command = [sys.executable, "-m", "benchmarks", suite, "--scale", "0.01"]
+    command = [sys.executable, "-m", "benchmarks", suite, "--scale", SCALES.get(suite, "0.01")]
     assert f"| {suite} " in output(*command, cwd=Path(__file__).parents[1])
 
 
