@@ -3,6 +3,7 @@
 import base64
 import tracemalloc
 from decimal import Decimal
+from pkgutil import resolve_name
 
 import msgpack
 import pytest
@@ -10,7 +11,12 @@ import pytest
 import facetdb
 from facetdb.core import values
 from facetdb.errors import Corrupt, InvalidArgument
+from facetdb.languages import secrets
 from facetdb.models.buckets import clocks, states
+from facetdb.models.rdf.sparql import functions
+from facetdb.models.rdf.sparql import values as sparql_values
+from facetdb.models.rdf.sparql.spelling import XSD
+from facetdb.sql.system import value_functions
 
 
 def _points_within_points():
@@ -75,6 +81,58 @@ def test_a_zone_that_is_no_name_is_refused_in_every_language(db, zone):
         db.sql(f"SELECT TIMESTAMP '2020-01-02 03:04:05 {zone}'", dialect="hive")
 
 
+_SERDE = "CREATE TABLE t (a string) ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.RegexSerDe'"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [("(?:(a{1000}){1000}){1000}", "too large"), ("()" * 40_000, "groups that capture")],
+    ids=["repeats", "groups"],
+)
+def test_a_pattern_that_is_dear_to_compile_is_refused_in_every_language(db, pattern, said):
+    with pytest.raises(facetdb.Error, match=said):
+        db.cypher("RETURN 'a' =~ $pattern", {"pattern": pattern})
+    with pytest.raises(facetdb.Error, match=said):
+        db.sql("SELECT regexp_match('a', ?)", [pattern]).fetchall()
+    with pytest.raises(facetdb.Error, match=said):
+        db.sql(f"{_SERDE} WITH SERDEPROPERTIES ('input.regex' = '{pattern}')", dialect="hive")
+
+
+@pytest.mark.parametrize("call", ["printf('%N$s', 1)", "regexp_extract('a', '(?=a)a{N}', 0)"])
+def test_more_digits_than_python_converts_are_refused(db, call):
+    with pytest.raises(facetdb.Error, match=r"not supported|no regular expression"):
+        db.sql(f"SELECT {call.replace('N', '9' * 5000)}", dialect="hive")
+
+
+_MANY = 500_000
+_ONCE_QUADRATIC = {
+    "sql.syntax.common:_LONE_NUMBER.fullmatch": "1",
+    "models.xml.paths:_NUMBER.fullmatch": "1",
+    "models.warehouse.formats.scalars:_NUMBER.fullmatch": "1",
+    "transfer.convert:_ANY_NUMBER.fullmatch": "1",
+    "sql.system.formatting:_DIGITS.fullmatch": "$",
+    "transfer.bulk:_WITH_OPTIONS.fullmatch": " ",
+    "transfer.bulk:_TYPED.fullmatch": ":a(",
+    "server.postgres.startup:_OPTION.search": "-c",
+    "sql.duck.faults:_ADVICE.search": " ",
+}
+
+
+@pytest.mark.parametrize("name", _ONCE_QUADRATIC)
+def test_a_long_near_miss_is_read_once(name):
+    """As with the next test, to read it again from each place would outlast the suite's timeout."""
+    assert resolve_name(f"facetdb.{name}")(_ONCE_QUADRATIC[name] * _MANY + "!") is None
+
+
+def test_what_is_never_closed_is_read_once(db):
+    with pytest.raises(facetdb.Error, match="comment is not closed"):
+        db.cql("SELECT " + "/* " * _MANY)
+    assert secrets.has_secret("://a:" * _MANY)
+    assert len(value_functions._SIMILAR.findall("[" * _MANY)) == 1
+    assert functions._GROUP.findall("[" * _MANY) == [""]
+    assert sparql_values.plain([f'"{"1" * _MANY}!"^^<{XSD}decimal>']) == ["1" * _MANY + "!"]
+
+
 def test_an_exponent_past_any_decimal_is_read_as_a_double(db):
     assert db.sql("SELECT 1e-9999999999999999999").fetchall() == [(0.0,)]
 
@@ -93,3 +151,8 @@ def test_what_python_cannot_convert_is_refused_by_any_function(db, call):
 
 def test_an_empty_template_reads_nothing(db):
     assert db.sql("SELECT to_date('20240229', '')::text").fetchall() == [("0001-01-01",)]
+
+
+def test_a_refusal_that_quotes_half_of_a_character_is_still_ours(db):
+    with pytest.raises(facetdb.QueryError, match="hex escape"):
+        db.sql("SELECT '\\x0²ff'::bytea::text").fetchall()
