@@ -13,12 +13,9 @@ import pytest
 
 import facetdb
 from facetdb.core import tallies
-from facetdb.models.graph.cypher import statements
-from facetdb.models.graph.cypher.errors import OutOfTime
+from facetdb.core.cancelling import Cancellation
 from facetdb.models.graph.cypher.running import tallying
-from facetdb.models.graph.cypher.running.run import Limit
 from facetdb.models.graph.sources import LabelSource
-from facetdb.sql import bridge
 from tests.proof.cells import use_tiny_mirrors
 
 TAME = {
@@ -198,19 +195,18 @@ def test_a_count_on_the_mirror_is_guarded_like_any_read(people, eager):
 
 
 def test_a_cancel_stops_the_building_of_a_mirror(people, eager, monkeypatch):
-    limit, scan, scans = Limit(), LabelSource.scan, []
+    cancellation, scan, scans = Cancellation(), LabelSource.scan, []
 
     def cancelling_scan(*arguments):
         if scans:  # The first only finds that the label is large.
-            limit.cancel()
+            cancellation.cancel()
         scans.append("begun")
         yield from scan(*arguments)
         scans.append("finished")
 
     monkeypatch.setattr(LabelSource, "scan", cancelling_scan)
-    prepared = statements.prepare("MATCH (p:Person) RETURN count(*)")
-    with pytest.raises(OutOfTime, match="cancelled"):
-        statements.Execution(prepared, {}, limit, bridge.select).through(people._runner)
+    with cancellation, pytest.raises(facetdb.Cancelled):
+        people.cypher("MATCH (p:Person) RETURN count(*)")
     assert scans == ["begun", "begun"]
 
 

@@ -171,7 +171,7 @@ CASES = {
             "", "server/test_postgres.py::a_query_past_the_memory_spills_or_stops"
         ),
         "A Cypher statement": Shown(
-            "models.graph.cypher.running.run:DEFAULT_SECONDS",
+            "core.deadlines:TIMEOUT",
             "cypher/test_refusals.py::a_runaway_is_stopped_in_time",
         ),
         "A SPARQL query": Shown(

@@ -192,9 +192,9 @@ def mirrored(
 ) -> Sequence[Table] | None:
     """A table for each source, if the first is large and their mirrors are worth their cost.
 
-    When `seconds` have passed or the request is cancelled, every answer is None, and the plain path
-    then raises its language's own error. `effort` is what that path costs, where 1 is to decode and
-    group every record. A request that is only `asking` brings no build nearer.
+    When `seconds` have passed, every answer is None, and the plain path then raises its language's
+    own error. `effort` is what that path costs, where 1 is to decode and group every record.
+    A request that is only `asking` brings no build nearer.
     """
     demand = _demand(txn, sources[0])
     if not demand.is_large:

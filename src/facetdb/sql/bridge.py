@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from facetdb.core.deadlines import TIMEOUT, seconds_of
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument, QueryError
+from facetdb.errors import QueryError
 from facetdb.models.graph.cypher import explaining, statements
 from facetdb.models.graph.cypher.running.results import Trail
-from facetdb.models.graph.cypher.running.run import Limit
 from facetdb.models.graph.cypher.statements import Execution
 from facetdb.models.graph.layout import Edge, Node
 from facetdb.sql.found import Found
@@ -22,10 +22,8 @@ _PLAN_COLUMNS = ("step", "detail", "rows")
 def cypher(
     runner: Runner, text: str, parameters: Mapping[str, Any] | None, timeout: float | None
 ) -> Result:
-    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise InvalidArgument("timeout is a positive number of seconds, or None for no limit")
     prepared = statements.prepare(text)
-    execution = Execution(prepared, prepared.admit(parameters), Limit(timeout), select)
+    execution = Execution(prepared, prepared.admit(parameters), seconds_of(timeout), select)
     found = Found(prepared.columns, execution.through(runner), plain)
     if execution.plan is not None:
         width = 2 if prepared.mode == "EXPLAIN" else 3
@@ -40,7 +38,7 @@ def match(txn: Transaction, text: str, parameters: Mapping[str, Any] | None) -> 
     prepared = statements.prepare(text)
     if prepared.writes or prepared.mode or not prepared.columns:
         raise QueryError("in SQL, cypher() takes a query that only reads, and ends with RETURN")
-    execution = Execution(prepared, prepared.admit(parameters), Limit(), select)
+    execution = Execution(prepared, prepared.admit(parameters), TIMEOUT, select)
     return Found(prepared.columns, execution.rows(txn), plain)
 
 

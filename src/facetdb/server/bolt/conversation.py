@@ -14,13 +14,13 @@ from collections.abc import Callable
 from typing import Any
 
 from facetdb.core.access import Principal
+from facetdb.core.deadlines import TIMEOUT
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate
 from facetdb.errors import Unsupported
 from facetdb.models.graph.cypher import statements
 from facetdb.models.graph.cypher.procedures.describing import VERSION
 from facetdb.models.graph.cypher.procedures.listings import DATABASE
-from facetdb.models.graph.cypher.running.run import DEFAULT_SECONDS, Limit
 from facetdb.models.graph.cypher.statements import Execution, Prepared
 from facetdb.server.bolt import replies, streams
 from facetdb.server.bolt.credentials import Credentials
@@ -54,8 +54,8 @@ class Conversation:
         """Those that have yet to be proven. That comes before any other request."""
         self.output: list[bytes] = []
         self.structures = Structures(element_ids=version >= (5, 0), utc=version >= (5, 0))
-        self.limit, self.text = Limit(), ""
-        """Those of the latest statement."""
+        self.text = ""
+        """That of the latest statement."""
         self.failed = self.finished = False
         self.unfinished: Structure | None = None
         """A PULL that has more to send. It comes before any other request."""
@@ -218,11 +218,9 @@ class Conversation:
         open_one = self._transaction
         if prepared.writes and (open_one.read_only if open_one else extra.get("mode") == "r"):
             raise Refused("a statement that writes needs write access mode", "Statement.AccessMode")
-        self.limit = Limit(
-            open_one.seconds_left if open_one else _seconds(extra) or DEFAULT_SECONDS
-        )
+        seconds = open_one.seconds_left if open_one else _seconds(extra) or TIMEOUT
         self._lap()
-        return Execution(prepared, prepared.admit(parameters), self.limit, select)
+        return Execution(prepared, prepared.admit(parameters), seconds, select)
 
     def _pull(self, extra: dict[str, Any], discard: bool = False) -> None:
         number, wanted = self._number(extra), extra.get("n")
@@ -236,7 +234,6 @@ class Conversation:
         if discard and wanted < 0:
             stream.close()
         else:
-            self.limit = stream.execution.limit
             taken = (stream if stream.ready else stream.fill()).take(wanted)
             self.output += () if discard else taken
             if stream.ready or not stream.ended:

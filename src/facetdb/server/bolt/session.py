@@ -4,10 +4,13 @@ Most are answered on the loop. A known statement that is its own transaction joi
 else needs the database runs alone, on a thread.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 from facetdb.core.access import Principal, guest
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.jobs import Job, Said
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
@@ -58,6 +61,8 @@ class BoltSession:
         self._greeted = self._broken = False
         self._resets = 0
         """How many have come and are not yet answered. Whatever is before one is ignored."""
+        self._cancellation = Cancellation()
+        """That of the latest job. It is heeded once the job has a thread."""
 
     @property
     def finished(self) -> bool:
@@ -79,7 +84,7 @@ class BoltSession:
             return
         if resets:
             self._resets += resets
-            self._talk.limit.cancel()
+            self.interrupt()
 
     def advance(self, stalled: bool) -> Job | None:
         for _ in range(_REQUESTS_A_TURN):
@@ -93,6 +98,7 @@ class BoltSession:
             if not (talk.unfinished or self._framer.messages):
                 return None
             if (job := self._next(talk)) is not None:
+                self._cancellation = job.cancellation
                 return job
             if len(self.output) >= PORTION:
                 break
@@ -101,7 +107,7 @@ class BoltSession:
 
     def interrupt(self, *, gently: bool = False) -> None:
         if not gently:
-            self._talk.limit.cancel()
+            self._cancellation.cancel()
 
     def waiting(self) -> None:
         return None
@@ -109,7 +115,7 @@ class BoltSession:
     def close(self) -> None:
         self._talk.close()
 
-    def _next(self, talk: Conversation) -> Job | None:
+    def _next(self, talk: Conversation) -> _Request | None:
         message = talk.unfinished or self._framer.take()
         is_checked, self._pull_is_checked = self._pull_is_checked, False
         self._peer.tally.requests += talk.unfinished is None
@@ -152,11 +158,11 @@ class BoltSession:
 
 
 class _Request(Job):
-    __slots__ = ("_execution", "_message", "_talk")
+    __slots__ = ("_execution", "_message", "_talk", "cancellation")
 
     def __init__(self, talk: Conversation, message: bytes | Structure, alone: Execution | None):
         self._talk, self._message, self._execution = talk, message, alone
-        self.keys = ()
+        self.keys, self.cancellation = (), Cancellation()
         self.long, self.writes = alone is None, alone is not None and alone.prepared.writes
 
     def run(self, txn: Transaction) -> Stream:
@@ -167,8 +173,9 @@ class _Request(Job):
 
     def run_with(self, runner: Autocommit) -> None:  # type: ignore[override]
         request = _decoded(self._message)
-        self._talk.check_rights(request, runner)
-        self._talk.answer(request, runner)
+        with self.cancellation:
+            self._talk.check_rights(request, runner)
+            self._talk.answer(request, runner)
 
     def said(self) -> Said:
         is_commit = isinstance(self._message, Structure) and self._message.tag == COMMIT

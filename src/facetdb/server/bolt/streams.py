@@ -12,13 +12,13 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from hashlib import blake2b
 
+from facetdb.core.deadlines import TIMEOUT
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Within
 from facetdb.core.security import leases
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Conflict, Error
 from facetdb.models.graph.cypher.errors import OutOfTime, too_deep
-from facetdb.models.graph.cypher.running.run import DEFAULT_SECONDS
 from facetdb.models.graph.cypher.running.steps import sliced
 from facetdb.models.graph.cypher.statements import Execution, Rows
 from facetdb.models.graph.cypher.values import sizes
@@ -112,7 +112,7 @@ class OpenTransaction:
     @property
     def seconds_left(self) -> float:
         if self._deadline is None:
-            return DEFAULT_SECONDS
+            return TIMEOUT
         if (left := self._deadline - time.monotonic()) <= 0:
             raise OutOfTime("the transaction outlasted its timeout. Nothing was written.")
         return round(left + 0.0005, 3)

@@ -25,7 +25,7 @@ from facetdb.models.graph.cypher.errors import (
 )
 from facetdb.models.graph.cypher.planning.planner import Planned, plan
 from facetdb.models.graph.cypher.running import results, writing
-from facetdb.models.graph.cypher.running.run import Limit, Run, Select
+from facetdb.models.graph.cypher.running.run import Run, Select
 from facetdb.models.graph.cypher.running.steps import from_seed
 from facetdb.models.graph.cypher.running.view import View
 from facetdb.models.graph.cypher.syntax import tree
@@ -109,21 +109,30 @@ def prepare(text: str) -> Prepared:
 class Execution:
     """One run of a statement in a transaction. `counts` and `plan` are set once the rows end."""
 
-    __slots__ = ("_parameters", "_run", "_select", "counts", "lease", "limit", "plan", "prepared")
+    __slots__ = (
+        "_parameters",
+        "_run",
+        "_seconds",
+        "_select",
+        "counts",
+        "lease",
+        "plan",
+        "prepared",
+    )
 
     def __init__(
-        self, prepared: Prepared, parameters: dict[str, Any], limit: Limit, select: Select
+        self, prepared: Prepared, parameters: dict[str, Any], seconds: float, select: Select
     ):
         """`parameters` are as `admit` gave them."""
         self.prepared, self._parameters = prepared, parameters
-        self.limit, self._select = limit, select
+        self._seconds, self._select = seconds, select
         self.counts: dict[str, int] = {}
         self.plan: list[explaining.Explained] | None = None
         self.lease: leases.Lease | None = None
         """The rights under which it ran, for whoever keeps its rows for later."""
 
     def again(self) -> Execution:
-        return Execution(self.prepared, self._parameters, Limit(self.limit.seconds), self._select)
+        return Execution(self.prepared, self._parameters, self._seconds, self._select)
 
     def through(self, runner: Runner) -> Rows:
         """All the rows. Until it commits, a write holds no lock that a runaway could keep."""
@@ -157,7 +166,7 @@ class Execution:
                 yield from [found] * len(found)
                 return
             view = View(store)
-            run = self._run = Run(view, self._parameters, self.limit, self._select)
+            run = self._run = Run(view, self._parameters, self._seconds, self._select)
             slots = [symbol.slot for symbol in prepared.checked.query.outputs]
             seed: list[Any] = [run] + [None] * (width - 1)
             if prepared.mode == "PROFILE":

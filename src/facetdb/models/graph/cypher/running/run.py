@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from facetdb.core import cancelling
 from facetdb.core.transaction import Transaction
 from facetdb.models.graph.cypher.errors import OutOfTime
 from facetdb.models.graph.cypher.running.view import View
@@ -22,29 +19,12 @@ Eval = Callable[[Row], Any]
 Select = Callable[[Transaction, str, Any, float], tuple[Sequence[str], Iterable[Sequence[Any]]]]
 """Runs a SQL query with parameters, for some seconds at most, and gives its columns and rows."""
 
-DEFAULT_SECONDS = 60.0
 _LARGE = 1024
-
-
-class Limit:
-    """The time that a statement may take. Another thread may `cancel` it."""
-
-    __slots__ = ("cancelled", "seconds", "stop")
-
-    def __init__(self, seconds: float | None = DEFAULT_SECONDS) -> None:
-        self.seconds = math.inf if seconds is None else seconds
-        self.cancelled = False
-        self.stop: Callable[[], None] | None = None
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        if self.stop is not None:
-            self.stop()
 
 
 class Run:
     __slots__ = (
-        "_limit",
+        "_seconds",
         "_weighed",
         "counts",
         "deadline",
@@ -56,11 +36,11 @@ class Run:
         "txn",
     )
 
-    def __init__(self, graph: View, parameters: Mapping[str, Any], limit: Limit, select: Select):
+    def __init__(self, graph: View, parameters: Mapping[str, Any], seconds: float, select: Select):
         self.graph, self.txn = graph, graph.store.txn
         self.parameters, self.select = parameters, select
-        self._limit = limit
-        self.deadline = time.monotonic() + limit.seconds
+        self._seconds = seconds
+        self.deadline = time.monotonic() + seconds
         self.held = 0
         """About how many bytes its steps keep. Whoever finishes with some may put it back."""
         self._weighed: set[int] = set()
@@ -76,26 +56,12 @@ class Run:
     def spend(self, steps: int) -> None:
         """Account for some microseconds of work, and stop if the time is up."""
         self.txn.spend(steps)
-        if self._limit.cancelled:
-            raise OutOfTime("the statement was cancelled, and changed nothing")
         if time.monotonic() > self.deadline:
             raise OutOfTime(
-                f"the statement ran for more than its {self._limit.seconds:g} s, so it was stopped "
+                f"the statement ran for more than its {self._seconds:g} s, so it was stopped "
                 "and changed nothing. See with EXPLAIN whether it lacks an index or a bound on its "
                 "paths, or give it a longer timeout."
             )
-
-    @contextmanager
-    def elsewhere(self) -> Iterator[None]:
-        """Have `Limit.cancel` reach work that never calls `spend`, as in DuckDB."""
-        inner = cancelling.Cancellation()
-        self._limit.stop = inner.cancel
-        self.spend(0)
-        try:
-            with cancelling.stopping(inner.cancel), inner:
-                yield
-        finally:
-            self.spend(0)
 
     def hold(self, size: int) -> None:
         self.held += size

@@ -7,7 +7,6 @@ other end and of the edge.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -57,12 +56,10 @@ def _answer(question: Question, lead: int | None, seed: Row) -> Batch | None:
     run: Run = seed[0]
     if lead is None or not (sources := _sources(question, lead, run)):
         return None
-    with run.elsewhere():
-        # Half of the time is kept for the plain steps.
-        seconds = run.seconds_left / 2 if run.seconds_left < math.inf else None
-        if tables := tallies.mirrored(run.txn, *sources.values(), seconds=seconds):
-            with suppress(Doubt):
-                return _Asking(question, sources, tables).rows(lead, seed)
+    seconds = run.seconds_left / 2  # The other half is kept for the plain steps.
+    if tables := tallies.mirrored(run.txn, *sources.values(), seconds=seconds):
+        with suppress(Doubt):
+            return _Asking(question, sources, tables).rows(lead, seed)
     return None
 
 
