@@ -12,7 +12,7 @@ from functools import cache
 import facetdb
 from facetdb.core import jobs
 from facetdb.core.access import OWNER
-from facetdb.core.cancelling import Impatient
+from facetdb.core.cancelling import Cancellation
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import logins
 from facetdb.languages import mongosh
@@ -80,7 +80,7 @@ class _Peer(logging.Handler):
             jobs.conclude(job, *jobs.run_together(self._runner, [job], writes=job.writes))
             if not job.long:
                 return
-        timer = threading.Timer(_JOB_SECONDS, (cancellation := Impatient(lambda: None)).cancel)
+        timer = threading.Timer(_JOB_SECONDS, (cancellation := Cancellation()).cancel)
         timer.start()
         with cancellation:
             outcome = jobs.run_alone(self._runner.acting_for(job.principal), job)

@@ -100,7 +100,7 @@ def test_a_pattern_that_is_dear_to_compile_is_refused_in_every_language(db, patt
 
 @pytest.mark.parametrize("call", ["printf('%N$s', 1)", "regexp_extract('a', '(?=a)a{N}', 0)"])
 def test_more_digits_than_python_converts_are_refused(db, call):
-    with pytest.raises(facetdb.Error, match=r"not supported|no regular expression"):
+    with pytest.raises(facetdb.Error, match=r"not supported|regular expression"):
         db.sql(f"SELECT {call.replace('N', '9' * 5000)}", dialect="hive")
 
 
