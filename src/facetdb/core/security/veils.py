@@ -141,6 +141,19 @@ class Veil:
         return self.refusal(txn, "it collides with data that is hidden from you")
 
 
+class Shut(Veil):
+    """Shows none of the container's keys."""
+
+    def hides_index(self, index: Index) -> bool:
+        return True
+
+    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
+        return []
+
+    def check_new(self, txn: Transaction, pairs: Sequence[Pair]) -> None:
+        raise self.refusal(txn, "its label hides it from you")
+
+
 class _Entries:
     """The screen of an index, whose values are the keys of records."""
 

@@ -1,11 +1,11 @@
 """Buckets as core sees them: a `records.Model`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from facetdb.core.catalog import Container, Index
+from facetdb.core.catalog import Container
 from facetdb.core.records import Source
-from facetdb.core.security.veils import Sight, Veil
-from facetdb.core.transaction import Pair, Transaction
+from facetdb.core.security.veils import Shut, Sight, Veil
+from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.buckets import definition as definitions
 from facetdb.models.buckets import store
@@ -33,14 +33,4 @@ def expire(txn: Transaction, container: Container, key: bytes) -> None:
 def veil(container: Container, sight: Sight) -> Veil:
     if sight.by or any(sight.hidden):
         raise InvalidArgument("a bucket takes a label only as a whole")
-    return _Shut(container, sight)
-
-
-class _Shut(Veil):
-    """The bucket is empty, and takes no write."""
-
-    def hides_index(self, index: Index) -> bool:
-        return True
-
-    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
-        return []
+    return Shut(container, sight)

@@ -6,22 +6,22 @@ hidden column is never decoded. The engine's keys, which list partitions, are al
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from facetdb.core.catalog import Container, Index
+from facetdb.core.catalog import Container
 from facetdb.core.columns import Column
 from facetdb.core.security.tables import Path
-from facetdb.core.security.veils import Sight, Veil
-from facetdb.core.transaction import Pair, Transaction
+from facetdb.core.security.veils import Shut, Sight
+from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.warehouse import definition as definitions
 
 
-class HiveVeil(Veil):
+class HiveVeil(Shut):
     def __init__(self, whole: Container, sight: Sight) -> None:
         super().__init__(whole, sight)
         self._definition = definitions.of(whole)
@@ -39,12 +39,6 @@ class HiveVeil(Veil):
             )
         self.by = [self._label_column(path) for path in sorted(sight.by)]
         """The columns that hold the rows' labels."""
-
-    def hides_index(self, index: Index) -> bool:
-        return True
-
-    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
-        return []
 
     def admitted(self, rows: int, columns: Mapping[str, pa.Array]) -> Any:
         """For each row, whether it is shown. `columns` has those of `by`."""

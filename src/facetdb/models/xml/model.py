@@ -1,11 +1,11 @@
 """XML collections as core sees them: a `records.Model`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from facetdb.core.catalog import Container, Index
+from facetdb.core.catalog import Container
 from facetdb.core.records import Source
-from facetdb.core.security.veils import Sight, Veil
-from facetdb.core.transaction import Pair, Transaction
+from facetdb.core.security.veils import Shut, Sight, Veil
+from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
 from facetdb.models.xml.store import Documents
 
@@ -27,17 +27,4 @@ def veil(container: Container, sight: Sight) -> Veil:
         raise InvalidArgument(
             "an XML collection takes a label only as a whole, not on a column, a path or a document"
         )
-    return _Shut(container, sight)
-
-
-class _Shut(Veil):
-    """The collection is empty, and takes no write."""
-
-    def hides_index(self, index: Index) -> bool:
-        return True
-
-    def show(self, txn: Transaction, pairs: Sequence[Pair]) -> list[Pair]:
-        return []
-
-    def check_new(self, txn: Transaction, pairs: Sequence[Pair]) -> None:
-        raise self.refusal(txn, "its label hides it from you")
+    return Shut(container, sight)
