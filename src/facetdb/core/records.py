@@ -55,6 +55,14 @@ through a list, and its names may contain any character.
 """
 
 
+def points(conditions: Conditions, field: str) -> list[Any] | None:
+    """The values that a field must be one of, if the conditions list them."""
+    intervals = conditions.get((field,))
+    if intervals is None or not all(each.is_point for each in intervals):
+        return None
+    return [each.low for each in intervals]
+
+
 class Narrowing(NamedTuple):
     via: str
     """What found the keys, for EXPLAIN: "key" or "index NAME"."""
@@ -189,14 +197,13 @@ class Source:
     def live(self, txn: Transaction) -> Iterator[list[Record]]:
         """Every record that exists now, in key order."""
         for _, records in self.scan(txn, *self.span):
-            if (column := self.expiry) is not None:
-                records = [
-                    record
-                    for record in records
-                    if record[column] is None or round(record[column].timestamp() * 1000) > txn.now
-                ]
-            if records:
+            if records := self.unexpired(txn, records):
                 yield records
+
+    def unexpired(self, txn: Transaction, records: list[Record]) -> list[Record]:
+        if (at := self.expiry) is None:
+            return records
+        return [r for r in records if r[at] is None or round(r[at].timestamp() * 1000) > txn.now]
 
 
 class Model(Protocol):

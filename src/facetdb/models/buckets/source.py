@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import BLOB, INTEGER, JSON, VARCHAR, Column
-from facetdb.core.records import Conditions, Difference, Narrowing, Record, Rows, Source
+from facetdb.core.records import Conditions, Difference, Narrowing, Record, Rows, Source, points
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.buckets import contents, states, store, texts
 from facetdb.models.buckets.clocks import Version
@@ -37,7 +37,7 @@ class BucketSource(Source):
         yield found
 
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
-        keys = named_keys(conditions)
+        keys = points(conditions, "key")  # They are stored by their hashes, so a range is no help.
         return (
             None
             if keys is None
@@ -67,11 +67,3 @@ def records(key: str, siblings: Sequence[Version]) -> Iterator[Record]:
             "value": text,
             "bytes": raw,
         }
-
-
-def named_keys(conditions: Conditions) -> Iterable[str] | None:
-    """Keys are stored by their hashes, so only equality finds them."""
-    intervals = conditions.get(("key",))
-    if intervals is None or not all(each.is_point for each in intervals):
-        return None
-    return [each.low for each in intervals]

@@ -5,7 +5,7 @@ from itertools import chain, islice, product, starmap
 
 from facetdb.core.catalog import Container
 from facetdb.core.columns import VARCHAR, Column
-from facetdb.core.records import Conditions, Narrowing, Record, Source
+from facetdb.core.records import Conditions, Narrowing, Record, Source, points
 from facetdb.core.security.veils import Sight, Veil
 from facetdb.core.transaction import Transaction
 from facetdb.models.rdf import quads, terms
@@ -56,10 +56,8 @@ class QuadSource(Source):
 
 def _named(conditions: Conditions, column: str) -> list[str] | None:
     """The terms that a column must be one of, if the conditions list them."""
-    intervals = conditions.get((column,))
-    if intervals is None or not all(each.is_point for each in intervals):
-        return None
-    return [each.low if each.low.startswith("_:") else f"<{each.low}>" for each in intervals]
+    names = points(conditions, column)
+    return names and [each if each.startswith("_:") else f"<{each}>" for each in names]
 
 
 def sources(txn: Transaction, container: Container) -> list[Source]:

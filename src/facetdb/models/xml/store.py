@@ -21,7 +21,7 @@ from facetdb.core.access import DEFINE, DELETE, INSERT, SELECT, UPDATE, Privileg
 from facetdb.core.catalog import Container, Index
 from facetdb.core.columns import VARCHAR, Column
 from facetdb.core.indexes import IndexedSource
-from facetdb.core.records import Conditions, Narrowing, Record
+from facetdb.core.records import Conditions, Narrowing, Record, points
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.core.tuples import pack, prefix_end, unpack
 from facetdb.errors import InvalidArgument, NotFound
@@ -82,10 +82,8 @@ class Documents(IndexedSource):
         return {"name": self.name_at(key), "doc": parsing.decode(value)}
 
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
-        intervals = conditions.get(("name",))
-        if intervals is None or not all(each.is_point for each in intervals):
-            return None
-        return Narrowing("key", (self.key(each.low) for each in intervals))
+        names = points(conditions, "name")
+        return None if names is None else Narrowing("key", map(self.key, names))
 
     def terms(self, index: Index, record: Record) -> set[bytes]:
         tree = record.tree if isinstance(record, Document) else parsing.parse(record["doc"])

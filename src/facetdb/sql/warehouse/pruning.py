@@ -8,6 +8,7 @@ DuckDB applies them all again.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, product
 
@@ -17,6 +18,7 @@ from sqlglot import exp
 from facetdb.columnar.shapes import declared
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import fold
+from facetdb.core.records import points
 from facetdb.errors import QueryError
 from facetdb.models.warehouse import names as file_names
 from facetdb.models.warehouse import partitions
@@ -69,15 +71,10 @@ def _buckets(context: Context, table: HiveTable, mention: Mention) -> set[int] |
     if (buckets := table.definition.buckets) is None:
         return None
     known = pushdown.conditions(mention.comparisons, declared(table.columns), context.params)
-    choices, count = [known.get((name,)) for name in buckets.columns], 1
-    for intervals in choices:
-        if not intervals or not all(each.is_point for each in intervals):
-            return None
-        if (count := count * len(intervals)) > _MAX_KEYS:
-            return None
-    keys = zip(
-        *product(*([each.low for each in intervals or ()] for intervals in choices)), strict=True
-    )
+    choices = [points(known, name) or [] for name in buckets.columns]
+    if not 0 < math.prod(map(len, choices)) <= _MAX_KEYS:
+        return None
+    keys = zip(*product(*choices), strict=True)
     types = (arrow_type(table.column(name).type) for name in buckets.columns)
     return set(file_names.buckets(list(map(pa.array, keys, types)), buckets.number).tolist())
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from facetdb.core.catalog import Container
 from facetdb.core.check import UNCHECKED
-from facetdb.core.records import Conditions, Record, Rows, Source, Stream
+from facetdb.core.records import Conditions, Record, Rows, Source, Stream, points
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import Corrupt, Error, InvalidArgument
 from facetdb.models.buckets import contents
 from facetdb.models.buckets.bucket import not_in_transactions
 from facetdb.models.buckets.clocks import Version
-from facetdb.models.buckets.source import COLUMNS, BucketSource, named_keys, records
+from facetdb.models.buckets.source import COLUMNS, BucketSource, records
 
 if TYPE_CHECKING:
     from facetdb.models.buckets.ring.replicas import Replicas
@@ -35,7 +35,7 @@ class RingSource(Source):
     def stream(self, txn: Transaction, alternatives: Sequence[Conditions]) -> Stream:
         if (replicas := self._replicas(txn)) is None:
             return Stream("scan", "of what you may see", list)
-        named = [named_keys(conditions) for conditions in alternatives]
+        named = [points(conditions, "key") for conditions in alternatives]
         keys = {key for each in named for key in each or ()}
         if None in named or len(keys) > _MOST_NAMED:
             return Stream("ring", "every key", lambda: _batches(replicas.scan()))

@@ -63,14 +63,8 @@ def _batches(
         keys = list(islice(narrowing.keys, MAX_LISTED_KEYS))
         if len(keys) < MAX_LISTED_KEYS:
             fetched = source.fetch(txn, sorted(set(keys)))
-            return (_unexpired(source, records, txn.now) for _, records in fetched)
+            return (source.unexpired(txn, records) for _, records in fetched)
     return source.live(txn)
-
-
-def _unexpired(source: Source, records: list[Record], now: int) -> list[Record]:
-    if (column := source.expiry) is None:
-        return records
-    return [r for r in records if r[column] is None or round(r[column].timestamp() * 1000) > now]
 
 
 # Values
