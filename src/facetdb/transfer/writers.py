@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, Any
 
+from facetdb.core.batches import batched
 from facetdb.core.columns import ColumnType, struct_of
 from facetdb.core.jsoncells import holds_json, within_json
 from facetdb.core.records import Record
@@ -33,8 +34,8 @@ def write_rows(
     types: Sequence[ColumnType] = (),
 ) -> None:
     """Write a query's rows as "csv" or "jsonl". A repeated name gets a suffix: a, a_1, a_2."""
-    names, unread = _distinct(names), iter(rows)
-    pages = iter(lambda: list(islice(unread, batch_size(len(names)))), [])
+    names = _distinct(names)
+    pages = batched(rows, batch_size(len(names)))
     if format == "csv":
         _write_columns(names, (zip(*page, strict=True) for page in pages), stream, ",")
     elif format == "jsonl":

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Literal
 
 from facetdb.core import catalog, indexes
 from facetdb.core.access import Privilege
+from facetdb.core.batches import batched
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import pack_int, prefix_end
 from facetdb.errors import NotFound
@@ -131,10 +132,7 @@ class GraphReader:
         return decode_hops(chain.from_iterable(pages), len(head))
 
     def _fetch(self, keys: Iterable[bytes]) -> Iterator[list[Pair]]:
-        remaining, size = iter(keys), 16
-        while batch := list(islice(remaining, size)):
-            yield from self.txn.pages_of(batch)
-            size = min(size * 4, 4096)
+        return chain.from_iterable(map(self.txn.pages_of, batched(keys, 16, 4096)))
 
 
 def missing_node(node: int) -> NotFound:

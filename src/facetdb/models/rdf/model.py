@@ -1,8 +1,9 @@
 """RDF as core sees it: a `records.Model`, whose one source is `rdf.quads`."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, product, starmap
+from itertools import chain, product, starmap
 
+from facetdb.core.batches import batched
 from facetdb.core.catalog import Container
 from facetdb.core.columns import VARCHAR, Column
 from facetdb.core.records import Conditions, Narrowing, Record, Source, points
@@ -49,8 +50,7 @@ class QuadSource(Source):
         if graphs is None:
             return None
         spans = starmap(quads.span, product(graphs, *[] if subjects is None else [subjects]))
-        batches = iter(lambda: list(islice(spans, _FEW_GRAPHS)), [])
-        pages = chain.from_iterable(map(txn.pages_within, batches))
+        pages = chain.from_iterable(map(txn.pages_within, batched(spans, _FEW_GRAPHS)))
         return Narrowing("key", (key for page in pages for key, _ in page))
 
 

@@ -7,11 +7,12 @@ import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from facetdb.core import catalog, records
 from facetdb.core.access import OWNER, SELECT
+from facetdb.core.batches import batched
 from facetdb.core.catalog import Container
 from facetdb.core.columns import quote
 from facetdb.core.runners import Within
@@ -138,7 +139,7 @@ def _named(context: Context, name: str) -> tuple[Iterable[list[Any]], bool]:
 
         gate.require(txn, SELECT, *place)
         viewed = Collection(Within(txn), found.namespace, found.name).find()
-        return iter(lambda: list(islice(viewed, 1000)), []), True
+        return batched(viewed, 1000), True
     return _queried(context, f"SELECT * FROM {'.'.join(map(quote, place))}"), False
 
 

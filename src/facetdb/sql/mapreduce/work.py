@@ -21,6 +21,7 @@ from typing import Any, ClassVar
 
 import cloudpickle
 
+from facetdb.core.batches import weighed
 from facetdb.errors import Error, FunctionFailed, InvalidArgument
 from facetdb.sql.mapreduce import keys
 from facetdb.sql.mapreduce.pieces import Piece
@@ -161,14 +162,7 @@ def grouped(entries: Iterable[Entry]) -> Iterator[tuple[bytes, Any, Iterator[Any
 
 
 def batched(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    batch, size = [], 0
-    for entry in entries:
-        batch.append(entry)
-        if (size := size + len(entry[0]) + len(entry[1]) + ENTRY_OVERHEAD) >= _ENTRY_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return weighed(entries, lambda e: len(e[0]) + len(e[1]) + ENTRY_OVERHEAD, _ENTRY_BYTES)
 
 
 def dumps(value: Any) -> bytes:

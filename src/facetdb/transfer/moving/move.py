@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from facetdb.core import catalog
+from facetdb.core.batches import weighed
 from facetdb.core.runners import Within
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end
@@ -203,12 +204,4 @@ def label(namespace: str, name: str) -> str:
 
 
 def batches(items: Iterable[T], size: Callable[[T], int] = lambda _: 0) -> Iterator[list[T]]:
-    batch, weight = [], 0
-    for item in items:
-        batch.append(item)
-        weight += size(item)
-        if len(batch) >= BATCH_RECORDS or weight >= BATCH_BYTES:
-            yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch
+    return weighed(items, size, BATCH_BYTES, BATCH_RECORDS)

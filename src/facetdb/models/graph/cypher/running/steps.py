@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
 
+from facetdb.core.batches import batched
 from facetdb.core.transaction import UNBOUNDED
 from facetdb.models.graph.cypher.running.run import Batch, Eval, Row, Run
 
@@ -62,11 +63,7 @@ def from_seed(plan: Plan, seed: Row) -> Batches:
 
 
 def in_batches(items: Iterable[T], first: int = 16, most: int = BATCH) -> Iterator[list[T]]:
-    """Lists that grow, so that a reader who stops early has not asked for much."""
-    remaining, size = iter(items), first
-    while batch := list(islice(remaining, size)):
-        yield batch
-        size = min(size * 4, most)
+    return batched(items, first, most)
 
 
 def evaluated(run: Run, batch: Batch, value: Eval) -> Iterator[tuple[Batch, list[Any]]]:
