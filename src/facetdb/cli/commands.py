@@ -12,6 +12,7 @@ import facetdb
 from facetdb.cli.opening import KeyFile, open_database
 from facetdb.cli.output import table_lines, write_rows
 from facetdb.core.columns import ColumnType
+from facetdb.core.spelling import quantity
 from facetdb.sql.result import Result, counted
 
 Target = Annotated[str, typer.Argument(metavar="DB", help="The database.", show_default=False)]
@@ -65,7 +66,7 @@ def sql_command(
     if result.columns:
         print_rows(result.columns, result.exact_rows(), format, result.types)
     else:
-        print(f"OK, {result.rowcount:,} row{'s' * (result.rowcount != 1)}", file=sys.stderr)
+        print(f"OK, {quantity(result.rowcount, 'row')}", file=sys.stderr)
     if said := counted(result.counters):
         print(said, file=sys.stderr)
 

@@ -11,6 +11,7 @@ from facetdb.cli.opening import KeyFile, read_key
 from facetdb.cli.output import printable
 from facetdb.cli.transfer import Database
 from facetdb.cli.transfer import _option as option
+from facetdb.core.spelling import quantity
 
 
 def mapreduce_command(
@@ -69,7 +70,7 @@ def mapreduce_command(
         task = jobs.Task(db._runner, job, reading, engine, workers)
         if into is not None:
             count = task.write(into, replace)
-            print(f"OK, {count:,} row{'s' * (count != 1)}", file=sys.stderr)
+            print(f"OK, {quantity(count, 'row')}", file=sys.stderr)
         else:
             with task.pairs() as batches:
                 for pairs in batches:

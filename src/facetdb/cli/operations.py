@@ -11,6 +11,7 @@ from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable, table_lines
 from facetdb.cli.transfer import opened_or_made, progress_bar
 from facetdb.core.check import UNCHECKED
+from facetdb.core.spelling import quantity
 
 if TYPE_CHECKING:
     from facetdb.transfer.backup import CopyReport
@@ -147,13 +148,11 @@ def _report(done: str, report: "CopyReport") -> None:
 
 
 def _report_move(report: "MoveReport", target: str) -> None:
-    from facetdb.transfer.files import count
-
     part = "part of " * bool(report.left_behind)
     _say(f"Copied {part}{report.source} to {target}, and verified the counts")
     width = min(40, max((len(each.name) for each in report.copied), default=0))
     for each in report.copied:
-        _say(f"  {each.name:{width}}  {count(each.records, each.noun)}")
+        _say(f"  {each.name:{width}}  {quantity(each.records, each.noun)}")
     for heading, remarks in [
         ("Changed:", [each for each in report.changed if each not in report.left_behind]),
         ("Not carried:", [each for each in report.not_carried if each not in report.left_behind]),

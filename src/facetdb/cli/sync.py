@@ -13,6 +13,7 @@ import facetdb
 from facetdb.cli.opening import read_key
 from facetdb.cli.output import printable
 from facetdb.cli.transfer import progress_bar
+from facetdb.core.spelling import quantity
 from facetdb.core.store import is_url
 
 _SIDE = "A file, a postgresql:// URL, or a server's http(s)://user@host:port."
@@ -79,7 +80,8 @@ def sync_command(
             private_network=private_network,
             progress=stack.enter_context(progress_bar()),
         )
-    moved = f"{_keys(report.sent)} sent, {_keys(report.received)} received, {decimal(report.size)}"
+    sent, received = quantity(report.sent, "key"), quantity(report.received, "key")
+    moved = f"{sent} sent, {received} received, {decimal(report.size)}"
     print(printable(f"Synced {bucket}: {moved}"), file=sys.stderr)
 
 
@@ -94,10 +96,6 @@ def _on_trial(path: str, key: str | bytes | None) -> Iterator[facetdb.Database]:
                 db.close()
                 Path(path).unlink(missing_ok=True)
             raise
-
-
-def _keys(count: int) -> str:
-    return f"{count:,} key{'s' * (count != 1)}"
 
 
 def _password(file: str | None, option: str) -> str | None:

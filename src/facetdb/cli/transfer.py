@@ -13,6 +13,7 @@ import typer
 import facetdb
 from facetdb.cli.opening import KeyFile, open_database, read_key
 from facetdb.cli.output import printable
+from facetdb.core.spelling import quantity
 
 _NOUNS = {"documents": "document", "table": "row", "nodes": "node", "edges": "edge"}
 _NOUNS |= {"xml": "document", "rdf": "triple", "keys": "key", "graph": "element"}
@@ -108,7 +109,7 @@ def import_command(
     All of the files go in, or none. Text files may be gzipped. Graph bulk-load files (~id, :ID)
     need no --into.
     """
-    from facetdb.transfer.files import check_input, count, is_xml
+    from facetdb.transfer.files import check_input, is_xml
     from facetdb.transfer.options import Reading
 
     reading: dict[str, Any] = {
@@ -150,7 +151,7 @@ def import_command(
             progress=progress,
             **reading,
         )
-    counts = " and ".join(count(number, _NOUNS[kind]) for kind, number in report.counts.items())
+    counts = " and ".join(quantity(number, _NOUNS[kind]) for kind, number in report.counts.items())
     width = min(40, max(map(len, report.types), default=0))
     lines = [
         f"{_VERBS[report.action]} {report.target}: {counts}",
@@ -179,7 +180,7 @@ def export_command(
     Parquet and Extended JSON (.ejson) keep the types. Add .gz to compress a text format. An XML
     collection goes to a folder. resp, bson, cql, psql and neo4j are for those systems' own tools.
     """
-    from facetdb.transfer.files import STANDARD_STREAM, count
+    from facetdb.transfer.files import STANDARD_STREAM
 
     # A bar would be drawn over the data, or over a pager that shows it.
     with (
@@ -187,7 +188,7 @@ def export_command(
         progress_bar(path != STANDARD_STREAM) as bar,
     ):
         report = db.export_file(name, path, format=format, progress=bar)
-    done = f"Exported {report.source}: {count(report.records, _NOUNS[report.kind])}"
+    done = f"Exported {report.source}: {quantity(report.records, _NOUNS[report.kind])}"
     notes = (f"Note: {note}" for note in report.notes)
     print(*map(printable, [done, *notes]), sep="\n", file=sys.stderr)
 

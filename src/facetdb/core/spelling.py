@@ -15,3 +15,7 @@ def java_text(number: float) -> str:
     text = f"{number:.1e}" if count == 1 else f"{Decimal(repr(number)):.{count - 1}e}"
     digits, exponent = text.split("e")
     return f"{digits}E{int(exponent)}"
+
+
+def quantity(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

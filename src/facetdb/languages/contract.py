@@ -34,7 +34,3 @@ class Answer(NamedTuple):
     """Without a result: MongoDB's documents or value, or Redis's `Reply`."""
     status: str = ""
     """What was done, in words, if the rest does not say."""
-
-
-def quantity(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

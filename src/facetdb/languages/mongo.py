@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 from pymongo.results import UpdateResult
 
+from facetdb.core.spelling import quantity
 from facetdb.errors import InvalidArgument, QueryError, Unsupported
 from facetdb.languages import mongosh
-from facetdb.languages.contract import Answer, Request, quantity
+from facetdb.languages.contract import Answer, Request
 from facetdb.languages.mongosh import Step
 from facetdb.models.documents.client import arguments, embedded
 from facetdb.models.documents.client.collection import Collection

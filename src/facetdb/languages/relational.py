@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from facetdb.core.runners import Within
+from facetdb.core.spelling import quantity
 from facetdb.core.transaction import Transaction
 from facetdb.errors import QueryError, Unsupported
-from facetdb.languages.contract import Answer, Request, quantity
+from facetdb.languages.contract import Answer, Request
 from facetdb.sql import executor, running
 from facetdb.sql.context import Client, Context
 from facetdb.sql.draws import Draws

@@ -7,6 +7,8 @@ from html import escape
 from itertools import islice
 from typing import Any
 
+from facetdb.core.spelling import quantity
+
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 50, 40, 200
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,7 +18,7 @@ _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 def table(names: Sequence[str], rows: Iterable[Sequence[Any]], count: int, remark: str) -> str:
     """`count` is of all the rows, or of those written if there are no columns."""
-    summary = f"{count:,} row{'s' * (count != 1)}"
+    summary = quantity(count, "row")
     if not names:
         return f"<p>{_text(remark or f'{summary} affected')}</p>"
     if count > MAX_ROWS:

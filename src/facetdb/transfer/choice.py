@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from facetdb.core import columns
 from facetdb.core.columns import MAX_PRECISION, VARCHAR, ColumnType
+from facetdb.core.spelling import quantity
 from facetdb.transfer import spelling
 from facetdb.transfer.batches import DOCUMENTS, TABLE, Reader
 from facetdb.transfer.convert import DATED, NUMERIC
-from facetdb.transfer.files import count, option, show
+from facetdb.transfer.files import option, show
 from facetdb.transfer.grid import Grid
 from facetdb.transfer.options import ANY_DECIMAL, Reading
 from facetdb.transfer.spelling import BSON_DIGITS
@@ -231,7 +232,7 @@ def _why_text(name: str, profile: Profile) -> str:
         text = str(seen.value)
         if text.lstrip("-")[:1] == "0" and text.lstrip("-")[1:2].isdigit() and family == "numbers":
             return f"{reason}, with a leading zero"
-        reason += f" (and {count(others, 'other')} are not {family})" if others > 1 else ""
+        reason += f" (and {quantity(others, 'other')} are not {family})" if others > 1 else ""
         if isinstance(seen.reader, Grid) and _may_be_blank(text):
             reason += f". If that marks a missing value, pass {option('--null', text)}"
         elif strangers == ["dressed"] and spelling.is_amount(text):

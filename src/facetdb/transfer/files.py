@@ -233,10 +233,6 @@ def show(value: Any) -> str:
     return repr(text) if isinstance(value, str) else text
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def option(name: str, value: str) -> str:
     """An option as it could be typed into a shell."""
     return f"{name} {shlex.quote(value[:200]) if value.isprintable() else show(value)}"

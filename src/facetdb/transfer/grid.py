@@ -13,9 +13,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facetdb.core.spelling import quantity
 from facetdb.transfer import formulas
 from facetdb.transfer.batches import Cells, Reader, batch_size
-from facetdb.transfer.files import InputFile, count, show
+from facetdb.transfer.files import InputFile, show
 from facetdb.transfer.options import Reading
 
 PADDING = " \t\u00a0"
@@ -192,7 +193,7 @@ class Grid(Reader):
                 )
                 raise self.file.fault(
                     row.line,
-                    f"{show(text)} has {count(len(row.cells), 'cell')}, but {header} has "
+                    f"{show(text)} has {quantity(len(row.cells), 'cell')}, but {header} has "
                     f"{width}. {advice}",
                 )
 

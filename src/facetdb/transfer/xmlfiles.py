@@ -11,6 +11,7 @@ from facetdb.core.access import DEFINE, INSERT
 from facetdb.core.modes import Mode
 from facetdb.core.records import named_source, place_of
 from facetdb.core.runners import Autocommit
+from facetdb.core.spelling import quantity
 from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.errors import DuplicateKey, InvalidArgument, StorageError
@@ -50,7 +51,7 @@ def listed(
     if not found:
         folders = ", ".join(places)
         raise refusal(f"there is no .xml file in {folders}; name the files in it, or {way}")
-    said = f"left out {files.count(left_out, 'file')} without the ending .xml; {way}"
+    said = f"left out {quantity(left_out, 'file')} without the ending .xml; {way}"
     notes = [f"left out {link}, which is a link to a folder" for link in links]
     return found, [said] * bool(left_out) + notes
 

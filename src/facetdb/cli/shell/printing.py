@@ -21,7 +21,8 @@ from rich.console import Console
 from facetdb.cli import output
 from facetdb.cli.output import printable
 from facetdb.cli.shell import Format
-from facetdb.languages.contract import Answer, quantity
+from facetdb.core.spelling import quantity
+from facetdb.languages.contract import Answer
 from facetdb.models.keys.replies import Status
 from facetdb.sql.result import Result
 

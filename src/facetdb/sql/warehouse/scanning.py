@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import BIGINT, INTEGER_BITS, Column, ColumnType, quote
+from facetdb.core.spelling import quantity
 from facetdb.errors import Error
 from facetdb.models.tables.language.lexer import literal
 from facetdb.models.warehouse import partitions, places, reading
@@ -41,7 +42,7 @@ def planned(
     scan = reading.Scan(context.txn.store, table, splits)
     if not empty:
         context.scans[table.container.id, mentions[0].slot] = scan
-    detail = f"{len(splits):,} file{'s' * (len(splits) != 1)}"
+    detail = quantity(len(splits), "file")
     if table.definition.partitioned:
         detail += f" in {len({each.partition for each in splits}):,} of {len(every):,} partitions"
     feed = None if keyed else _direct(context, table, splits)

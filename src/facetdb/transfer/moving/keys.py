@@ -8,11 +8,12 @@ from urllib.parse import parse_qs, urlsplit
 import redis
 
 from facetdb.core.runners import Autocommit
+from facetdb.core.spelling import quantity
 from facetdb.errors import Unsupported
 from facetdb.models.keys.client.keys import Keys
 from facetdb.models.keys.keyspace import DATABASES
 from facetdb.transfer import rebuilding
-from facetdb.transfer.files import count, show
+from facetdb.transfer.files import show
 from facetdb.transfer.moving.move import NOTHING, Move, malformed, taken
 from facetdb.transfer.rebuilding import Ask, Key, Words
 
@@ -91,7 +92,7 @@ def _survey(move: Move, ask: Ask, named: int | None) -> list[int]:
             chosen.append(number)
         elif number != named:
             reason = f"FacetDB has {DATABASES}" if named is None else "the URL names another"
-            subject = f"the database {number}, with {count(int(keys), 'key')}"
+            subject = f"the database {number}, with {quantity(int(keys), 'key')}"
             move.leave(subject, reason, is_data=named is None)
         if number in chosen and re.search("subexpiry=[1-9]", rest):
             move.leave(f"the expiry of hashes' fields in database {number}", "only keys expire")

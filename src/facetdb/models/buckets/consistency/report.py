@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
+from facetdb.core.spelling import quantity
 from facetdb.models.buckets.consistency.analysis import (
     PERCENTILES,
     Measures,
@@ -87,7 +88,7 @@ def notes(results: Results) -> Iterator[str]:
             yield f"{TOO_FEW}: {name} needs {samples_needed(name):,} calls that succeeded."
     for setting, call, service in services:
         for kind, times in sorted(service.failures.items()):
-            yield f"{setting}: {times:,} {call}{'s' * (times != 1)} failed with {kind}."
+            yield f"{setting}: {quantity(times, call)} failed with {kind}."
 
 
 def split(rows: list[Row]) -> tuple[list[str], list[list[object]]]:

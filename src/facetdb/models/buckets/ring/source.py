@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from facetdb.core.catalog import Container
 from facetdb.core.check import UNCHECKED
 from facetdb.core.records import Conditions, Record, Rows, Source, Stream, points
+from facetdb.core.spelling import quantity
 from facetdb.core.transaction import UNBOUNDED, Transaction
 from facetdb.errors import Corrupt, Error, InvalidArgument
 from facetdb.models.buckets import contents
@@ -42,7 +43,7 @@ class RingSource(Source):
         chosen = sorted(filter(_is_key, keys))
         return Stream(
             "key",
-            f"{len(chosen):,} key{'s' * (len(chosen) != 1)} from the ring",
+            f"{quantity(len(chosen), 'key')} from the ring",
             lambda: _batches((key, replicas.read(key, None)[0]) for key in chosen),
         )
 
