@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
+from functools import cache
 from typing import Any, SupportsIndex, TypeVar
 
 Clocked = TypeVar("Clocked", time, datetime)
@@ -63,6 +64,14 @@ def time_zone(name: str) -> tzinfo:
         if re.fullmatch(_ZONE, name, re.ASCII):
             return ZoneInfo(name)
     raise ValueError(f"there is no time zone named {name!r:.80}")
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    """Every zone's name, by its lower case."""
+    from zoneinfo import available_timezones
+
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
 
 
 def in_nanoseconds(span: timedelta) -> int:

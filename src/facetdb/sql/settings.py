@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, tzinfo
-from functools import cache
+from datetime import UTC
 from typing import NamedTuple
 
 from facetdb.core.catalog import MAIN
+from facetdb.core.scalars import time_zone, zone_names
 from facetdb.errors import InvalidArgument, NotFound, Unsupported
 from facetdb.models.tables.language import lexer
 
@@ -67,14 +67,8 @@ def _zone(text: str) -> str | None:
     if offset := _OFFSET.fullmatch(text):
         east = (offset[2] == "-") == bool(offset[1] or offset[4])  # POSIX counts westwards.
         text = f"Etc/GMT{'-' if east else '+'}{int(offset[3])}" if int(offset[3]) else "UTC"
-    return "UTC" if text.upper() in ("UTC", "Z") else _zones().get(text.lower())
-
-
-@cache
-def _zones() -> dict[str, str]:
-    from zoneinfo import available_timezones
-
-    return {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+    name = "UTC" if text.upper() == "Z" else zone_names().get(text.lower())
+    return None if name == "Factory" else name
 
 
 SETTINGS = {
@@ -126,7 +120,7 @@ class Settings:
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = values
-        self.zone = _tzinfo(values["timezone"])
+        self.zone = UTC if (zone := values["timezone"]) == "UTC" else time_zone(zone)
         listed = (each.value for each in lexer.tokens(values["search_path"]) if each.word != ",")
         named = (MAIN if name.lower() == "public" else name for name in listed)
         self.path = tuple(n for n in named if n not in ("", "$user", "pg_catalog", "pg_temp"))
@@ -163,14 +157,6 @@ class Settings:
 def _seconds(text: str) -> float:
     amount, unit = _DURATION.findall(text)[0]
     return float(amount) * _MILLISECONDS[unit] / 1000
-
-
-def _tzinfo(name: str) -> tzinfo:
-    if name == "UTC":
-        return UTC
-    from zoneinfo import ZoneInfo
-
-    return ZoneInfo(name)
 
 
 def _unknown(name: str) -> NotFound:

@@ -7,11 +7,12 @@ them by whole cycles of 400 years, after which days of the week and leap years r
 
 import re
 from datetime import date, datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bson import DatetimeMS, ObjectId, Timestamp
 
+from facetdb.core.scalars import time_zone, zone_names
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.values.ordering import EPOCH, MILLISECOND, type_name
 
@@ -89,9 +90,7 @@ class _Region(Zone):
     __slots__ = ("_rules",)
 
     def __init__(self, name: str) -> None:
-        from zoneinfo import ZoneInfo
-
-        self._rules = ZoneInfo(name)
+        self._rules = time_zone(name)
 
     def wall(self, instant: int) -> int:
         moment = _like(instant).replace(tzinfo=self._rules)
@@ -128,17 +127,9 @@ def zone(name: str) -> Zone:
         return Zone(-offset if written[1] == "-" else offset) if offset else UTC
     if name == "UTC":
         return UTC
-    if name not in _region_names():
+    if zone_names().get(name.lower()) != name:
         raise OperationFailure(f"unrecognized time zone identifier: {show(name)}", 40485)
     return _Region(name)
-
-
-@cache
-def _region_names() -> frozenset[str]:
-    """`ZoneInfo` opens whatever file it is told, and in any case on some systems."""
-    from importlib.resources import files
-
-    return frozenset(files("tzdata").joinpath("zones").read_text().split())
 
 
 class Parts(NamedTuple):

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import cache
 from typing import Any
 
+from facetdb.core.scalars import time_zone, zone_names
 from facetdb.errors import QueryError
 from facetdb.models.tables.spelling.faults import SPACE, malformed, out_of_range
 
@@ -176,7 +176,9 @@ class _Fields:
         elif re.fullmatch(r"(utc|gmt)[+-]\d\d?(:\d\d){0,2}", word):  # POSIX counts westward.
             self._take_offset(("-" if word[3] == "+" else "+") + word[4:])
         elif word not in _IGNORED:
-            zone = _ABBREVIATIONS.get(word) or _named_zone(word)
+            zone: tzinfo | None = _ABBREVIATIONS.get(word)
+            if zone is None and word in zone_names():
+                zone = time_zone(zone_names()[word])
             if zone is None and "/" in word:
                 raise malformed(self.text, self.kind, "the time zone is unknown", "22023")
             self._take_zone(zone)
@@ -211,20 +213,6 @@ class _Fields:
             self.day = date(year, month, day)
         except (ValueError, OverflowError):
             raise self.overflow("" if 1 <= year <= 9999 else _YEARS) from None
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    from zoneinfo import available_timezones
-
-    return {name.lower(): name for name in available_timezones() - {"localtime"}}
-
-
-def _named_zone(word: str) -> tzinfo | None:
-    from zoneinfo import ZoneInfo
-
-    name = _zone_names().get(word)
-    return ZoneInfo(name) if name else None
 
 
 def _offset_at(moment: datetime, zone: tzinfo) -> timedelta:
