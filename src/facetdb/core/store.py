@@ -220,6 +220,16 @@ def warehouse_beside(database: Path) -> Path:
 _stores: weakref.WeakSet[Store] = weakref.WeakSet()
 
 
+def sync_folder(folder: str | Path) -> None:
+    """Make the names in it last through a loss of power."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def _at_exit(held: weakref.ref[Store]) -> None:
     if (store := held()) is not None and store.before_close is not None and not store.closed:
         store.before_close()

@@ -20,7 +20,7 @@ from facetdb.core.access import ADMINISTER, OWNER
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit
 from facetdb.core.security import gate
-from facetdb.core.store import Key, Store, is_url, warehouse_beside
+from facetdb.core.store import Key, Store, is_url, sync_folder, warehouse_beside
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end
 from facetdb.errors import AlreadyExists, InvalidArgument, StorageError, Unsupported
@@ -186,7 +186,7 @@ def _draft_of(path: Path) -> Iterator[str]:
             _require_unused(path)
             with _moved(warehouse_beside(draft), warehouse_beside(path)):
                 _publish(draft, path)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     except FileExistsError:
         raise _taken(path) from None
     except OSError as error:
@@ -210,7 +210,7 @@ def _moved(draft: Path, folder: Path) -> Iterator[None]:
         return
     draft.rename(folder)
     try:
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
         yield
     except BaseException:
         folder.rename(draft)
@@ -228,12 +228,3 @@ def _publish(draft: Path, path: Path) -> None:
 
 def _taken(path: Path) -> AlreadyExists:
     return AlreadyExists(f"{path} exists, and was left as it is; name a new file")
-
-
-def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

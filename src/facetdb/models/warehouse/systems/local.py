@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from facetdb.core.store import sync_folder
 from facetdb.models.warehouse.systems import Found
 
 
@@ -57,12 +58,7 @@ class Local:
                 raise
 
     def sync(self, folder: str) -> None:
-        if os.name == "posix":
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        sync_folder(folder)
 
     def _make_folder(self, path: str) -> None:
         if not os.path.exists(path):
