@@ -12,7 +12,7 @@ import typer
 
 import facetdb
 from facetdb.cli.commands import Format
-from facetdb.cli.output import printable, table_lines
+from facetdb.cli.output import printable, table_lines, write_rows
 
 if TYPE_CHECKING:
     from facetdb.models.buckets.consistency.plan import Work
@@ -77,9 +77,7 @@ def _print(results: Results, format: Format) -> None:
             print(*table_lines(*report.split(table)), "", sep="\n")
         print(*report.notes(results), sep="\n")
     else:
-        from facetdb.transfer.writers import write_rows
-
-        write_rows(*report.split(report.records(results)), format.value, sys.stdout.buffer)
+        write_rows(*report.split(report.records(results)), format.value)
 
 
 def _check_plot(file: str) -> None:
