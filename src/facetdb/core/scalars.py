@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
@@ -14,6 +16,7 @@ Clocked = TypeVar("Clocked", time, datetime)
 SECOND = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 
+_SINGLE = struct.Struct("<f")
 _ZONE = r"[A-Za-z][\w+-]{0,39}(?:/[A-Za-z][\w+-]{0,39}){0,3}"
 
 
@@ -121,3 +124,12 @@ class Point:
 def split_units(total: int, unit: int) -> tuple[int, int]:
     whole, rest = divmod(abs(total), unit)
     return (whole, rest) if total >= 0 else (-whole, -rest)
+
+
+def nearest_single(number: str | float) -> float:
+    """The nearest value that four bytes hold. What is too great becomes infinite."""
+    value = float(number)
+    try:
+        return _SINGLE.unpack(_SINGLE.pack(value))[0]  # type: ignore[no-any-return]
+    except OverflowError:
+        return math.copysign(math.inf, value)

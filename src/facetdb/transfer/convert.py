@@ -6,7 +6,6 @@ DOUBLE that the user or the file asked for. A timestamp without a zone counts as
 
 import json
 import re
-import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.columns import INTEGER_BITS, VARCHAR, ColumnType
-from facetdb.core.scalars import Duration
+from facetdb.core.scalars import Duration, nearest_single
 from facetdb.errors import QueryError
 from facetdb.models.tables import spelling as sql_spelling
 from facetdb.models.tables.cells import Misfit, fitter
@@ -44,7 +43,6 @@ _TRUTHS = {
 _READY = {**dict.fromkeys(INTEGER_BITS, int), "VARCHAR": str, "BOOLEAN": bool, "DECIMAL": Decimal}
 """For a type, the class whose values need only be checked."""
 _VERBATIM = {"VARCHAR", "CHAR", "JSON"}
-_SINGLE = struct.Struct("f")
 _FAILURES = (Misfit, ValueError, ArithmeticError, LookupError, RecursionError, QueryError)
 _TOO_FINE = re.compile(r"\.\d{6}0*[1-9]")
 
@@ -122,7 +120,7 @@ class Converter:
         number = self._decimal(value)
         nearest = float(number)
         if self.kind.name == "FLOAT":
-            nearest = _SINGLE.unpack(_SINGLE.pack(nearest))[0]
+            nearest = nearest_single(nearest)
         if number.is_finite() and number != Decimal(repr(nearest)):
             digits = len(bytes(number.as_tuple().digits).rstrip(b"\0"))
             kept = Decimal(f"{nearest:.{digits - 1}e}")

@@ -8,7 +8,6 @@ fit is an error.
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
@@ -19,7 +18,7 @@ from uuid import UUID
 from facetdb.core import columns
 from facetdb.core.columns import CLOCKS, INTEGER_BITS, MAX_PRECISION, ColumnType
 from facetdb.core.jsoncells import holds_json
-from facetdb.core.scalars import Duration, in_nanoseconds
+from facetdb.core.scalars import Duration, in_nanoseconds, nearest_single
 from facetdb.errors import QueryError
 from facetdb.models.tables import spelling
 from facetdb.models.tables.cells import Misfit, fitter, shown
@@ -27,7 +26,6 @@ from facetdb.models.tables.cells import Misfit, fitter, shown
 Cast = Callable[[Any, tzinfo], Any]
 """It never sees None. The zone is that of times which have none of their own."""
 
-_FLOAT = struct.Struct("f")
 _NUMBERS = (int, float, Decimal)
 _TYPES_OF = {
     bool: columns.BOOLEAN,
@@ -178,7 +176,7 @@ def _real(kind: ColumnType) -> Cast:
             raise _mismatch(value, kind)
         number = float(value)
         if kind.name == "FLOAT":
-            [number] = _FLOAT.unpack(_FLOAT.pack(number))
+            number = nearest_single(number)
         if number != value and (math.isinf(number) or not number):
             raise Misfit
         return number

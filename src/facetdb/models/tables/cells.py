@@ -5,7 +5,6 @@ only where SQL's cast certainly gives the same result, and never rounds. `casts`
 is what checks that text is JSON.
 """
 
-import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import (
@@ -23,11 +22,10 @@ from typing import Any
 from uuid import UUID
 
 from facetdb.core.columns import CLOCKS, INTEGER_BITS, MAX_PRECISION, ColumnType
-from facetdb.core.scalars import Duration
+from facetdb.core.scalars import Duration, nearest_single
 
 Fitter = Callable[[Any], Any]
 
-_FLOAT = struct.Struct("f")
 _UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _PLAIN = {"BOOLEAN": bool, "BLOB": bytes, "DATE": date, "UUID": UUID, "JSON": str, "JSONB": str}
 
@@ -85,11 +83,8 @@ def _double(value: Any) -> float:
 
 def _float(value: Any) -> float:
     number = _double(value)
-    try:
-        if number != number or _FLOAT.unpack(_FLOAT.pack(number))[0] == number:
-            return number
-    except OverflowError:
-        pass
+    if number != number or nearest_single(number) == number:
+        return number
     raise Misfit
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import struct
 from collections.abc import Callable
 from datetime import tzinfo
 from decimal import ROUND_UP, Context, Decimal, InvalidOperation
@@ -12,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from facetdb.core.columns import INTEGER_BITS
+from facetdb.core.scalars import nearest_single
 from facetdb.models.tables.spelling.faults import SPACE, malformed, out_of_range
 
 MAX_WHOLE_DIGITS, MAX_PLACES = 1000, 16_383
@@ -26,7 +26,6 @@ _TRUTHS = {
 _NUMBER = re.compile(r"[+-]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NOT_FINITE = {sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 _FLOAT_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-_SINGLE = struct.Struct("<f")
 _UUID = re.compile(r"(\{)?((?:[0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4})(?(1)\})")
 _BYTE_ESCAPE = re.compile(rb"\\(\\|[0-3][0-7][0-7])?")
 
@@ -67,7 +66,7 @@ def read_double(text: str, zone: tzinfo) -> float:
 
 
 def read_single(text: str, zone: tzinfo) -> float:
-    return _read_float(text, "FLOAT", _single)
+    return _read_float(text, "FLOAT", nearest_single)
 
 
 def _read_float(text: str, name: str, nearest: Callable[[str], float]) -> float:
@@ -81,15 +80,6 @@ def _read_float(text: str, name: str, nearest: Callable[[str], float]) -> float:
     if math.isinf(value) or (not value and found[1].strip("0.")):
         raise out_of_range(text, name)
     return value
-
-
-def _single(number: str | float) -> float:
-    """The nearest value that four bytes hold."""
-    value = float(number)
-    try:
-        return _SINGLE.unpack(_SINGLE.pack(value))[0]  # type: ignore[no-any-return]
-    except OverflowError:
-        return math.copysign(math.inf, value)
 
 
 def read_decimal(text: str, zone: object = None, whole_digits: int = MAX_WHOLE_DIGITS) -> Decimal:
@@ -163,11 +153,11 @@ def write_double(value: Any, zone: tzinfo) -> str:
 
 
 def write_single(value: Any, zone: tzinfo) -> str:
-    number = _single(value)
+    number = nearest_single(value)
     if not number or not math.isfinite(number):
         return write_double(number, zone)
     subnormal = abs(number) < 2.0**-126
-    return _laid_out(_shortest(number, _single, 1 if subnormal else 6), 6)
+    return _laid_out(_shortest(number, nearest_single, 1 if subnormal else 6), 6)
 
 
 def _shortest(number: float, nearest: Callable[[Any], float], digits: int) -> str:

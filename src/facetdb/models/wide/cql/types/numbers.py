@@ -19,6 +19,7 @@ from typing import Any
 
 from facetdb.core import columns
 from facetdb.core.columns import ColumnType
+from facetdb.core.scalars import nearest_single
 from facetdb.core.spelling import java_text
 from facetdb.core.tuples import descending, pack_bytes, pack_int, pack_number
 from facetdb.models.wide.cql.errors import BadSyntax, Invalid
@@ -197,10 +198,7 @@ class Single(Floating):
             # Rounding twice would forget on which side of the half the number was.
             side = Decimal(number).compare(Decimal.from_float(double))
             double = math.nextafter(double, math.inf * int(side)) if side else double
-        try:
-            return _SINGLE.unpack(_SINGLE.pack(double))[0]  # type: ignore[no-any-return]
-        except OverflowError:
-            return math.copysign(math.inf, double)
+        return nearest_single(double)
 
     def spell(self, value: float) -> str:
         spellings = (f"{value:.{places}e}" for places in range(1, 9))
