@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,7 @@ import typer
 
 import facetdb
 from facetdb.cli.commands import Format
-from facetdb.cli.output import printable, table_lines, write_rows
+from facetdb.cli.output import say, table_lines, write_rows
 
 if TYPE_CHECKING:
     from facetdb.models.buckets.consistency.plan import Work
@@ -102,4 +101,4 @@ def _draw(results: Results, work: Work, file: str) -> None:
 def _say(message: str) -> None:
     # A terminal that has hung up must not keep the scratch bucket from being dropped.
     with suppress(OSError):
-        print(printable(message), file=sys.stderr)
+        say(message)

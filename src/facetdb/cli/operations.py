@@ -1,6 +1,5 @@
 """The commands that look after a whole database."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,7 +7,7 @@ import typer
 import facetdb
 from facetdb.cli.commands import Target
 from facetdb.cli.opening import KeyFile, open_database, read_key
-from facetdb.cli.output import printable, table_lines
+from facetdb.cli.output import printable, say, table_lines
 from facetdb.cli.transfer import opened_or_made, progress_bar
 from facetdb.core.check import UNCHECKED
 from facetdb.core.spelling import quantity
@@ -51,7 +50,7 @@ def info_command(database: Target, key_file: KeyFile = None) -> None:
         count = "unknown" if is_unknown else sum(records.values())
         rows.append((container.name, container.model, count, container.size))
         if container.uncounted:
-            _say(f"{container.name} was not counted: {container.uncounted}")
+            say(f"{container.name} was not counted: {container.uncounted}")
         rows += [(f"  {name}", "", n, "") for name, n in records.items() if name != container.name]
         for index in container.indexes:
             fields = ", ".join(name + " desc" * (way < 0) for name, way in index.fields)
@@ -135,31 +134,31 @@ def compact_command(database: Target, key_file: KeyFile = None) -> None:
     """Return unused space to the file system. Other clients wait meanwhile."""
     with open_database(database, key_file, create=False) as db:
         before, after = db.compact()
-    _say(f"Compacted from {_size(before)} to {_size(after)}")
+    say(f"Compacted from {_size(before)} to {_size(after)}")
 
 
 def _report(done: str, report: "CopyReport") -> None:
     files = f" and {report.files:,} files ({_size(report.file_size)})" if report.files else ""
     what = f"{report.keys:,} keys ({_size(report.size)}){files}"
-    _say(f"{done} {what} to {report.target}, and verified")
+    say(f"{done} {what} to {report.target}, and verified")
     if report.not_copied:
         names = ", ".join(report.not_copied)
-        _say(f"Files at a LOCATION of their own were not copied. These tables read them: {names}")
+        say(f"Files at a LOCATION of their own were not copied. These tables read them: {names}")
 
 
 def _report_move(report: "MoveReport", target: str) -> None:
     part = "part of " * bool(report.left_behind)
-    _say(f"Copied {part}{report.source} to {target}, and verified the counts")
+    say(f"Copied {part}{report.source} to {target}, and verified the counts")
     width = min(40, max((len(each.name) for each in report.copied), default=0))
     for each in report.copied:
-        _say(f"  {each.name:{width}}  {quantity(each.records, each.noun)}")
+        say(f"  {each.name:{width}}  {quantity(each.records, each.noun)}")
     for heading, remarks in [
         ("Changed:", [each for each in report.changed if each not in report.left_behind]),
         ("Not carried:", [each for each in report.not_carried if each not in report.left_behind]),
         ("Data left behind:", report.left_behind),
     ]:
         for line in [heading, *(f"  {each}" for each in remarks)] if remarks else ():
-            _say(line)
+            say(line)
 
 
 def _new_key(file: str | None) -> str | bytes | None:
@@ -170,7 +169,3 @@ def _size(size: int) -> str:
     from rich.filesize import decimal
 
     return decimal(size)
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr)

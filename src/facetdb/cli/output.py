@@ -72,6 +72,11 @@ def write_rows(
         sys.stdout.flush()
 
 
+def say(message: str) -> None:
+    """On standard error, so that it is never taken for data."""
+    print(printable(message), file=sys.stderr)
+
+
 def write_data(data: bytes) -> None:
     """A file or a pipe gets every byte, and a terminal only what is printable."""
     if sys.stdout.isatty():

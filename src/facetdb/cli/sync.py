@@ -1,7 +1,6 @@
 """`facetdb sync`. No password is an argument, which other users could list."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import typer
 
 import facetdb
 from facetdb.cli.opening import read_key
-from facetdb.cli.output import printable
+from facetdb.cli.output import say
 from facetdb.cli.transfer import progress_bar
 from facetdb.core.spelling import quantity
 from facetdb.core.store import is_url
@@ -82,7 +81,7 @@ def sync_command(
         )
     sent, received = quantity(report.sent, "key"), quantity(report.received, "key")
     moved = f"{sent} sent, {received} received, {decimal(report.size)}"
-    print(printable(f"Synced {bucket}: {moved}"), file=sys.stderr)
+    say(f"Synced {bucket}: {moved}")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import typer
 import facetdb
 from facetdb.cli.commands import Target
 from facetdb.cli.opening import KeyFile, open_database
-from facetdb.cli.output import printable, table_lines
+from facetdb.cli.output import printable, say, table_lines
 from facetdb.core.columns import quote
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The user.", show_default=False)]
@@ -48,7 +48,7 @@ def add_command(
     way, proof = ("PASSWORD", _password(name)) if kerberos is None else ("KERBEROS", kerberos)
     with open_database(database, key_file) as db:
         db.sql(f"CREATE USER {quote(name)} {way} ? {'SUPERUSER' * superuser}", [proof])
-    _say(f"Added {name}" + ", who has no grants yet" * (not superuser))
+    say(f"Added {name}" + ", who has no grants yet" * (not superuser))
 
 
 @app.command("password")
@@ -57,7 +57,7 @@ def password_command(database: Target, name: Name, key_file: KeyFile = None) -> 
     with open_database(database, key_file, create=False) as db:
         db.as_user(name)  # So that nobody types a password for a mistyped name.
         db.sql(f"ALTER USER {quote(name)} PASSWORD ?", [_password(name)])
-    _say(f"Changed the password of {name}")
+    say(f"Changed the password of {name}")
 
 
 @app.command("remove")
@@ -66,7 +66,7 @@ def remove_command(database: Target, name: Name, key_file: KeyFile = None) -> No
     with open_database(database, key_file, create=False) as db:
         db.as_user(name)  # DROP USER would also drop a role.
         db.sql(f"DROP USER {quote(name)}")
-    _say(f"Removed {name}")
+    say(f"Removed {name}")
 
 
 @app.command("list")
@@ -90,7 +90,3 @@ def _password(name: str) -> str:
     if not password:
         raise facetdb.InvalidArgument("no password was given; type one, or pipe one line in")
     return password
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
