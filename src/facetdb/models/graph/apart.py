@@ -7,21 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
+from facetdb.core import children
 from facetdb.errors import QueryError
 
 _LOOK_SECONDS = 0.05
-_PROGRAM = """
-import pickle, sys
-sys.path[:] = pickle.load(sys.stdin.buffer)
-function, graph = pickle.load(sys.stdin.buffer)
-pickle.dump(dict(function(graph)), sys.stdout.buffer)
-"""
 
 
 def scores_apart(function: Callable[[Any], Any], graph: Any, check: Callable[[], None]) -> Any:
     """`dict(function(graph))`. `check` is called now and then, and stops it by raising."""
-    given = pickle.dumps(sys.path) + pickle.dumps((function, graph))
-    command = [sys.executable, "-I", "-c", _PROGRAM]
+    given, command = pickle.dumps((function, graph)), children.command(__name__)
     # Pipes keep the graph off the disk. `communicate` cannot go on sending after a timeout.
     with (
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
@@ -37,3 +31,8 @@ def scores_apart(function: Callable[[Any], Any], graph: Any, check: Callable[[],
     if child.returncode:
         raise QueryError(f"the process that ran the algorithm ended with {child.returncode}")
     return pickle.loads(exchange.result()[0])
+
+
+def main() -> None:
+    function, graph = pickle.load(sys.stdin.buffer)
+    pickle.dump(dict(function(graph)), sys.stdout.buffer)
