@@ -130,7 +130,7 @@ class MongoSession:
             reply = {"ok": 0.0, **OperationFailure(said, Reason.InternalError).details}
         self.answer(message, codec.reply_to(message, reply), None)
 
-    def _admit(self, _: None) -> None:
+    def _admit(self, _: object) -> None:
         self._limit = MAX_MESSAGE_BYTES
 
     def _turn_away(self, message: Message, error: Exception) -> None:

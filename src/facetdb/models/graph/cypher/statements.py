@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from contextlib import suppress
 from typing import Any
 
 from facetdb.core.catalog import Container
@@ -35,7 +35,9 @@ from facetdb.models.graph.cypher.values import outside, sizes
 Rows = list[tuple[Any, ...]]
 
 MAX_TEXT = 4 << 20
-_CACHED_TEXT, _CACHED_PLANS = 20_000, 8
+_CACHED_TEXT, _CACHED_STATEMENTS, _CACHED_PLANS = 20_000, 1000, 8
+
+_cache: dict[str, Prepared] = {}
 
 
 class Prepared:
@@ -83,24 +85,25 @@ def cached(text: str) -> Prepared | None:
 def prepare(text: str) -> Prepared:
     if not isinstance(text, str):
         raise InvalidArgument(f"a statement is text, not {type(text).__name__}")
-    return _remembered(text) if len(text) <= _CACHED_TEXT else _prepare(text)
-
-
-def _prepare(text: str) -> Prepared:
+    if (prepared := _cache.get(text)) is not None:
+        return prepared
     if len(text) > MAX_TEXT:
         raise BadSyntax(f"a statement may have {MAX_TEXT:,} characters; give data as parameters")
     try:
         text.encode()
-        return Prepared(text)
+        prepared = Prepared(text)
     except UnicodeEncodeError:
         raise InvalidArgument("the statement is not valid Unicode text") from None
     except BadSyntax as error:
         raise error.located(text) from None
     except RecursionError:
         raise too_deep() from None
-
-
-_remembered = lru_cache(maxsize=1000)(_prepare)
+    if len(text) <= _CACHED_TEXT:
+        with suppress(KeyError, RuntimeError):  # Another thread may be doing the same.
+            if len(_cache) >= _CACHED_STATEMENTS:
+                del _cache[next(iter(_cache))]
+        _cache[text] = prepared
+    return prepared
 
 
 class Execution:
