@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from bson import DatetimeMS, Int64, Regex, Timestamp
 
+from facetdb.core import gregorian
 from facetdb.models.documents.errors import OperationFailure
 from facetdb.models.documents.expressions.table import compile_expression
 from facetdb.models.documents.language.scope import Run, Scope
@@ -144,4 +145,4 @@ def test_the_calendar_is_pythons_and_goes_on_beyond_it():
         text = datetexts.to_text(instant)
         assert datetexts.from_text(text) == datetexts.from_text(f" {text}") == instant
         far = draw.randrange(-(10**11), 10**11)
-        assert calendars.days_to(*calendars.civil(far)) == far
+        assert gregorian.days_to(*gregorian.civil(far)) == far

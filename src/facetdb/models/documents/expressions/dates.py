@@ -11,6 +11,7 @@ from typing import Any
 
 from bson import Int64, Timestamp
 
+from facetdb.core import gregorian
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.expressions.operands import is_nullish, named, wrong_type
 from facetdb.models.documents.expressions.table import (
@@ -89,9 +90,9 @@ def _arguments(given: Mapping[str, Any], scope: Scope, *names: str) -> list[Expr
 # The parts of a date.
 
 _PARTS: dict[str, Callable[[int], int]] = {
-    "$year": lambda wall: calendars.civil(wall // DAY)[0],
-    "$month": lambda wall: calendars.civil(wall // DAY)[1],
-    "$dayOfMonth": lambda wall: calendars.civil(wall // DAY)[2],
+    "$year": lambda wall: gregorian.civil(wall // DAY)[0],
+    "$month": lambda wall: gregorian.civil(wall // DAY)[1],
+    "$dayOfMonth": lambda wall: gregorian.civil(wall // DAY)[2],
     "$hour": lambda wall: wall // HOUR % 24,
     "$minute": lambda wall: wall // MINUTE % 60,
     "$second": lambda wall: wall // SECOND % 60,
@@ -178,7 +179,7 @@ def _date_from_parts(operand: Any, scope: Scope) -> Expression:
             40489 if is_civil else 40525,
         )
     names = (*_TIME, "timezone", *(_CIVIL_DAY if is_civil else _ISO_DAY))
-    days_to = calendars.days_to if is_civil else calendars.days_to_iso
+    days_to = gregorian.days_to if is_civil else calendars.days_to_iso
 
     def from_parts(*values: Any) -> Any:
         parts: list[Any] = []

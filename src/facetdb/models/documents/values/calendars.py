@@ -1,17 +1,17 @@
 """The Gregorian calendar, time zones and units of time, over all the dates that BSON can hold.
 
 An *instant* is milliseconds since 1970 in UTC. A *wall time* is the same count for what the clocks
-of a zone show. Python's `datetime` has only the years 1 to 9999, so other dates are moved into
-them by whole cycles of 400 years, after which days of the week and leap years repeat.
+of a zone show.
 """
 
 import re
-from datetime import date, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bson import DatetimeMS, ObjectId, Timestamp
 
+from facetdb.core.gregorian import CYCLE_DAYS, add_months, civil, days_to
 from facetdb.core.scalars import time_zone, zone_names
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.values.ordering import EPOCH, MILLISECOND, type_name
@@ -39,9 +39,7 @@ DATED = DATES | {Timestamp, ObjectId}
 """The types that `milliseconds` takes."""
 INSTANTS = range(-(1 << 63), 1 << 63)
 
-_EPOCH_DAY = EPOCH.toordinal()
-_CYCLE_DAYS = 146_097
-_CYCLE = _CYCLE_DAYS * DAY
+_CYCLE = CYCLE_DAYS * DAY
 _FIRST, _LAST = (datetime.min - EPOCH) // MILLISECOND, (datetime.max - EPOCH) // MILLISECOND
 _OFFSET = re.compile(r"([+-])([0-9]{2})(?::?([0-9]{2}))?")
 _MOST_YEARS = 584_942_417
@@ -147,27 +145,9 @@ def to_parts(wall: int) -> Parts:
     return Parts(*civil(days), rest // HOUR, rest // MINUTE % 60, rest // SECOND % 60, rest % 1000)
 
 
-def civil(days: int) -> tuple[int, int, int]:
-    """The year, month and day, so many days after the first of 1970."""
-    cycles, days = divmod(days, _CYCLE_DAYS)
-    day = date.fromordinal(_EPOCH_DAY + days)
-    return day.year + 400 * cycles, day.month, day.day
-
-
-def days_to(year: int, month: int = 1, day: int = 1) -> int:
-    """The inverse of `civil`. A month or a day out of its range carries over."""
-    cycles, months = divmod(year * 12 + month - 1, 4800)
-    first = date(400 + months // 12, months % 12 + 1, 1).toordinal()
-    return first - _EPOCH_DAY + (cycles - 1) * _CYCLE_DAYS + day - 1
-
-
 def days_to_iso(year: int, week: int, day: int) -> int:
     fourth = days_to(year, 1, 4)
     return fourth - weekday(fourth) + (week - 1) * 7 + day
-
-
-def days_in(year: int, month: int) -> int:
-    return days_to(year, month + 1) - days_to(year, month)
 
 
 def weekday(days: int) -> int:
@@ -205,18 +185,15 @@ def add(instant: int, unit: str, amount: int, zone: Zone = UTC) -> int:
         result = instant + amount * length
     else:
         wall = zone.wall(instant)
-        moved = wall + amount * length if length else _add_months(wall, amount * MONTHS[unit])
+        if length:
+            moved = wall + amount * length
+        else:
+            moved = add_months(wall // DAY, amount * MONTHS[unit]) * DAY + wall % DAY
         result = zone.instant(moved, wall - instant)
     if result not in INSTANTS:
         code = Reason.DurationOverflow if length == 1 else 5166406
         raise OperationFailure(f"adding {amount} {unit}s overflows the date", code)
     return result
-
-
-def _add_months(wall: int, months: int) -> int:
-    year, month, day = civil(wall // DAY)
-    month += months
-    return days_to(year, month, min(day, days_in(year, month))) * DAY + wall % DAY
 
 
 def difference(start: int, end: int, unit: str, zone: Zone = UTC, week_start: int = SUNDAY) -> int:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
+from facetdb.core import gregorian
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.values import calendars
 from facetdb.models.documents.values.calendars import DAY, HOUR, MINUTE, SECOND, UTC, WEEKDAYS, Zone
@@ -245,9 +246,9 @@ class Reading:
         wall = days * DAY + self._time()
         for unit, amount in self._shifts:
             if unit in calendars.MONTHS:  # Unlike `calendars.add`, past the end of a short month.
-                year, month, day = calendars.civil(wall // DAY)
+                year, month, day = gregorian.civil(wall // DAY)
                 month += amount * calendars.MONTHS[unit]
-                wall = calendars.days_to(year, month, day) * DAY + wall % DAY
+                wall = gregorian.days_to(year, month, day) * DAY + wall % DAY
             else:
                 wall += amount * calendars.LENGTHS[unit]
         if "zone" in found and zone is not UTC:
@@ -267,15 +268,15 @@ class Reading:
                 raise self.failure("there is no such ISO week or day")
             return calendars.days_to_iso(found["iso_year"], week, day)
         if "year" in found and "days_into_year" in found:
-            return calendars.days_to(found["year"]) + found["days_into_year"]
+            return gregorian.days_to(found["year"]) + found["days_into_year"]
         if "week" in found:
             return calendars.days_to_iso(found["year"], found["week"], found.get("day_of_week", 1))
         if not found.keys() >= {"year", "month", "day"}:
             raise self.failure("it lacks the year, the month or the day")
         year, month, day = found["year"], found["month"], found["day"]
-        if not (1 <= month <= 12 and 1 <= day <= calendars.days_in(year, month)):
+        if not (1 <= month <= 12 and 1 <= day <= gregorian.days_in(year, month)):
             raise self.failure("there is no such day")
-        return calendars.days_to(year, month, day)
+        return gregorian.days_to(year, month, day)
 
     def _time(self) -> int:
         get = self._found.get

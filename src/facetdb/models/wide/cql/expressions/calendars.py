@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from facetdb.core.gregorian import add_months, civil
 from facetdb.core.scalars import DAY, split_units
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.errors import Invalid
@@ -28,7 +29,7 @@ from facetdb.models.wide.cql.types.base import Convert
 from facetdb.models.wide.cql.types.composites import same
 from facetdb.models.wide.cql.types.durations import Parts
 from facetdb.models.wide.cql.types.identifiers import time_first
-from facetdb.models.wide.cql.types.times import DAY_MS, calendar_date, days_of, month_length
+from facetdb.models.wide.cql.types.times import DAY_MS
 
 _MILLISECOND = 1_000_000
 _TICKS, _TICKS_AT_1970, _LAST_TICK = 10_000, 0x01B2_1DD2_1381_4000, (1 << 60) - 1
@@ -91,13 +92,10 @@ _MOMENTS: dict[Type, Convert] = {
 
 
 def _moved(moment: int, duration: Parts, times: int) -> int:
-    """Months come first. A day that the new month lacks becomes its last."""
+    """Months come first."""
     months, days, nanoseconds = (part * times for part in duration)
     if months:
-        year, month, day = calendar_date(moment // DAY_MS)
-        year, month = divmod(year * 12 + month - 1 + months, 12)
-        day = min(day, month_length(year, month + 1))
-        moment = days_of(year, month + 1, day) * DAY_MS + moment % DAY_MS
+        moment = add_months(moment // DAY_MS, months) * DAY_MS + moment % DAY_MS
     return moment + days * DAY_MS + nanoseconds // _MILLISECOND
 
 
@@ -124,7 +122,7 @@ def _floor(moment: int, step: Parts, start: int = 0) -> int:
         length = days * DAY_MS + nanoseconds // _MILLISECOND
         return moment - (moment - start) % length if length else moment
     (year, month, _), (first_year, first_month, _) = (
-        calendar_date(each // DAY_MS) for each in (moment, start)
+        civil(each // DAY_MS) for each in (moment, start)
     )
     steps = ((year - first_year) * 12 + month - first_month) // months
     if days or nanoseconds:  # For whole months Cassandra looks no closer than the month.

@@ -1,19 +1,15 @@
-"""Timestamps, dates and times of day. The term of each is its int.
-
-The calendar is Gregorian, also before 1582, and has a year 0. Python's has only the years 1 to
-9999, so other dates are reckoned by moving them a whole number of its 400-year cycles.
-"""
+"""Timestamps, dates and times of day. The term of each is its int."""
 
 from __future__ import annotations
 
 import re
 import struct
-from calendar import monthrange
 from datetime import UTC, date, datetime, time, timedelta
 from time import time_ns
 from typing import Any
 
 from facetdb.core import columns
+from facetdb.core.gregorian import EPOCH_DAY, civil, days_in, days_to
 from facetdb.core.scalars import DAY, SECOND, nanoseconds_of, time_zone, with_nanoseconds
 from facetdb.core.tuples import pack_int
 from facetdb.models.wide.cql.errors import Invalid
@@ -23,7 +19,6 @@ from facetdb.models.wide.cql.types.numbers import read_integer
 DAY_MS = 86_400_000
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
-_EPOCH_DAY, _CYCLE_DAYS = _EPOCH.toordinal(), 146_097
 _DATE_ZERO = 1 << 31
 """The protocol, and a constant that is a number, count days from this long before 1970."""
 _LONG, _UNSIGNED = struct.Struct(">q"), struct.Struct(">I")
@@ -55,20 +50,10 @@ _ZONES = {
 """As in Java, an abbreviation stands for a place, whose offset depends on the date."""
 
 
-def days_of(year: int, month: int, day: int) -> int:
-    """Since 1970. A day that the month lacks raises ValueError."""
-    cycles, year = divmod(year - 1, 400)
-    return date(year + 1, month, day).toordinal() + cycles * _CYCLE_DAYS - _EPOCH_DAY
-
-
-def calendar_date(days: int) -> tuple[int, int, int]:
-    cycles, rest = divmod(days + _EPOCH_DAY - 1, _CYCLE_DAYS)
-    moved = date.fromordinal(rest + 1)
-    return moved.year + 400 * cycles, moved.month, moved.day
-
-
-def month_length(year: int, month: int) -> int:
-    return monthrange(year % 400 + 400, month)[1]
+def _days_of(year: int, month: int, day: int) -> int:
+    if not 0 < day <= days_in(year, month):
+        raise ValueError
+    return days_to(year, month, day)
 
 
 class _Counted(Spelled):
@@ -132,7 +117,7 @@ class Timestamp(_Counted):
         raise self.misspelled(text, "'2024-02-29 13:45:00.000+0100'")
 
     def spell(self, value: int) -> str:
-        year, month, day = calendar_date(value // DAY_MS)
+        year, month, day = civil(value // DAY_MS)
         clock = TIME.spell(value % DAY_MS * 1_000_000)[:12]
         return f"{_year(year if year > 0 else 1 - year)}-{month:02}-{day:02} {clock}Z"
 
@@ -143,7 +128,7 @@ class Timestamp(_Counted):
             aware = given.replace(tzinfo=UTC) if given.utcoffset() is None else given
             return datetime.__sub__(aware, _EPOCH) // _MILLISECOND
         if isinstance(given, date):
-            return (given.toordinal() - _EPOCH_DAY) * DAY_MS
+            return (given.toordinal() - EPOCH_DAY) * DAY_MS
         return self._counted(given, "a datetime, or milliseconds since 1970")
 
     def from_json(self, parsed: Any) -> int:
@@ -154,7 +139,7 @@ class Timestamp(_Counted):
 
 def _date(value: int) -> date | int:
     try:
-        return date.fromordinal(value + _EPOCH_DAY)
+        return date.fromordinal(value + EPOCH_DAY)
     except (ValueError, OverflowError):
         return value
 
@@ -178,18 +163,18 @@ class Date(_Counted):
             return self.checked(read_integer(text) - _DATE_ZERO)
         try:
             if found := _DATE.fullmatch(text):
-                return self.checked(days_of(*map(int, found.groups())))
+                return self.checked(_days_of(*map(int, found.groups())))
         except ValueError:
             pass
         raise self.misspelled(text, "'2024-02-29'")
 
     def spell(self, value: int) -> str:
-        year, month, day = calendar_date(value)
+        year, month, day = civil(value)
         return f"{_year(year)}-{month:02}-{day:02}"
 
     def from_python(self, given: Any) -> int:
         if isinstance(given, date) and not isinstance(given, datetime):
-            return given.toordinal() - _EPOCH_DAY
+            return given.toordinal() - EPOCH_DAY
         return self._counted(given, "a date, or days since 1970")
 
 
@@ -245,7 +230,7 @@ def _instant(found: re.Match[str]) -> int:
     late = seconds + bool(fraction.strip("0")) > 86_400
     if day > 31 or minute > 59 or second > 59 or late or offset > 18 * 3600:
         raise ValueError
-    local = days_of(year, month, min(day, month_length(year, month))) * 86_400 + seconds
+    local = _days_of(year, month, min(day, days_in(year, month))) * 86_400 + seconds
     if zone not in ("", "UT", "UTC", "GMT"):
         offset = _zone_offset(zone, local)
     return (local + (offset if sign == "-" else -offset)) * 1000 + int(fraction[:3].ljust(3, "0"))
@@ -253,7 +238,7 @@ def _instant(found: re.Match[str]) -> int:
 
 def _zone_offset(name: str, local: int) -> int:
     """In seconds, when the clocks there show `local` seconds since 1970."""
-    if not 0 < calendar_date(local // 86_400)[0] < 10_000:
+    if not 0 < civil(local // 86_400)[0] < 10_000:
         raise ValueError
     clock = (_EPOCH + timedelta(seconds=local)).replace(tzinfo=time_zone(_ZONES.get(name, name)))
     return int((clock.utcoffset() or timedelta()).total_seconds())
