@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from facetdb.core.access import DELETE, SELECT
+from facetdb.models.keys import events
 from facetdb.models.keys.commands import arguments
-from facetdb.models.keys.commands.sorted_sets import notify_removal
+from facetdb.models.keys.commands.outcomes import notify_removal
 from facetdb.models.keys.commands.table import Trait, Where, command, counted
 from facetdb.models.keys.heads import ZSET
 from facetdb.models.keys.keyspace import Keyspace
@@ -48,7 +49,7 @@ def _pop(keys: Keyspace, key: bytes, end: bytes, count: int) -> list[Item]:
     popped = list(scores.items(ranks))
     if popped:
         scores.delete_ranks(ranks)
-        notify_removal(keys, key, b"zpop" + end.lower())
+        notify_removal(keys, events.SORTED_SETS, b"zpop" + end.lower(), key)
     return popped
 
 

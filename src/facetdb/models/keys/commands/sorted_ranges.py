@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from facetdb.core.access import DELETE, SELECT
-from facetdb.models.keys import doubles
-from facetdb.models.keys.commands.sorted_sets import listed, notify_removal, store
+from facetdb.models.keys import doubles, events
+from facetdb.models.keys.commands.outcomes import notify_removal
+from facetdb.models.keys.commands.sorted_sets import listed, store
 from facetdb.models.keys.commands.table import STORING, TWO_KEYS, UPSERT, command
 from facetdb.models.keys.keyspace import Keyspace
 from facetdb.models.keys.kinds.scores import Item, Scores
@@ -132,7 +133,7 @@ def _enter_remover(name: str, by: By) -> None:
         span, scores = by(low, high), Scores(keys, key)
         if ranks := span(scores):
             scores.delete_ranks(ranks)
-            notify_removal(keys, key, name.lower().encode())
+            notify_removal(keys, events.SORTED_SETS, name.lower().encode(), key)
         return len(ranks)
 
 

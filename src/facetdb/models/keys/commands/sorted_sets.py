@@ -12,6 +12,7 @@ from facetdb.core.access import DELETE, SELECT
 from facetdb.models.keys import events, slots
 from facetdb.models.keys.commands import arguments
 from facetdb.models.keys.commands.hashes import MAX_DRAWS
+from facetdb.models.keys.commands.outcomes import finish_store, notify_removal
 from facetdb.models.keys.commands.table import UPSERT, Trait, command
 from facetdb.models.keys.doubles import double
 from facetdb.models.keys.keyspace import Keyspace
@@ -33,17 +34,7 @@ def store(keys: Keyspace, key: bytes, scores: Mapping[bytes, float], event: byte
     """Put a result in the place of whatever a key holds. An empty one deletes the key."""
     if scores:
         Scores(keys, key, anew=True).update(scores)
-        keys.notify(events.SORTED_SETS, event, key)
-    elif keys.find(key) is not None:
-        keys.remove(key)
-        keys.notify(events.GENERIC, b"del", key)
-    return len(scores)
-
-
-def notify_removal(keys: Keyspace, key: bytes, event: bytes) -> None:
-    keys.notify(events.SORTED_SETS, event, key)
-    if keys.find(key) is None:
-        keys.notify(events.GENERIC, b"del", key)
+    return finish_store(keys, events.SORTED_SETS, event, key, len(scores))
 
 
 def leading_options(words: Sequence[bytes], known: AbstractSet[bytes]) -> list[bytes]:
@@ -112,7 +103,7 @@ def zincrby(keys: Keyspace, key: bytes, increment: bytes, member: bytes) -> Repl
 def zrem(keys: Keyspace, key: bytes, member: bytes, *more: bytes) -> int:
     removed = Scores(keys, key).delete((member, *more))
     if removed:
-        notify_removal(keys, key, b"zrem")
+        notify_removal(keys, events.SORTED_SETS, b"zrem", key)
     return removed
 
 
