@@ -10,6 +10,7 @@ from heapq import merge
 from itertools import chain, groupby, islice
 
 from facetdb.core.access import DELETE, SELECT
+from facetdb.core.batches import batched
 from facetdb.models.keys import slots
 from facetdb.models.keys.commands import counts
 from facetdb.models.keys.commands.outcomes import finish_store
@@ -96,9 +97,7 @@ def _union(keys: Keyspace, names: Sequence[bytes]) -> _Batches:
             yield from batch if members.is_by_element else sorted(batch, key=order)
 
     merged = merge(*map(in_order, _sets(keys, names)), key=order)
-    distinct = (member for member, _ in groupby(merged))
-    while batch := list(islice(distinct, _BATCH)):
-        yield batch
+    yield from batched((member for member, _ in groupby(merged)), _BATCH)
 
 
 def _sift(source: Fields, others: Sequence[Fields], present: bool) -> _Batches:

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from heapq import merge
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from facetdb.core.access import DELETE, SELECT
+from facetdb.core.batches import batched
 from facetdb.core.transaction import BYTES_A_STEP
 from facetdb.models.keys.commands import sets
 from facetdb.models.keys.commands.outcomes import finish_store
@@ -35,8 +36,6 @@ from facetdb.models.keys.replies import (
     too_large,
     wrong_type,
 )
-
-T = TypeVar("T")
 
 MAX_SORTED = 10_000_000
 """How many elements may be sorted, and how many values returned. They are all held in memory."""
@@ -135,7 +134,7 @@ def _results(keys: Keyspace, key: bytes, options: _Options) -> Iterator[Sequence
         chosen = reversed(list(_stored(keys, key, head.kind, mirrored)))
     else:
         chosen = _stored(keys, key, head.kind, span)
-    for batch in _batched(chosen, max(_LOOKUPS // (len(options.gets) or 1), 1)):
+    for batch in batched(chosen, max(_LOOKUPS // (len(options.gets) or 1), 1)):
         keys.txn.spend(len(batch) * len(options.gets))
         columns = [_look_up(keys, pattern, batch) for pattern in options.gets or [b"#"]]
         yield list(chain.from_iterable(zip(*columns, strict=True)))
@@ -158,7 +157,7 @@ def _sorted(
     keys: Keyspace, found: Iterator[bytes], options: _Options, span: range
 ) -> Iterator[bytes]:
     runs = []
-    for batch in _batched(found, _RUN):
+    for batch in batched(found, _RUN):
         keys.txn.spend(len(batch) * _STEPS_TO_SORT)
         weights = _look_up(keys, options.by or b"#", batch)
         orders: list[Any]
@@ -183,7 +182,7 @@ def _look_up(keys: Keyspace, pattern: bytes, found: list[bytes]) -> Sequence[byt
     after = stem if name_of_field else after
     keys.txn.spend(len(found) * (_STEPS_TO_LOOK_UP + len(pattern) // BYTES_A_STEP))
     looked_up = []
-    for batch in _batched(iter(found), _LOOKUPS):
+    for batch in batched(found, _LOOKUPS):
         fresh = keys.fresh(keys.number)  # It holds each head that it reads.
         names = [before + element + after for element in batch]
         for name, head in zip(names, fresh.find_many(names), strict=True):
@@ -220,8 +219,3 @@ def _reply(batches: Iterable[Sequence[bytes | None]]) -> Reply:
         if (weight := weight + sum(map(len, filter(None, batch)))) > MAX_REPLY_BYTES:
             raise too_large()
     return reply
-
-
-def _batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    while batch := list(islice(items, size)):
-        yield batch

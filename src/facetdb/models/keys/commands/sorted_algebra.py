@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from facetdb.core.access import DELETE, SELECT
+from facetdb.core.batches import batched
 from facetdb.models.keys.commands.sorted_sets import listed, store
 from facetdb.models.keys.commands.table import ONE_KEY, STORING, UPSERT, command, counted
 from facetdb.models.keys.doubles import double
@@ -112,10 +113,7 @@ def _with_option(request: _Request, option: bytes, values: Sequence[bytes]) -> _
 
 
 def _batches(items: Iterator[Item]) -> Iterator[dict[bytes, float]]:
-    size = _FIRST_BATCH
-    while batch := dict(islice(items, size)):
-        yield batch
-        size = min(size * 4, _MAX_BATCH)
+    return map(dict, batched(items, _FIRST_BATCH, _MAX_BATCH))
 
 
 def _union(request: _Request) -> Iterable[Item]:

@@ -10,7 +10,7 @@ from facetdb.core.bytetext import render
 from facetdb.core.catalog import Container
 from facetdb.core.changelog import Image
 from facetdb.core.columns import TIMESTAMPTZ, VARCHAR, Column
-from facetdb.core.records import Conditions, Difference, Narrowing, Record, Rows, Source
+from facetdb.core.records import Conditions, Difference, Narrowing, Record, Rows, Source, points
 from facetdb.core.transaction import Pair, Transaction
 from facetdb.models.keys import elements, heads, keyspace, slots
 from facetdb.models.keys.heads import NEVER, Head, Kind
@@ -37,10 +37,9 @@ class KeySource(Source):
 
     def narrow(self, txn: Transaction, conditions: Conditions) -> Narrowing | None:
         """Use equalities on `key`. Heads are not in order of name, so a range is no help."""
-        intervals = conditions.get((KEY.name,))
-        if intervals is None or not all(interval.is_point for interval in intervals):
+        if (given := points(conditions, KEY.name)) is None:
             return None
-        names = (bytetext.parse(interval.low) for interval in intervals)
+        names = map(bytetext.parse, given)
         return Narrowing("key", (slots.key_of(self.prefix, name) for name in names))
 
     def _head(self, stored: bytes | None) -> Head | None:
