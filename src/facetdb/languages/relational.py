@@ -56,12 +56,7 @@ def _reply(request: Request, statement: Statement, params: Parameters) -> Reply:
 
 
 def _set(client: Client, statement: Set) -> Reply:
-    for name, value in statement.values.items():
-        if name == "dialect":
-            raise Unsupported(r"SET dialect is for PostgreSQL clients; here, write \hive or \sql")
-        if name == "all" and value is None:
-            client.settings = client.lasting = DEFAULTS
-        else:
-            given = DEFAULTS.values.get(name, "") if value is None else value
-            client.change(name, given, local=statement.local)
+    if "dialect" in statement.values:
+        raise Unsupported(r"SET dialect is for PostgreSQL clients; here, write \hive or \sql")
+    client.assign(statement.values, DEFAULTS, local=statement.local)
     return Reply(statement.tag)

@@ -57,6 +57,15 @@ class Client:
     database: str = "facetdb"
     number: int = 0
 
+    def assign(self, values: Mapping[str, str | None], initial: Settings, *, local: bool) -> None:
+        """SET and RESET. None puts back what is in `initial`, for one setting or for "all"."""
+        for name, value in values.items():
+            if name == "all" and value is None:
+                self.settings = self.lasting = initial
+            else:
+                given = initial.values.get(name, "") if value is None else value
+                self.change(name, given, local=local)
+
     def change(self, name: str, value: str, *, local: bool) -> None:
         self.settings = self.settings.with_value(name, value)
         if not local and name != "transaction_read_only":

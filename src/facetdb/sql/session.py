@@ -275,12 +275,7 @@ class Session:
 
     def _set(self, runner: Runner, statement: controls.Set, params: Parameters) -> Reply:
         client = self.client
-        for name, value in statement.values.items():
-            if name == "all" and value is None:
-                client.settings = client.lasting = self._initial
-            else:
-                given = self._initial.values.get(name, "") if value is None else value
-                client.change(name, given, local=statement.local)
+        client.assign(statement.values, self._initial, local=statement.local)
         if self.transaction is None:
             client.settings = client.lasting
         return Reply(statement.tag)
