@@ -186,6 +186,11 @@ def test_a_query_is_listed_and_cancelled(db, api, how):
         api.call("DELETE", f"activity/{found['id']}")
 
 
+def test_a_script_is_held_to_the_timeout_that_it_sets(api):
+    with pytest.raises(Failed, match=r"409 .*statement timeout"):
+        api.script(f"SET a 1\nSET statement_timeout = 50;\n{ENDLESS}")
+
+
 def test_a_query_ends_with_its_client_or_its_server(server, api, monkeypatch):
     with closing(api.send("POST", "query", {"text": ENDLESS})):
         until(lambda: api.get("activity")["running"])

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from time import sleep
 from uuid import UUID
 
 import psycopg
@@ -13,7 +14,10 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 from psycopg.types.json import Jsonb
 
+from facetdb.core.modes import Mode
+from facetdb.server.postgres.channel import Channel
 from facetdb.sql import context, evaluation
+from tests.server.test_activity import listed
 from tests.servers import until
 
 SAMPLES = {
@@ -213,6 +217,43 @@ def test_a_timeout_stops_a_load_and_a_stream(session):
             pg.execute(query)
     with pytest.raises(errors.UndefinedTable):
         session().execute("FROM x")
+
+
+def test_each_statement_of_a_message_has_its_own_timeout(pg):
+    with pytest.raises(errors.QueryCanceled, match="statement timeout"):
+        pg.execute("SELECT pg_sleep(0); SET statement_timeout = 20; SELECT pg_sleep(600)")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("before", ["", "BEGIN; INSERT INTO t VALUES (2, 0)"])
+@pytest.mark.parametrize("why", ["user request", "statement timeout"])
+def test_a_short_write_that_is_stopped_while_it_waits_writes_nothing(db, server, pg, before, why):
+    pg.execute(before)
+    if why == "statement timeout":
+        pg.execute("SET statement_timeout = 20")
+    with ThreadPoolExecutor(1) as pool:
+        with db._runner.block(Mode.LOCKED):
+            running = pool.submit(pg.execute, "COMMIT" if before else "INSERT INTO t VALUES (2, 0)")
+            listed(server, "COMMIT" if before else "INSERT")
+            if why == "user request":
+                pg.cancel_safe()
+            sleep(0.03)
+        with pytest.raises(errors.QueryCanceled, match=why):
+            running.result()
+    assert db.sql("SELECT id FROM t").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["SELECT range, 0 FROM range(2, 112)", "VALUES " + ",".join(f"({n},0)" for n in range(2, 112))],
+    ids=["on a thread", "plain"],
+)
+def test_a_statement_that_has_committed_sends_its_rows_despite_a_cancel(pg, monkeypatch, rows):
+    send = Channel.send
+    monkeypatch.setattr(Channel, "send", lambda *given: given[0].tasks.cancel() or send(*given))
+    assert len(pg.execute(f"INSERT INTO t {rows} RETURNING id").fetchall()) == 110
+    with pytest.raises(errors.QueryCanceled):
+        pg.execute("FROM t")
 
 
 def test_a_stopping_server_ends_a_running_query(db, monkeypatch):

@@ -54,18 +54,22 @@ class Cancellation:
             if self._stoppers:
                 threading.Thread(target=self._insist, name="facetdb-cancel", daemon=True).start()
 
+    def heed(self) -> None:
+        """`check`, for work that is too short to be done `with` this."""
+        self._seconds_left()
+        if self.reason:
+            raise Cancelled(self.reason)
+
     def __enter__(self) -> None:
+        if left := self._seconds_left():  # First, since starting a thread may raise.
+            self._timer = threading.Timer(left, self.cancel, [TIMED_OUT])
+            self._timer.daemon = True
+            self._timer.start()
         self._tokens = _enclosing.set((*_enclosing.get(), self)), waiting.watcher.set(_may_go_on)
         with self._lock:
-            self._is_running, self._has_raised, self.is_settled = True, False, False
+            self._is_running, self._has_raised = True, False
             if self.reason:
                 pending.add(self)
-        if self._deadline and (left := self._deadline - time.monotonic()) <= 0:
-            self.cancel(TIMED_OUT)
-        elif self._deadline:
-            seconds = min(left, threading.TIMEOUT_MAX)
-            self._timer = threading.Timer(seconds, self.cancel, [TIMED_OUT])
-            self._timer.start()
 
     def __exit__(self, *exception: object) -> None:
         if self._timer is not None:
@@ -75,6 +79,14 @@ class Cancellation:
         with self._lock:
             self._is_running = False
             pending.discard(self)
+
+    def _seconds_left(self) -> float:
+        """0 if there is no timeout, or if it has passed, which cancels."""
+        if self._deadline:
+            if (left := self._deadline - time.monotonic()) > 0:
+                return min(left, threading.TIMEOUT_MAX)
+            self.cancel(TIMED_OUT)
+        return 0
 
     def _insist(self) -> None:
         """An interruption that comes just before a query begins is lost, so it is repeated."""

@@ -14,7 +14,6 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 class Request(NamedTuple):
     runner: Runner
-    """Its operations stop when `watch` does."""
     client: Client
     namespace: str
     state: dict[Any, Any]

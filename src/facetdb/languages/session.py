@@ -7,7 +7,8 @@ been lost to a conflict refuses every statement until it is ended, so none commi
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Self
 
@@ -92,10 +93,6 @@ class Session:
         """Whether Redis commands are being queued."""
         return "redis" in self._state and self._state["redis"].multi is not None
 
-    def new_cancellation(self) -> Cancellation:
-        """For the next statement, under the session's statement_timeout."""
-        return Cancellation(self._client.settings.timeout)
-
     def run(
         self,
         statement: Statement,
@@ -105,10 +102,10 @@ class Session:
         limit: int | None = None,
         explains: bool = False,
     ) -> Answer:
-        """A plan writes nothing."""
+        """Both the `cancellation` and the statement_timeout stop it. A plan writes nothing."""
         language, text, client = statement.language, statement.text, self._client
         function = table.named(language).function
-        cancellation = cancellation or self.new_cancellation()
+        cancellation = cancellation or Cancellation()
         if steers := guessing.steers(text):
             function = table.named("hive" if language == "hive" else "sql").function
         if self.in_multi and not function.startswith("redis."):
@@ -122,7 +119,7 @@ class Session:
             runner, client, self.namespace, self._state, text, params, limit, explains
         )
         try:
-            with cancellation, stopping():
+            with self._stoppable(cancellation):
                 if runner.principal is not OWNER:
                     runner.read(gate.require_login)
                 if statement.is_assumed:
@@ -169,6 +166,12 @@ class Session:
         if "redis" in self._state:
             self._state.pop("redis").close()
 
+    @contextmanager
+    def _stoppable(self, cancellation: Cancellation) -> Iterator[None]:
+        cancellation.is_settled = False  # It may be a script's, whose earlier statements committed.
+        with cancellation, Cancellation(self._client.settings.timeout), stopping():
+            yield
+
     def _steer(self, language: str, text: str, cancellation: Cancellation) -> str:
         """What was done, or "" for a statement that SQL is to run."""
         if text[:3].upper() == "USE":
@@ -187,7 +190,7 @@ class Session:
                 if chain:
                     raise Unsupported(f"{tag} AND CHAIN is not supported here; BEGIN again")
                 if tag == "COMMIT":
-                    with cancellation, stopping():
+                    with self._stoppable(cancellation):
                         self.commit()
                 self.rollback()
                 return tag

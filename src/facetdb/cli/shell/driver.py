@@ -114,7 +114,7 @@ class Shell:
     def show(
         self, language: str, work: Callable[[Cancellation], Answer], *, timed: bool = False
     ) -> None:
-        cancellation = self._cancellation = self.session.new_cancellation()
+        cancellation = self._cancellation = Cancellation()
         if self._interrupted:
             raise Cancelled
         began, answer = time.perf_counter(), self._thread.submit(work, cancellation)

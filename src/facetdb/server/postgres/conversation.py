@@ -57,7 +57,8 @@ class Conversation:
 
     def answer(self, message: Message) -> Task[None] | None:
         """None if that is all. Most messages need no job, and so are spared a task."""
-        kind, self.tasks.cancellation = message.kind, None
+        kind = message.kind
+        self.tasks.begin_message()
         if kind in "dcf" or (self._skipping and kind != "S"):  # The rest of a COPY that failed.
             return None
         try:

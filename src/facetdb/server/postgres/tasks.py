@@ -5,7 +5,9 @@
 | BEGIN, SET and the like | at once, if the engine is local, since the log-in must be confirmed |
 | a plain one in an open transaction | at once too, within an allowance, if the engine is local |
 | a plain one on its own; COMMIT of a short transaction | in a group, sharing a snapshot or sync |
-| any other, and one that overspends | on a thread, where it can be cancelled |
+| any other, and one that overspends | on a thread, where it can be stopped at any moment |
+
+Each statement has a `statement_timeout` of its own, which lasts until its rows are sent.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
-from facetdb.core.cancelling import Cancellation, stopping
+from facetdb.core.cancelling import Cancellation, settle, stopping
 from facetdb.core.jobs import ALLOWANCE, Job, Said
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.transaction import TooLong, Transaction
@@ -29,6 +31,8 @@ T = TypeVar("T")
 PAUSE, WAIT = "pause", "wait"
 """A task also yields these: to let others go first, and to wait for the client's next message."""
 Task = Generator[Job | str, None, T]
+
+_ASKED = "canceling statement due to user request"
 
 
 class Call(Job):
@@ -77,30 +81,37 @@ class Tasks:
         self._session, self._idle = session, idle
         self.store = idle.store
         self.is_local = idle.store.engine.local
-        self.cancellation: Cancellation | None = None
-        """That of the message being answered, from when it first needs a thread."""
+        self._cancellation: Cancellation | None = None
+        """That of the statement being answered, from when it first needs a job."""
+        self._is_cancelled = False
+        """Whether the client has asked for that since the message began."""
         self._abandoned = self._writing = False
         self.said: Said | None = None
         """The latest statement."""
 
+    def begin_message(self) -> None:
+        self._cancellation, self._is_cancelled = None, False
+
     def cancel(self) -> None:
-        if (cancellation := self.cancellation) is not None:
-            cancellation.cancel("canceling statement due to user request")
+        self._is_cancelled = True
+        if self._cancellation is not None:
+            self._cancellation.cancel(_ASKED)
 
     def abandon(self, *, gently: bool) -> None:
         """The client has gone. If `gently`, what it has sent may still write, but not only read."""
         self._abandoned = True
-        if not (gently and self._writing):
-            self.cancel()
+        if self._cancellation is not None and not (gently and self._writing):
+            self._cancellation.cancel()
 
     def threaded(self, work: Callable[[Runner], T]) -> Task[T]:
-        job = Call(self, partial(self._stoppable, work))
+        job = Call(self, partial(_stoppable, self._current(), work))
         yield job
         return job.outcome()  # type: ignore[no-any-return]
 
     def execute(self, statement: Statement, params: Parameters) -> Task[Reply]:
         session, draws = self._session, Draws()
         self._writing = statement.writes or isinstance(statement, (End, Execute))
+        self._cancellation = None
         if session.transaction is not None and statement.is_plain and self.is_local:
             try:
                 return session.execute(self._idle, statement, params, draws, ALLOWANCE)
@@ -114,16 +125,32 @@ class Tasks:
             return job.outcome()  # type: ignore[no-any-return]
         alone = partial(session.execute, statement=statement, params=params, draws=draws)
         if (together := session.operation(statement, params, draws)) is not None:
-            job = Call(self, partial(self._stoppable, alone), together, self._writing)
+            cancellation = self._current()
+            if self._writing:  # Its group may wait for the write lock.
+                together = partial(_unless_cancelled, cancellation, together)
+            job = Call(self, partial(_stoppable, cancellation, alone), together, self._writing)
             yield job
             if (reply := session.conclude(job.outcome)) is not None:
+                cancellation.is_settled = self._writing
                 return reply
         return (yield from self.threaded(alone))
 
-    def _stoppable(self, work: Callable[[Runner], T], runner: Runner) -> T:
-        timeout = self._session.client.settings.timeout
-        cancellation = self.cancellation = self.cancellation or Cancellation(timeout)
-        if self._abandoned and not self._writing:
-            self.cancel()
-        with cancellation, stopping():
-            return work(runner)
+    def _current(self) -> Cancellation:
+        if self._cancellation is None:
+            self._cancellation = Cancellation(self._session.client.settings.timeout)
+        if self._is_cancelled or (self._abandoned and not self._writing):
+            self._cancellation.cancel(_ASKED)
+        return self._cancellation
+
+
+def _stoppable(cancellation: Cancellation, work: Callable[[Runner], T], runner: Runner) -> T:
+    settle(cancellation.is_settled)  # The server's own cancellation is new with each job.
+    with cancellation, stopping():
+        return work(runner)
+
+
+def _unless_cancelled(
+    cancellation: Cancellation, operation: Callable[[Transaction], T], txn: Transaction
+) -> T:
+    cancellation.heed()
+    return operation(txn)
