@@ -1,11 +1,14 @@
 """The command that serves a database until it is told to stop, and the table of its options."""
 
 import gc
+import itertools
 import logging
 import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from functools import cache
 from inspect import Signature
 from typing import Any
 
@@ -26,6 +29,7 @@ from facetdb.cli.configuration import (
 from facetdb.cli.opening import read_key
 from facetdb.cli.output import table_lines
 
+_LOOKS_A_TRIM = 10
 _SWITCH_SECONDS = 0.0005
 """How long a busy thread may keep the interpreter from the loop. Python's default is 5 ms."""
 
@@ -92,8 +96,10 @@ def serve_command(**flags: Any) -> None:
     with facetdb.open(chosen["database"], key=key, **opening) as db, db.serve(**serving) as server:
         rows = [(SERVICES[name].title, url) for name, url in server.urls.items()]
         print(*table_lines(["protocol", "connect to"], rows), sep="\n", flush=True)
+        looks = itertools.count(1)
         while not stop.wait(0.5):  # A signal that another thread receives does not end a wait.
-            pass
+            if next(looks) % _LOOKS_A_TRIM == 0:
+                _trimmer()(0)
 
 
 _PARAMETERS = [option.parameter() for option in (CONFIG, *OPTIONS)]
@@ -134,6 +140,15 @@ def _start_logging(chosen: dict[str, Any]) -> None:
     logs.log.setLevel(handler.level)
     for name in configuration.stray_variables([CONFIG, *OPTIONS]):
         logs.event(logging.WARNING, "unknown variable", name=name)
+
+
+@cache
+def _trimmer() -> Callable[[int], object]:
+    """glibc keeps freed pages in each of its many arenas, until it is asked to give them back."""
+    import ctypes
+
+    library = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return getattr(library, "malloc_trim", lambda _: None)
 
 
 def _tune_process() -> None:
