@@ -31,7 +31,7 @@ Connection.data_received = leak
 @pytest.fixture(autouse=True)
 def _surroundings(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    for driver in ("cassandra", "neo4j", "psycopg"):  # Each tells of every lost connection.
+    for driver in ("cassandra", "neo4j", "psycopg", "pymongo"):  # Each logs a lost connection.
         caplog.set_level(logging.CRITICAL, driver)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))

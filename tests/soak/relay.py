@@ -38,7 +38,8 @@ class Relay:
                 while not self.is_cut:
                     self._serve(selector, selector.select()[0][0])
             for key in list(selector.get_map().values()):
-                if self._resets:
+                # A client is always reset: cassandra-driver spins on half a reply and an end.
+                if self._resets or (key.data and key.data[1] == REQUEST):
                     key.fileobj.setsockopt(
                         socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
                     )
