@@ -35,6 +35,9 @@ GROUPINGS = {
     "group a label": """MATCH (p:Place) WHERE p.city >= 'City 2'
                         RETURN p.city, count(*) AS n, max(p.code)
                         ORDER BY n DESC, p.city LIMIT 10""",
+    "group a wide range of an index": """MATCH (p:Place) WHERE p.code >= 'P2'
+                                         RETURN p.city, count(*) AS n, max(p.code)
+                                         ORDER BY n DESC, p.city LIMIT 10""",
     "total a type": """MATCH ()-[r:ROUTE]->() WHERE r.dist > 1000
                        RETURN count(*), sum(r.dist), min(r.dist), count(DISTINCT r.dist)""",
     "group a type": "MATCH ()-[r:ROUTE]->() RETURN r.dist, count(*) ORDER BY r.dist LIMIT 100",

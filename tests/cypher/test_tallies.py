@@ -42,6 +42,8 @@ WILD = {
 }
 VALUES = TAME | WILD
 ODD = [None, 1, 0.1, 1.5, 19.99, Decimal("0.1"), 2**53 + 1, math.nan, "a", True, []]
+INDEXES = [f"(n:A) ON (n.{name})" for name in (*TAME, "both", "zero", "mixed")]
+INDEXES += [f"()-[n:R]-() ON (n.{name})" for name in "itf"] + ["(n:B) ON (n.b, n.t)"]
 PATTERNS = ["(a:A)", "(a:a)", "(a)", "()-[r:R]->()", "(a)-[r:R]->(b)", "(a:A)-[r:R]->(b)"]
 PATTERNS += ["(a:A)<-[r:R]-(b:B)", "(a:A)-[r:r]->(b:A)", "(a)-[r:R]->(b:B)"]
 
@@ -109,7 +111,8 @@ def question(draw):
     if ranked := draw.sample(aliases, min(len(aliases), draw.randint(0, 2))):
         text += " ORDER BY " + ", ".join(each + draw.choice(["", " DESC"]) for each in ranked)
     text += draw.choice(["", " LIMIT 1", " LIMIT 3", " SKIP 1 LIMIT 2"])
-    where = f"WHERE {condition(2)}" if draw.random() < 0.5 else ""
+    conditions = [condition(draw.choice([0, 2])) for _ in range(draw.choice([0, 0, 1, 1, 2]))]
+    where = "WHERE " * bool(conditions) + " AND ".join(conditions)
     end = draw.choice([f"RETURN {text}", f"WITH {text} WHERE c0 IS NOT NULL RETURN *"])
     return f"MATCH {pattern} {where} {end}", given
 
@@ -140,6 +143,8 @@ def test_the_mirror_changes_no_answer(db, eager, monkeypatch, long, in_files):
             assert outcome(asked, text, given) == expected, (text, given)
 
     db.run(lambda tx: grow(tx.graph, draw, nodes, 30))
+    for index in INDEXES if in_files else ():
+        db.cypher(f"CREATE INDEX FOR {index}")
     for _ in range(rounds := 30 if long else 2):
         compare(db)
         with db.transaction() as tx:
@@ -148,7 +153,7 @@ def test_the_mirror_changes_no_answer(db, eager, monkeypatch, long, in_files):
             del nodes[:3]
             grow(tx.graph, draw, nodes, 3)
             compare(tx)
-    assert len(answers) > rounds * 50 * 0.5
+    assert len(answers) > rounds * 50 * 0.4
 
 
 def steps(asked, text):
@@ -166,6 +171,40 @@ def test_a_plan_shows_whether_the_mirror_answers(people, monkeypatch):
     assert "Tally" not in steps(people, "EXPLAIN MATCH (:Admin)-[:KNOWS]->() RETURN count(*)")
     people.cypher("CREATE INDEX FOR (p:Person) ON (p.age)")
     assert "Tally" not in steps(people, "PROFILE MATCH (p:Person {age: 30}) RETURN count(*)")
+
+
+@pytest.mark.parametrize(
+    ("match", "takes_it"),
+    [
+        ("(n:N) WHERE n.t >= 'b'", True),
+        ("(n:N) WHERE n.k = 1 AND n.t IS NOT NULL", True),
+        ("(n:N)-[:R]->(m) WHERE n.t > 'a' WITH m AS n, count(*) AS c", True),
+        ("()-[n:R]->() WHERE n.t < 'z'", True),
+        ("(n:N) WHERE n.t IN ['y', 'c', 'x', 'b', 'k']", False),
+        ("(n:N) WHERE n.t IN ['y', 'c', 'x', 'b', 'k'] WITH n, count(*) AS c ORDER BY n", True),
+        ("(n:N) WHERE n.t = 'b'", False),
+    ],
+)
+def test_groups_keep_the_order_of_a_wide_index(db, monkeypatch, match, takes_it):
+    draw = random.Random(0)
+    rows = [{"t": chr(97 + n % 26), "k": n % 2, "g": draw.randrange(30)} for n in range(104)]
+    db.cypher(
+        "UNWIND $rows AS row CREATE (n:N)-[r:R]->(m) SET n = row, r = row, m = row", {"rows": rows}
+    )
+    for index in "(n:N) ON (n.t)", "(n:N) ON (n.k, n.t)", "()-[n:R]-() ON (n.t)":
+        db.cypher(f"CREATE INDEX FOR {index}")
+    text = f"MATCH {match} RETURN n.g, count(*)"
+    expected = db.cypher(text).fetchall()
+    use_tiny_mirrors(monkeypatch.setattr)
+    monkeypatch.setattr(tallies, "SMALL", 10)
+    assert [db.cypher(text).fetchall() for _ in range(3)] == [expected] * 3
+    assert ("Tally" in steps(db, f"PROFILE {text}")) == takes_it
+
+
+def test_a_subquery_for_each_row_keeps_its_hashed_join(people, eager):
+    text = """PROFILE MATCH (p:Person)
+              CALL (p) { MATCH (o:Person) WHERE o.age = p.age RETURN count(*) AS n } RETURN n"""
+    assert "  NodeScan" in steps(people, text)
 
 
 def test_a_ranking_counts_a_sum_of_nothing_as_zero(db, eager):

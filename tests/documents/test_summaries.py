@@ -14,6 +14,7 @@ from bson import Code, DatetimeMS, Int64, ObjectId
 import facetdb
 from facetdb.core import cancelling, tallies
 from facetdb.models.documents.pipeline.summaries import Summary
+from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values import codec
 from facetdb.sql.duck.workspace import Workspace
 from facetdb.sql.names import KEY_NAME
@@ -160,7 +161,9 @@ def test_the_mirror_gives_what_the_documents_give(db, answered, long, engine):
     for seed in range(40) if long else [int(engine == "postgres")]:
         rng, things = Random(seed), db.collection(f"things{seed}")
         things.insert_many([{"_id": number, **document(rng)} for number in range(60)])
-        for _ in range(4):
+        for indexed in [], [], ["int", "text", "in.cents"], ["oid", "lines.int", "halves"]:
+            for name in indexed:
+                things.create_index([(name, rng.choice([1, -1]))], sparse=rng.random() < 0.3)
             agree(things, rng, 25)
             disturb(things, rng)
             with db.transaction() as tx:
@@ -205,7 +208,7 @@ def test_any_name_and_any_depth_of_operators_will_do(things, answered):
     assert answered == [True] * 9 + [False] * 2 + [True] * 2
 
 
-def test_a_view_and_a_served_client_use_it_and_an_index_does_not(db, things, answered):
+def test_a_view_and_a_served_client_use_it(db, things, answered):
     things.insert_many({"kind": number % 2, "n": number} for number in range(10))
     db.documents().command("create", "late", viewOn="things", pipeline=[{"$match": {"n": 9}}])
     with db.serve() as server, pymongo.MongoClient(server.mongo_url) as client:
@@ -213,9 +216,30 @@ def test_a_view_and_a_served_client_use_it_and_an_index_does_not(db, things, ans
         assert client.main.things.count_documents({"kind": 1}) == 5
         plan = client.main.command("aggregate", "late", pipeline=BY_KIND, explain=True)
         assert plan["queryPlanner"]["winningPlan"]["inputStage"] == {"stage": "MIRRORSCAN"}
-        things.create_index("n")
-        assert list(client.main.late.aggregate(BY_KIND)) == [{"_id": 1, "total": 9}]
     assert answered == [True, True]
+
+
+def test_an_index_is_kept_to_unless_it_leaves_many(things, answered, monkeypatch):
+    monkeypatch.setattr(tallies, "BUILD_COST", 3)
+    things.insert_many({"kind": number % 3, "n": -number} for number in range(400))
+    things.create_index("n")
+
+    def answers(found, times, **options):
+        pipeline = [{"$match": {"n": {"$gt": -found}}}, *BY_KIND]
+        expected = outcome(things, pipeline, **PLAINLY)
+        assert all(outcome(things, pipeline, **options) == expected for _ in range(times))
+        return answered[-times:]
+
+    assert not any(answers(5, 6) + answers(400, 6, maxTimeMS=15_000))
+    assert answers(400, 4) == [False, False, False, True]
+    assert [*answers(2, 1), *answers(4, 1), *answers(5, 1)] == [False, False, True]
+
+
+def test_a_small_collection_is_counted_again_only_after_writes(things, monkeypatch):
+    things.insert_one({"kind": 0, "n": 1})
+    list(things.aggregate(BY_KIND))
+    monkeypatch.setattr(Documents, "scan", None)
+    assert all(list(things.aggregate(BY_KIND)) for _ in range(20))
 
 
 def test_it_counts_as_reading_every_document(db, things, answered):

@@ -13,9 +13,10 @@ hidden writes, so nothing that is said to a veiled reader may tell of it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from facetdb.core.changelog import Position
 from facetdb.core.records import Source
 from facetdb.core.store import Store
 from facetdb.core.transaction import UNBOUNDED, Transaction
@@ -27,6 +28,8 @@ BUILD_COST = 3
 that would make them as many, and a source that is read once, or rewritten often, loses little."""
 AMPLE_SECONDS = 20
 """With less time than this, a request builds no more than it could read."""
+SPEED_UP = 100
+"""The mirror groups about this many records in the time that it takes to fetch one."""
 
 EACH = None
 """The step of a path that leads to the elements of a list."""
@@ -35,6 +38,8 @@ SCALARS = frozenset(
 )
 
 _RECOUNT_EVERY, _PENALTY, _MAX_REMEMBERED = 8, 10, 1000
+_FETCH_COST = 4
+"""To fetch one record in this many counts as much as to read them all."""
 
 Path = tuple[str | None, ...]
 
@@ -157,6 +162,9 @@ class Tally(NamedTuple):
 class Table(Protocol):
     """A source as one transaction saw it when it was `mirrored`, which counted as reading it."""
 
+    size: int
+    """About how many records it has."""
+
     def field(self, *path: str | None) -> Field | None:
         """By exact names. None if it has no column, or a step meets values of another kind."""
 
@@ -173,12 +181,35 @@ class Port(Protocol):
         """None if more than this share of a source's mirror would have to be written first."""
 
 
+class Reach:
+    """How many records a plain read would meet through an index, counted only as far as asked."""
+
+    def __init__(self, counts: Iterable[int]) -> None:
+        self._counts, self._found = iter(counts), 0
+
+    def up_to(self, most: int) -> int:
+        while self._found < most and (count := next(self._counts, None)) is not None:
+            self._found += count
+        return min(self._found, most)
+
+    def exceeds(self, most: int) -> bool:
+        return self.up_to(most + 1) > most
+
+    @property
+    def is_wide(self) -> bool:
+        return self.exceeds(SMALL)
+
+
 class _Demand:
     """What this process has learned of one sight of one source."""
 
-    is_large = False
+    counted = 0
+    """Its records, as far as it takes to tell that it is large."""
+    counted_at: Position | None = None
     recount_in = 0
     """While it is small: after how many requests it is counted again."""
+    size = 0
+    """All of its records, if they have been counted since its mirror served."""
     spent = 0.0
     """The effort of the requests that have found its mirror too far behind since it served."""
 
@@ -188,51 +219,60 @@ def mirrored(
     *sources: Source,
     seconds: float | None = None,
     effort: float = 1,
+    reach: Reach | None = None,
     asking: bool = False,
 ) -> Sequence[Table] | None:
     """A table for each source, if the first is large and their mirrors are worth their cost.
 
-    When `seconds` have passed, every answer is None, and the plain path then raises its language's
-    own error. `effort` is what that path costs, where 1 is to decode and group every record.
-    A request that is only `asking` brings no build nearer.
+    When `seconds` have passed, every answer is None, and the plain path has the last word. `effort`
+    is what that path costs, where 1 is to decode and group every record of the first source. If it
+    reads only some, `reach` counts those. A request that is only `asking` brings no build nearer.
     """
-    demand = _demand(txn, sources[0])
-    if not demand.is_large:
+    source = sources[0]
+    if (reach and not reach.is_wide) or not is_large(txn, source):
         return None
     txn.spend(UNBOUNDED)
+    demand = _demand(txn, source)
     hurried = seconds is not None and seconds < AMPLE_SECONDS
-    share = (effort if hurried else demand.spent + effort) / BUILD_COST
-    if share < 1 and not _may_have_mirror(txn.store, sources[0]):
-        tables = None
-    else:
-        tables = txn.store.tallies().tables(txn, sources, share, seconds)
-    if not asking:
-        failed = share >= 1 and not tables  # It took too long, or cannot be written.
-        demand.spent = -_PENALTY * BUILD_COST if failed else 0 if tables else demand.spent + effort
-    return tables
+    share = ((0 if hurried else demand.spent) + (0 if reach else effort)) / BUILD_COST
+    if share >= 1 or _may_have_mirror(txn.store, source):
+        if tables := txn.store.tallies().tables(txn, sources, share, seconds):
+            demand.spent = demand.size = 0
+            return None if reach and not reach.exceeds(tables[0].size // SPEED_UP) else tables
+        if share >= 1:  # It took too long, or cannot be written.
+            demand.spent = -_PENALTY * BUILD_COST
+            return None
+    if asking:
+        return None
+    if reach is None:
+        demand.spent += effort
+    elif not hurried:  # Only then is there time to count.
+        demand.size = demand.size or txn.on_snapshot(source.count)
+        as_all = demand.size // _FETCH_COST + 1
+        demand.spent += effort * reach.up_to(as_all) / as_all
+    return None
 
 
 def is_large(txn: Transaction, source: Source) -> bool:
-    """Whether it is now, by what is shown of it."""
+    """By what is shown of it. One that has grown may seem small for a few more requests."""
 
-    def count(bare: Transaction) -> bool:
-        found = 0
-        return any((found := found + len(keys)) > SMALL for keys, _ in source.scan(bare, *span))
+    def count(bare: Transaction) -> int:
+        return Reach(len(keys) for keys, _ in source.scan(bare, *source.span)).up_to(SMALL + 1)
 
-    span = source.span
-    return txn.on_snapshot(count)
+    demand = _demand(txn, source)
+    if demand.counted <= SMALL:
+        demand.recount_in -= 1
+        if demand.recount_in <= 0 and (here := txn.position()) != demand.counted_at:
+            demand.counted, demand.counted_at = txn.on_snapshot(count), here
+            demand.recount_in = _RECOUNT_EVERY
+    return demand.counted > SMALL
 
 
 def _demand(txn: Transaction, source: Source) -> _Demand:
     demands, veil = txn.store.local(_demands), source.container.veil
     if len(demands) > _MAX_REMEMBERED:
         demands.clear()
-    demand = demands.setdefault((source.prefix, source.name, veil and veil.sight.stamp), _Demand())
-    if not demand.is_large:
-        if demand.recount_in <= 0:
-            demand.is_large, demand.recount_in = is_large(txn, source), _RECOUNT_EVERY
-        demand.recount_in -= 1
-    return demand
+    return demands.setdefault((source.prefix, source.name, veil and veil.sight.stamp), _Demand())
 
 
 def _demands(store: Store) -> dict[object, _Demand]:

@@ -46,6 +46,14 @@ class GraphSource(Source):
         """The name that a property has in the records."""
         return _column_name(name, self._declared)
 
+    @property
+    def _listed(self) -> bytes:
+        """The prefix under which its ids can be scanned."""
+        return self.prefix
+
+    def count(self, txn: Transaction) -> int:
+        return sum(map(len, txn.pages(self._listed, prefix_end(self._listed))))
+
     def _blanks(self, name: str) -> list[tuple[str, ...]]:
         veil = self.container.veil
         hidden = Rules(veil.sight).of(name).hidden if veil else ()
@@ -57,8 +65,8 @@ class GraphSource(Source):
             properties if renamed is None else dict(zip(renamed, properties.values(), strict=True))
         )
 
-    def _by_id(self, txn: Transaction, intervals: Sequence[Interval], listed: bytes) -> Narrowing:
-        """`listed` is the prefix under which this source's ids can be scanned."""
+    def _by_id(self, txn: Transaction, intervals: Sequence[Interval]) -> Narrowing:
+        listed = self._listed
 
         def keys() -> Iterator[bytes]:
             for interval in intervals:
@@ -93,7 +101,11 @@ class LabelSource(NodeSource):
     def __init__(self, container: Container, label: str, table: str) -> None:
         super().__init__(container, table)
         self.label = label
-        self.version = (self._layout.labels + pack_name(label)) * self._is_partial
+        self.version = self._listed * self._is_partial
+
+    @property
+    def _listed(self) -> bytes:
+        return self._layout.labels + pack_name(self.label)
 
     @property
     def blanks(self) -> list[tuple[str, ...]]:
@@ -111,8 +123,7 @@ class LabelSource(NodeSource):
         """Prefer equalities to ranges, and then the id, a unique index and any other index."""
         choices: list[tuple[bool, int, Narrowing]] = []
         if (ids := conditions.get(("_id",))) is not None:
-            listed = self._layout.labels + pack_name(self.label)
-            choices.append((_are_points(ids), 2, self._by_id(txn, ids, listed)))
+            choices.append((_are_points(ids), 2, self._by_id(txn, ids)))
         for index in self.container.indexes:
             if index.options.get(indexed.LABEL) != self.label or len(index.fields) > 1:
                 continue
@@ -190,7 +201,7 @@ class TypeSource(GraphSource):
                 ends = conditions.get((column,))
                 if ends is not None and _are_points(ends):
                     return Narrowing(f"index {column}", self._adjacent(txn, ends, direction))
-        return None if ids is None else self._by_id(txn, ids, self.prefix)
+        return None if ids is None else self._by_id(txn, ids)
 
     def _adjacent(
         self, txn: Transaction, ends: Sequence[Interval], direction: Direction

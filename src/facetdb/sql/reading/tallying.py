@@ -50,7 +50,7 @@ def tables(
     with suppress(Costly, StorageError, Conflict):
         with suppress(Costly):
             return read(0)  # Bounded work, which needs no timer.
-        return _in_time(deadline, lambda: read(share))
+        return _in_time(deadline, lambda: read(share)) if share else None
     return None
 
 
@@ -58,6 +58,7 @@ class Table:
     def __init__(self, txn: Transaction, view: View, deadline: float | None) -> None:
         self._txn, self.view, self._deadline = txn, view, deadline
         self.name = INTERNAL, f"tallied {folder_name(view.source)}"
+        self.size = sum(part.rows for part in view.image.parts) + len(view.image.fresh)
 
     def field(self, *path: str | None) -> Field | None:
         shape, census = self.view.image.shape, self.view.image.possible
@@ -82,7 +83,7 @@ class Table:
         image, chosen = self.view.image, tally.keys or tally.where or tally.unnest or tally.joins
         only_counts = not chosen and {total.of for total in tally.totals} == {None}
         if only_counts and not (image.changed or self.view.source.expiry):
-            return [(sum(part.rows for part in image.parts),) * len(tally.totals)][: tally.limit]
+            return [(self.size,) * len(tally.totals)][: tally.limit]
         try:
             grouping = Grouping(self, tally)
         except Inexact:

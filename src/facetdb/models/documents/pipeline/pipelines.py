@@ -2,7 +2,7 @@
 
 On a collection, the leading stages ($match, then $sort, then $skip and $limit; or else $geoNear)
 become a `Query`, so that indexes serve them. On another model's source, a leading $match narrows
-the read. What no index serves, and leads to a $group, may be a `Summary` of the mirror.
+the read. A $group that no index narrows much may be a `Summary` of the mirror.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -97,13 +97,13 @@ class Pipeline:
         return tabular.narrow(self._source, self._wanted, self._scope)
 
     def _summary(self, search: Search | None) -> Summary | None:
-        if search is None or search.plans or search.lookup or not self.rest:
+        if search is None or search.lookup or not self.rest:
             return None
         query = search.query
         if query.sort or query.skip or query.limit or query.natural or query.hint is not None:
             return None
         try:
-            return Summary(search.documents, query.filter, self.rest, self._scope)
+            return Summary(search, self.rest)
         except Unproven:
             return None
 

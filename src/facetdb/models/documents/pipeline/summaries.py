@@ -8,7 +8,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from itertools import compress, repeat, takewhile
+from itertools import chain, compress, repeat, takewhile
 from typing import Any, Literal, cast
 
 from bson import Int64
@@ -16,12 +16,11 @@ from bson import Int64
 from facetdb.core import tallies
 from facetdb.core.tallies import EACH, Field, Logic, Table, Tally, Test, Total
 from facetdb.models.documents.language import filters
-from facetdb.models.documents.language.scope import Scope
 from facetdb.models.documents.pipeline import columns, spilling
 from facetdb.models.documents.pipeline.columns import Column, Unproven, require
+from facetdb.models.documents.queries import Search
 from facetdb.models.documents.stages import grouping, selecting
 from facetdb.models.documents.stages.table import Written
-from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values import numbers
 from facetdb.models.documents.values.codec import Document
 
@@ -39,13 +38,11 @@ _COUNTING_EFFORT = 0.25
 class Summary:
     """The stages have been compiled, so they are well formed."""
 
-    def __init__(
-        self, source: Documents, wanted: filters.Node, stages: Sequence[Written], scope: Scope
-    ) -> None:
-        """`stages` are those after the leading $match, which is `wanted`. It may be `Unproven`."""
-        self.source, self.wanted, self.scope = source, wanted, scope
+    def __init__(self, search: Search, stages: Sequence[Written]) -> None:
+        """`stages` are those after the leading $match, which is `search`. It may be `Unproven`."""
+        self._search, self.wanted, self.scope = search, search.query.filter, search.query.scope
         self.before = list(takewhile(lambda each: each.name in ("$match", "$unwind"), stages))
-        require(len(self.before) < len(stages) and "CURRENT" not in scope.variables)
+        require(len(self.before) < len(stages) and "CURRENT" not in self.scope.variables)
         (name, operand), *after = stages[len(self.before) :]
         self.has_id = name != "$count"
         self.group: Document = operand
@@ -70,16 +67,23 @@ class Summary:
 
     def is_ready(self) -> bool:
         """Whether the mirror would be asked now. A veiled reader is never told."""
+        is_veiled = self._search.documents.container.veil is not None
         try:
-            return self.source.container.veil is None and bool(self._reading(asking=True))
+            return not is_veiled and bool(self._reading(asking=True))
         except Unproven:
             return False
 
     def _reading(self, *, asking: bool) -> "_Reading":
-        run = self.scope.run
-        seconds = None if run.seconds is None else run.seconds_left(math.inf)
+        run, plans = self.scope.run, self._search.plans
+        # An index changes neither the documents that are found nor their order.
+        pages = chain.from_iterable(plan.record_keys(run.txn) for plan in plans)
         found = tallies.mirrored(
-            run.txn, self.source, seconds=seconds, effort=self._effort, asking=asking
+            run.txn,
+            self._search.documents,
+            seconds=None if run.seconds is None else run.seconds_left(math.inf),
+            effort=self._effort,
+            reach=tallies.Reach(map(len, pages)) if plans else None,
+            asking=asking,
         )
         if found is None:
             raise Unproven

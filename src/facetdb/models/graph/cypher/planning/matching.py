@@ -114,8 +114,7 @@ class _Search:
         if start.key is not None:
             plain = [Step(start.name, start.detail, work), *self._basics.filter(start.settles)]
             work = finding.by_key(start.symbol.slot, *start.key, plain)
-        scans = start.symbol.slot if start.name.endswith("Scan") else None
-        self._steps.append(Step(start.name, start.detail, work, scans=scans))
+        self._steps.append(Step(start.name, start.detail, work, lead=start.lead()))
         self._unknown.remove(start.symbol)
         self._drop(start.settles)
 

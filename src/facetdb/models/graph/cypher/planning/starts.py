@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from facetdb.core.catalog import Container, Index
@@ -13,7 +14,8 @@ from facetdb.models.graph.cypher.checking.expressions import is_random
 from facetdb.models.graph.cypher.planning.spelling import spell
 from facetdb.models.graph.cypher.running import finding
 from facetdb.models.graph.cypher.running.expressions import Compiler
-from facetdb.models.graph.cypher.running.run import Eval
+from facetdb.models.graph.cypher.running.run import Eval, Row
+from facetdb.models.graph.cypher.running.steps import Lead
 from facetdb.models.graph.cypher.syntax.tree import Call, Constant, Expr, Operation, Property
 
 MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -43,6 +45,15 @@ class Start(NamedTuple):
     """The conditions that need no further test."""
     key: tuple[Index, Eval] | None = None
     """A unique index on one property of nodes, and the value. Its step tests what it `settles`."""
+    order: Sequence[str] | None = ()
+    """As for a `Lead`."""
+
+    def lead(self) -> Lead | None:
+        def pages(row: Row) -> finding.Pages:
+            return chain.from_iterable(self.finder([row], {}))
+
+        is_few, is_whole = self.rank is Rank.POINT, self.name.endswith("Scan")
+        return None if is_few else Lead(self.symbol.slot, pages, is_whole, self.order)
 
 
 class _Test(NamedTuple):
@@ -123,7 +134,8 @@ class Starts:
             rank = Rank.POINT
         detail = f"{index.name}: {spell(*(test.whole for test in (*equal, *used)))}"
         name = "NodeIndexSeek" if label else "EdgeIndexSeek"
-        start = Start(symbol, rank, name, detail, finder, _UNINDEXED_SHARE / 2)
+        order = indexed.fields_of(index) if all(test.operator == "=" for test in equal) else None
+        start = Start(symbol, rank, name, detail, finder, _UNINDEXED_SHARE / 2, order=order)
         if label and rank is Rank.POINT and len(equal) == 1:
             key = index, self._compile(equal[0].value)
             start = start._replace(settles=[label, equal[0].whole], key=key)

@@ -134,9 +134,12 @@ class _Reader:
         return Check(self._column(expr), "=", lambda row: sought)
 
     def _value(self, expr: Expr) -> Eval:
-        """One that is the same for every row."""
+        """One that is the same for every row, also of a query around this one.
+
+        The plain steps answer a subquery for each such row from one hashed table.
+        """
         asks = any(isinstance(part, bound.Asked) for part in tree.within(expr))
-        if asks or is_random(expr) or symbols_in(expr) & self._match.new:
+        if asks or is_random(expr) or symbols_in(expr):
             raise _Unfit
         return self._compile(expr)
 
@@ -144,10 +147,10 @@ class _Reader:
         """The order, and counts that add up to the groups needed, if no others could raise."""
         places = {symbol: at for at, (symbol, _) in enumerate((*grouping.items, *grouping.totals))}
         wanted = [value for _, value in grouping.results] + [key for key, _ in grouping.order]
-        if not grouping.limit or not all(isinstance(e, Symbol) and e in places for e in wanted):
+        if not all(isinstance(e, Symbol) and e in places for e in wanted):
             return [], []
         order = [Order(places[cast(Symbol, key)], down) for key, down in grouping.order]
         counts = ("SKIP", grouping.skip), ("LIMIT", grouping.limit)
-        if any(is_random(count) for _, count in counts if count):
-            return [], []
+        if not grouping.limit or any(is_random(count) for _, count in counts if count):
+            return order, []
         return order, [shaping.count_of(self._compile(n), word) for word, n in counts if n]

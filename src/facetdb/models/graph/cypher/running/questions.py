@@ -85,6 +85,11 @@ class Question(NamedTuple):
     wanted: Sequence[Eval]
     """If there are any, they add up to how many groups are needed, the first in `order`."""
 
+    @property
+    def shows_ties(self) -> bool:
+        """Whether the order in which groups were met can show in the rows."""
+        return not {each.column for each in self.order}.issuperset(range(len(self.keys)))
+
     def columns(self) -> list[Column]:
         found = [key.column for key in self.keys]
         found += [each.column for each in self.totals if each.column]
@@ -150,7 +155,6 @@ def cut(question: Question, tally: Tally, seed: Row) -> Tally | None:
             each._replace(nulls_first=each.descending or each.column in sums)
             for each in question.order
         ],
-        as_met=not ranked.issuperset(range(len(tally.keys))),
         limit=sum(count(seed) for count in question.wanted),
     )
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core.batches import batched
 from facetdb.core.transaction import UNBOUNDED
@@ -27,6 +27,16 @@ BATCH = 1024
 _SLICE_SECONDS = 0.02
 
 
+class Lead(NamedTuple):
+    """How a step finds what may be many of a label or type."""
+
+    slot: int
+    pages: Callable[[Row], Iterable[list[Any]]]
+    is_whole: bool
+    order: Sequence[str] | None
+    """They come in the order of these properties and then of their ids. None if it is unknown."""
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     name: str
@@ -39,8 +49,7 @@ class Step:
     """Which of `inner` it would run for a row, if it runs only one."""
     in_lumps: tuple[int, Work] | None = None
     """A slot that it fills, and quicker work that fills it with a list of ids for each row."""
-    scans: int | None = None
-    """The slot that it fills with all of a label or type, in order of id."""
+    lead: Lead | None = None
 
 
 Plan = Sequence[Step]
