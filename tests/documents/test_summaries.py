@@ -6,6 +6,8 @@ from contextvars import Context
 from datetime import datetime
 from decimal import Decimal
 from random import Random
+from threading import Thread
+from types import SimpleNamespace
 
 import pymongo
 import pytest
@@ -18,7 +20,7 @@ from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values import codec
 from facetdb.sql.duck.workspace import Workspace
 from facetdb.sql.names import KEY_NAME
-from facetdb.sql.reading import mirror
+from facetdb.sql.reading import mirror, tallying
 from tests.proof.cells import use_tiny_mirrors
 
 PLAINLY = {"hint": {"$natural": 1}}
@@ -227,12 +229,13 @@ def test_an_index_is_kept_to_unless_it_leaves_many(things, answered, monkeypatch
     def answers(found, times, **options):
         pipeline = [{"$match": {"n": {"$gt": -found}}}, *BY_KIND]
         expected = outcome(things, pipeline, **PLAINLY)
+        answered.clear()
         assert all(outcome(things, pipeline, **options) == expected for _ in range(times))
-        return answered[-times:]
+        return [*answered]
 
     assert not any(answers(5, 6) + answers(400, 6, maxTimeMS=15_000))
     assert answers(400, 4) == [False, False, False, True]
-    assert [*answers(2, 1), *answers(4, 1), *answers(5, 1)] == [False, False, True]
+    assert [answers(found, 1) for found in (2, 4, 5)] == [[], [False], [True]]
 
 
 def test_a_small_collection_is_counted_again_only_after_writes(things, monkeypatch):
@@ -273,6 +276,45 @@ def test_the_documents_are_read_if_no_mirror_can_be_written(things, answered, mo
     things.insert_many({"kind": 0, "n": 1} for _ in range(10))
     assert list(things.aggregate(BY_KIND)) == [{"_id": 0, "total": 10}]
     assert answered == [False]
+
+
+def test_a_build_that_takes_too_long_leaves_time_for_the_documents(things, answered, monkeypatch):
+    granted = []
+
+    def expired(seconds):
+        granted.append(seconds)
+        return cancellation(1e-9)
+
+    things.insert_many({"kind": 0, "n": 1} for _ in range(10))
+    cancellation = cancelling.Cancellation
+    monkeypatch.setattr(
+        tallying, "cancelling", SimpleNamespace(**vars(cancelling) | {"Cancellation": expired})
+    )
+    assert list(things.aggregate(BY_KIND, maxTimeMS=600_000)) == [{"_id": 0, "total": 10}]
+    assert answered == [False]
+    assert 0 < granted[0] <= 300
+
+
+def test_a_wait_for_the_build_of_another_thread_can_be_cancelled(things, answered, monkeypatch):
+    things.insert_many({"kind": 0, "n": 1} for _ in range(10))
+    write_parts, errors = mirror.files.write_parts, []
+
+    def ask():
+        request = cancelling.Cancellation(on_wait=lambda: request.cancel())
+        try:
+            with request:
+                list(things.aggregate(BY_KIND))
+        except facetdb.Cancelled as error:
+            errors.append(error)
+
+    def write_beside_another(*arguments):
+        (other := Thread(target=ask)).start()
+        other.join(30)
+        assert errors
+        return write_parts(*arguments)
+
+    monkeypatch.setattr(mirror.files, "write_parts", write_beside_another)
+    assert list(things.aggregate(BY_KIND)) == [{"_id": 0, "total": 10}]
 
 
 def test_a_cancel_is_heeded(things, answered, monkeypatch):

@@ -178,7 +178,10 @@ class Port(Protocol):
     def tables(
         self, txn: Transaction, sources: Sequence[Source], share: float, seconds: float | None
     ) -> Sequence[Table] | None:
-        """None if more than this share of a source's mirror would have to be written first."""
+        """None if more than this share of a source's mirror would have to be written first.
+
+        Writing gets half of the `seconds`, which leaves the plain path time to answer instead.
+        """
 
 
 class Reach:
@@ -197,6 +200,7 @@ class Reach:
 
     @property
     def is_wide(self) -> bool:
+        """If not, the plain path is the one to take, and nothing else need be asked."""
         return self.exceeds(SMALL)
 
 
@@ -226,10 +230,11 @@ def mirrored(
 
     When `seconds` have passed, every answer is None, and the plain path has the last word. `effort`
     is what that path costs, where 1 is to decode and group every record of the first source. If it
-    reads only some, `reach` counts those. A request that is only `asking` brings no build nearer.
+    reads only some, `reach` counts those, and is wide. A request that is only `asking` brings no
+    build nearer.
     """
     source = sources[0]
-    if (reach and not reach.is_wide) or not is_large(txn, source):
+    if not is_large(txn, source):
         return None
     txn.spend(UNBOUNDED)
     demand = _demand(txn, source)

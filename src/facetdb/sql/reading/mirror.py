@@ -34,7 +34,7 @@ from facetdb.columnar.shapes import (
     spellings_settled,
     take_census,
 )
-from facetdb.core import expiry
+from facetdb.core import cancelling, expiry
 from facetdb.core.changelog import Position
 from facetdb.core.keyset import KeySet, Range, merge
 from facetdb.core.records import Rows, Source
@@ -99,8 +99,10 @@ class Mirror:
 
         It raises `Costly` rather than write more than a `share` of the parts, or wait for a writer.
         """
-        if not self._lock.acquire(timeout=_PATIENCE_SECONDS if share < 1 else -1):
-            raise Costly
+        while not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            if share < 1:
+                raise Costly
+            cancelling.while_waiting()
         try:
             try:
                 image = txn.on_snapshot(lambda bare: self._committed(bare, source, share))

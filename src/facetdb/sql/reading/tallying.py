@@ -37,8 +37,8 @@ def tables(
     txn: Transaction, sources: Sequence[Source], share: float, seconds: float | None
 ) -> list[Table] | None:
     planner = txn.store.owned(Planners).here()
-    deadline = None if seconds is None else time.monotonic() + seconds
-
+    start = time.monotonic()
+    deadline = None if seconds is None else start + seconds
     planner.tidy(txn)
     for source in sources:
         txn.depend_on(*source.basis)
@@ -50,7 +50,8 @@ def tables(
     with suppress(Costly, StorageError, Conflict):
         with suppress(Costly):
             return read(0)  # Bounded work, which needs no timer.
-        return _in_time(deadline, lambda: read(share)) if share else None
+        if share:
+            return _in_time(None if seconds is None else start + seconds / 2, lambda: read(share))
     return None
 
 

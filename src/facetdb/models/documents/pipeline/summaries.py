@@ -40,7 +40,8 @@ class Summary:
 
     def __init__(self, search: Search, stages: Sequence[Written]) -> None:
         """`stages` are those after the leading $match, which is `search`. It may be `Unproven`."""
-        self._search, self.wanted, self.scope = search, search.query.filter, search.query.scope
+        self.source, query = search.documents, search.query
+        self.wanted, self.scope = query.filter, query.scope
         self.before = list(takewhile(lambda each: each.name in ("$match", "$unwind"), stages))
         require(len(self.before) < len(stages) and "CURRENT" not in self.scope.variables)
         (name, operand), *after = stages[len(self.before) :]
@@ -55,6 +56,10 @@ class Summary:
             require(name == "$group" and type(operand) is dict)
         self.after = after
         """The stages that go on from its documents."""
+        # An index changes neither the documents that are found nor their order, only the cost.
+        pages = chain.from_iterable(plan.record_keys(self.scope.run.txn) for plan in search.plans)
+        self._reach = tallies.Reach(map(len, pages)) if search.plans else None
+        require(self._reach is None or self._reach.is_wide)
         form = _Reading(self, None).tally
         only_counts = not (form.keys or form.unnest or form.totals[1:])
         self._effort = _COUNTING_EFFORT if only_counts else 1
@@ -67,23 +72,16 @@ class Summary:
 
     def is_ready(self) -> bool:
         """Whether the mirror would be asked now. A veiled reader is never told."""
-        is_veiled = self._search.documents.container.veil is not None
         try:
-            return not is_veiled and bool(self._reading(asking=True))
+            return self.source.container.veil is None and bool(self._reading(asking=True))
         except Unproven:
             return False
 
     def _reading(self, *, asking: bool) -> "_Reading":
-        run, plans = self.scope.run, self._search.plans
-        # An index changes neither the documents that are found nor their order.
-        pages = chain.from_iterable(plan.record_keys(run.txn) for plan in plans)
+        run, effort = self.scope.run, self._effort
+        seconds = None if run.seconds is None else run.seconds_left(math.inf)
         found = tallies.mirrored(
-            run.txn,
-            self._search.documents,
-            seconds=None if run.seconds is None else run.seconds_left(math.inf),
-            effort=self._effort,
-            reach=tallies.Reach(map(len, pages)) if plans else None,
-            asking=asking,
+            run.txn, self.source, seconds=seconds, effort=effort, reach=self._reach, asking=asking
         )
         if found is None:
             raise Unproven

@@ -31,7 +31,7 @@ class _Request(NamedTuple):
     lead: Lead
     sources: Sources
     reach: Reach | None
-    """None if the plain steps would read all of a large source."""
+    """It is wide, or None if the plain steps would read all of a large source."""
 
 
 def either(question: Question, plain: Plan) -> Step:
@@ -71,8 +71,9 @@ def _is_veiled(run: Run) -> bool:
 def _answer(question: Question, request: _Request, seed: Row) -> Batch | None:
     run: Run = seed[0]
     lead, sources, reach = request
-    seconds = run.seconds_left / 2  # The other half is kept for the plain steps.
-    if tables := tallies.mirrored(run.txn, *sources.values(), seconds=seconds, reach=reach):
+    if tables := tallies.mirrored(
+        run.txn, *sources.values(), seconds=run.seconds_left, reach=reach
+    ):
         with suppress(Doubt):
             return _Asking(question, sources, tables).rows(lead, seed)
     return None
