@@ -22,6 +22,7 @@ from facetdb import AccessDenied, InvalidArgument, TooManySiblings, Unsupported,
 from facetdb.cli import main
 from facetdb.core import catalog
 from facetdb.models.buckets.ring import permits, replicas
+from facetdb.models.buckets.ring.connections import Connection
 from tests import clusters
 from tests.postgres.relay import Relay
 from tests.rings import eventually
@@ -172,6 +173,32 @@ def test_an_update_is_never_refused_though_others_crowd_the_key_meanwhile(carts)
     carts.put("ana", 0)
     carts.update("ana", overtaken, max)
     assert sorted(carts.get("ana").values) == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("request_number", [1, 2, 3])
+@pytest.mark.parametrize("scans", [False, True])
+def test_siblings_that_are_resolved_between_two_pages_are_not_missed(
+    db, url, monkeypatch, scans, request_number
+):
+    crowd = db.create_bucket(f"torn_{scans}_{request_number}", ring=url(), n=1, max_siblings=256)
+    for value in range(20):
+        crowd.put("ana", value)
+    context, run, sent = crowd.get("ana").context, Connection.run, []
+
+    def overtaken(connection, *arguments, **options):
+        page = run(connection, *arguments, **options)
+        sent.append(page)
+        if len(sent) == request_number:
+            crowd.put("ana", "all", context)
+        return page
+
+    monkeypatch.setattr(replicas, "_PAGE", 19)
+    monkeypatch.setattr(Connection, "run", overtaken)
+    if scans:
+        found = db.sql(f"SELECT siblings FROM torn_{scans}_{request_number}").fetchall()
+        assert found == [(1,)]
+    else:
+        assert crowd.get("ana").values == ["all"]
 
 
 def test_more_siblings_than_a_page_are_all_read_and_resolved(db, url):

@@ -10,7 +10,7 @@ from typing import Any
 
 from facetdb.core.catalog import Container
 from facetdb.core.store import Store
-from facetdb.errors import Error, InvalidArgument, QuorumNotMet
+from facetdb.errors import Busy, Error, InvalidArgument, QuorumNotMet
 from facetdb.models.buckets import definition as definitions
 from facetdb.models.buckets.actors import Actor, Cast, Drawn
 from facetdb.models.buckets.clocks import LANE_BITS, Seen, Version
@@ -23,6 +23,7 @@ _REMEMBERED_KEYS = 100_000
 _PAGE = 112
 """Rows. A key within the usual limit of siblings is read at one instant, and a page of the largest
 values stays under the 128 MB that nodes can send each other."""
+_LANES_A_PAGE, _READS = 100_000, 10
 _MOST_DELETED = 60_000
 """A batch holds 65,535 statements."""
 _LANES, _TOKENS = range(1 << LANE_BITS), range(-1 << 63, 1 << 63)
@@ -47,6 +48,7 @@ class Replicas:
         table = self._placement.qualified
         self._select = f"SELECT lane, version FROM {table} WHERE key = ?"
         self._select_lanes = f"SELECT lane FROM {table} WHERE key = ?"
+        self._select_numbers = f"SELECT lane, writetime(version) FROM {table} WHERE key = ?"
         self._select_tokens = (
             f"SELECT token(key), key, lane, version FROM {table} "
             "WHERE token(key) >= ? AND token(key) <= ?"
@@ -59,7 +61,7 @@ class Replicas:
     def read(self, key: str, r: Quorum | None) -> tuple[list[Version], Seen]:
         level = self._level("r", r := r or self._placement.r)
         try:
-            return versions.resolved(self._rows(self._select, (key,), level))
+            return versions.resolved(self._partition(key, level))
         except _FAILURES as error:
             raise self._unmet(error, "r", r) from None
 
@@ -103,47 +105,83 @@ class Replicas:
         """Every key, at the bucket's R. Each is read at its own moment."""
         level = self._level("r", self._placement.r)
         try:
-            for key, rows in groupby(self._between(_TOKENS, level), itemgetter(1)):
-                yield key, versions.resolved(row[2:] for row in rows)[0]
+            for key, rows in self._between(_TOKENS, level):
+                yield key, versions.resolved(rows)[0]
         except _FAILURES as error:
             raise self._unmet(error, "r", self._placement.r) from None
 
     def differences(self) -> Iterator[str]:
         return keyspaces.differences(self._connection, self._placement)
 
+    def _partition(self, key: str, level: int) -> list[Any]:
+        """Its rows, with every write that came before the call, or one that supersedes it.
+
+        Between two requests a write can put its row among the lanes that have been read, and delete
+        rows that have not. So what takes several is checked against a list of the lanes made first.
+        """
+        rows, more = self._first_page(self._select, (key,), level)
+        if not more:
+            return rows
+        for _ in range(_READS):
+            listed = self._rows(self._select_numbers, (key,), level, _LANES_A_PAGE)
+            rows = self._rows(self._select, (key,), level, _PAGE)
+            if versions.cover(rows, listed):
+                return rows
+        raise Busy(
+            f"{key!r:.80} in {self.bucket} has many siblings, and they were resolved again each "
+            "time that they were being read; try again"
+        )
+
+    def _first_page(self, text: str, values: tuple[Any, ...], level: int) -> tuple[list[Any], bool]:
+        """And whether there may be more. It is empty if it would pass too many tombstones."""
+        try:
+            page = self._connection.run(self._connection.bound(text, values, level, _PAGE))
+        except faults.FAILURES as error:
+            if not faults.is_overgrown(error):
+                raise
+            return [], True
+        return page.current_rows, page.paging_state is not None
+
     def _rows(
-        self, text: str, values: tuple[Any, ...], level: int, lanes: range = _LANES
+        self, text: str, values: tuple[Any, ...], level: int, page: int, lanes: range = _LANES
     ) -> list[Any]:
         """Of a partition. Cassandra fails a read that passes too many tombstones, so it is cut."""
         try:
             if lanes is _LANES:
-                return list(self._pages(text, values, level))
+                return list(self._pages(text, values, level, page))
             sliced = f"{text} AND lane >= ? AND lane <= ? ALLOW FILTERING"
-            return list(self._pages(sliced, (*values, lanes[0], lanes[-1]), level))
+            return list(self._pages(sliced, (*values, lanes[0], lanes[-1]), level, page))
         except faults.FAILURES as error:
             if not faults.is_overgrown(error) or not lanes[1:]:
                 raise
-        return [row for part in _slices(lanes) for row in self._rows(text, values, level, part)]
+        parts = (self._rows(text, values, level, page, part) for part in _slices(lanes))
+        return [row for part in parts for row in part]
 
-    def _between(self, tokens: range, level: int) -> Iterator[Any]:
-        """The rows of a stretch of the ring. It too is cut where tombstones lie thick."""
-        ends = tokens[0], tokens[-1]
-        if not tokens[1:]:
-            yield from sorted(self._rows(self._select_tokens, ends, level))
-            return
-        try:
-            rows = self._pages(self._select_tokens, ends, level)
-            for token, its_rows in groupby(rows, itemgetter(0)):
-                yield from list(its_rows)  # All of a key's, or none.
-                tokens = range(token + 1, tokens.stop)
-        except faults.FAILURES as error:
-            if not faults.is_overgrown(error):
-                raise
-            for part in _slices(tokens):
-                yield from self._between(part, level)
+    def _between(self, tokens: range, level: int) -> Iterator[tuple[str, list[Any]]]:
+        """The keys of a stretch of the ring. It too is cut where tombstones lie thick.
 
-    def _pages(self, text: str, values: tuple[Any, ...], level: int) -> Iterator[Any]:
-        statement, resume = self._connection.bound(text, values, level, _PAGE), None
+        A page begins again at the key in which the last one ended, so that none is read in halves.
+        """
+        while tokens:
+            ends = tokens[0], tokens[-1]
+            rows, more = self._first_page(self._select_tokens, ends, level)
+            if more and not rows and tokens[1:]:
+                for part in _slices(tokens):
+                    yield from self._between(part, level)
+                return
+            last = (rows[-1][0] if rows else tokens[0]) if more else tokens.stop
+            whole = [row for row in rows if row[0] < last]
+            for key, its_rows in groupby(whole, itemgetter(1)):
+                yield key, [row[2:] for row in its_rows]
+            if more and not whole:
+                found = self._rows(self._select_tokens, (last, last), level, _PAGE)
+                for key in sorted({row[1] for row in found}):
+                    yield key, self._partition(key, level)
+                last += 1
+            tokens = range(last, tokens.stop)
+
+    def _pages(self, text: str, values: tuple[Any, ...], level: int, size: int) -> Iterator[Any]:
+        statement, resume = self._connection.bound(text, values, level, size), None
         while True:
             page = self._connection.run(statement, resume=resume)
             yield from page.current_rows

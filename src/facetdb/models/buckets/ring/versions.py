@@ -51,6 +51,14 @@ def resolved(rows: Iterable[tuple[int, bytes]]) -> tuple[list[Version], Seen]:
     return siblings, clocks.seen_of(clock, [lane for lane, _, _, _ in held])
 
 
+def cover(rows: Iterable[tuple[int, bytes]], listed: Iterable[tuple[int, int]]) -> bool:
+    """Whether rows hold each listed version, a lane and its number, or one that has seen it."""
+    held: list[Any] = [(lane, *values.decode(stored)) for lane, stored in rows]
+    own = {lane: number for lane, number, _, _ in held}
+    clock = clocks.joined([own, *(past for _, _, past, _ in held)])
+    return all(number <= clock.get(lane, 0) for lane, number in listed)
+
+
 def mutation(actor: Actor, key: Hashable, content: bytes | None, seen: Seen) -> Mutation:
     """What supersedes all that was seen, by a new version or with None by nothing."""
     drawn = actor.blindly(key, seen.clock)
