@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from facetdb.core.security import audit as chains
 from facetdb.core.security import trail
 from facetdb.core.tuples import prefix_end
 from tests.security.users import audit, user
+from tests.servers import Wire
 
 
 def test_changes_to_the_policy_are_recorded_with_their_commit(db):
@@ -110,6 +112,28 @@ def test_an_audited_read_goes_on_beside_a_long_write(db):
         txn.begin()
         assert reader.submit(db.keys.get, "k").result() == b"1"
     assert audit(db, "object", where="event = 'read'") == [("kv",)]
+
+
+@pytest.mark.parametrize("key", ["audited", "forbidden"])
+def test_only_its_own_client_waits_for_an_event(db, monkeypatch, key):
+    db.sql("CREATE USER ana PASSWORD 'secret'; GRANT SELECT ON KEYS 'a*' TO ana")
+    db.sql("AUDIT SELECT ON kv" if key == "audited" else "SELECT 1")
+    waiters, wait = [], trail.Trail.wait
+
+    def noted(self):
+        waiters.append(threading.current_thread().name)
+        wait(self)
+
+    monkeypatch.setattr(trail.Trail, "wait", noted)
+    monkeypatch.setattr(trail, "_PATIENCE_SECONDS", 60)
+    with db.serve(redis_port=0) as server, Wire(server.ports["redis"]) as client:
+        assert client.call("AUTH", "nobody", "guess").startswith(b"-WRONGPASS")
+        assert waiters == []
+        client.call("AUTH", "ana", "secret")
+        client.call("GET", key)
+    assert len(waiters) == 2
+    assert "facetdb-server" not in waiters
+    assert audit(db, "times", where="who = 'ana' AND event <> 'login'") == [(1,)]
 
 
 def test_each_refusal_is_recorded_once(db):

@@ -5,6 +5,8 @@ A refusal never depends on whether the container exists.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from facetdb.core.access import ADMINISTER, DEFINE, SELECT, SYSTEM, Principal, Privilege
@@ -12,12 +14,10 @@ from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.security import policy, tables, trail, veils
 from facetdb.core.security.policy import Rights
 from facetdb.core.security.veils import Sight
-from facetdb.core.transaction import Restart
 from facetdb.errors import AccessDenied, InvalidArgument
 
 if TYPE_CHECKING:
     from facetdb.core.catalog import Container
-    from facetdb.core.store import Store
     from facetdb.core.transaction import Transaction
 
 _KEPT_DECISIONS = 10_000
@@ -147,26 +147,29 @@ def _veiled(
 def _refusal(
     txn: Transaction, rights: Rights, privilege: Privilege, namespace: str, name: str
 ) -> AccessDenied:
-    if txn.unverified:  # It may rest on a stale policy.
-        raise Restart
-    error = refusal_of(txn.store, txn.principal, rights, privilege, namespace, name)
-    trail.settle(txn)
-    return error
+    return refusal_of(
+        partial(trail.refusal, txn), txn.principal, rights, privilege, namespace, name
+    )
 
 
 def refusal_of(
-    store: Store, who: Principal, rights: Rights, privilege: Privilege, namespace: str, name: str
+    refuse: Callable[..., AccessDenied],
+    who: Principal,
+    rights: Rights,
+    privilege: Privilege,
+    namespace: str,
+    name: str,
 ) -> AccessDenied:
-    """The error for a privilege that these rights lack. It is recorded."""
+    """The error for a privilege that these rights lack. `refuse` records it, and makes it."""
     user, what = who.user, spelled(namespace, name)
     if not rights.logged_in:
         why = "log in first" if who.is_guest else f"the user {user} has been dropped"
         # Without `what`, which a stranger chooses, a flood of these shares entries of the log.
-        return trail.refused(store, who, f"permission denied: {why}").coded("28000")
+        return refuse(f"permission denied: {why}").coded("28000")
     if privilege is ADMINISTER:
         why = f"this takes a superuser, and {user} is none"
     elif privilege is not DEFINE:
         why = f"{user} has not been granted {privilege.name} on {what or 'all schemas'}"
     else:
         why = f"to create, alter or drop {what}, {user} needs ALL on it, and nothing in it hidden"
-    return trail.refused(store, who, f"permission denied: {why}", what)
+    return refuse(f"permission denied: {why}", what)

@@ -10,9 +10,8 @@ from scramp import ScramException, ScramMechanism
 
 from facetdb.core.access import Principal
 from facetdb.core.catalog import MAX_NAME
-from facetdb.core.security import passwords, policy, tables
+from facetdb.core.security import passwords, policy, tables, trail
 from facetdb.core.security.tables import Account, Verifier
-from facetdb.core.security.trail import Trail, settle
 from facetdb.core.transaction import Transaction
 from facetdb.errors import AccessDenied
 
@@ -43,9 +42,12 @@ def by_kerberos(txn: Transaction, proven: str, name: str | None = None) -> Princ
 
 
 def fail(txn: Transaction, name: str, how: str) -> LoginFailed:
-    """Record an attempt that failed before it got here."""
-    txn.store.local(Trail).add(txn.principal._replace(user=name), "failed login", detail=how)
-    settle(txn)
+    """Record an attempt that failed before it got here.
+
+    A stranger must not be able to ask for a sync, so it goes with the next batch. That is written
+    during the pause that the server makes before it says no.
+    """
+    trail.mention(txn.store, txn.principal._replace(user=name), "failed login", detail=how)
     return LoginFailed()
 
 
@@ -103,6 +105,5 @@ def _concluded(
     if not proven or account is None or account.proof is None:
         raise fail(txn, name, how)
     principal = txn.principal._replace(user=account.name, proof=account.proof)
-    txn.store.local(Trail).add(principal, "login", detail=how)
-    settle(txn)
+    trail.record(txn, principal, "login", detail=how)
     return principal

@@ -4,6 +4,7 @@ A change to the policy, and an audited write, are recorded in the commit that ma
 a refusal and a read have no commit. A thread writes them, and their operation waits for that, so a
 crash cannot lose the record of something that a client was told. Two kinds do not wait: a repeat of
 an event that has just been written, and whatever comes while the log is kept from being written.
+An operation that is to wait first leaves the server's loop, where it would hold up every client.
 """
 
 from __future__ import annotations
@@ -64,30 +65,32 @@ class Trail:
         self._lock, self._writing = threading.Condition(), threading.Lock()
         self._has_thread = self._is_held_up = False
         self._wanted = threading.Event()
-        self._written = self._awaited = 0
-        """How many events are durable, and how many must be before an operation answers."""
+        self._written = 0
+        """How many events are durable."""
         self._lately: set[tuple[str, ...]] = set()
         self._lately_until = 0.0
 
-    def add(self, who: Principal, event: str, what: str = "", detail: str = "") -> None:
+    def is_urgent(self, event: Event) -> bool:
+        """Whether its operation is to wait for it."""
+        is_repeat = event.gist in self._lately and time.monotonic() < self._lately_until
+        return not (is_repeat or self._is_held_up)
+
+    def add(self, event: Event) -> None:
         with self._lock:
             if len(self._waiting) >= MAX_WAITING:
                 raise Busy("the audit log cannot be written just now, so this was not done")
-            self._waiting.append(made := _event(self._store, who, event, what, detail))
+            self._waiting.append(event)
             self._store.before_close = self.catch_up
             if not self._has_thread and not _is_exiting():
                 # It is no daemon, since a child of `multiprocessing` runs no `atexit`.
                 with suppress(RuntimeError):  # No thread can start. Closing will write them.
                     threading.Thread(target=self._run, name=_THREAD, daemon=False).start()
                     self._has_thread = True
-            if made.gist not in self._lately or time.monotonic() >= self._lately_until:
-                self._awaited = self._written + len(self._waiting)
 
     def wait(self) -> None:
-        """Until what has been added is durable, repeats apart."""
-        if self._written >= (count := self._awaited):
-            return
+        """Until what has been added is durable."""
         with self._lock:
+            count = self._written + len(self._waiting)
             if self._has_thread and not self._is_held_up:
                 self._wanted.set()
                 in_time = self._lock.wait_for(lambda: self._written >= count, _PATIENCE_SECONDS)
@@ -143,26 +146,36 @@ def refusal(txn: Transaction, said: str, what: str = "") -> AccessDenied:
     """The error to raise. It is recorded now, since the operation may catch it and go on."""
     if txn.unverified:  # It may rest on a stale policy.
         raise Restart
-    error = refused(txn.store, txn.principal, said, what)
-    settle(txn)
-    return error
+    with suppress(Busy):
+        record(txn, txn.principal, "refusal", what, said)
+    return AccessDenied(said)
 
 
 def refused(store: Store, who: Principal, said: str, what: str = "") -> AccessDenied:
     """`refusal`, where there is no transaction. It does not wait, as the engine may be away."""
     with suppress(Busy):
-        store.local(Trail).add(who, "refusal", what, said)
+        mention(store, who, "refusal", what, said)
     return AccessDenied(said)
 
 
-def settle(txn: Transaction) -> None:
-    """Have the events so far durable before the transaction's caller gets an answer."""
-    wait = txn.store.local(Trail).wait
+def mention(store: Store, who: Principal, event: str, what: str = "", detail: str = "") -> None:
+    """Have an event written with the next batch."""
+    store.local(Trail).add(_event(store, who, event, what, detail))
+
+
+def record(txn: Transaction, who: Principal, event: str, what: str = "", detail: str = "") -> None:
+    """Have an event durable before the transaction's caller gets an answer."""
+    trail, made = txn.store.local(Trail), _event(txn.store, who, event, what, detail)
+    if not trail.is_urgent(made):
+        trail.add(made)
+        return
+    txn.spend(UNBOUNDED)  # Before it is added, or running again would record it twice.
+    trail.add(made)
     if not txn.holds_write_lock:
-        wait()
-    elif wait not in txn.after_commit:
-        txn.after_commit.append(wait)
-        txn.after_failure += (wait,)
+        trail.wait()
+    elif trail.wait not in txn.after_commit:
+        txn.after_commit.append(trail.wait)
+        txn.after_failure += (trail.wait,)
 
 
 def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
@@ -174,8 +187,7 @@ def use(txn: Transaction, privileges: Sequence[Privilege], what: str) -> None:
             with_commit(txn, event, what, ", ".join(changing))
     is_recorded = (Trail, txn.principal, what) in txn.private or polling in txn.private
     if SELECT in privileges and not is_recorded:
-        txn.store.local(Trail).add(txn.principal, "read", what)
-        settle(txn)
+        record(txn, txn.principal, "read", what)
         txn.private[Trail, txn.principal, what] = None
 
 

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from facetdb.core import catalog
@@ -94,7 +95,8 @@ class Permits:
             return None
         for need in needs:
             if need not in answer.allowed:
-                raise gate.refusal_of(store, who, answer.rights, need, namespace, name)
+                refuse = partial(trail.refused, store, who)
+                raise gate.refusal_of(refuse, who, answer.rights, need, namespace, name)
         if answer.is_veiled and any(need is not SELECT for need in needs):
             said = f"permission denied: {answer.replicas.bucket} is hidden from {who.user}"
             raise trail.refused(store, who, said, gate.spelled(namespace, name))
