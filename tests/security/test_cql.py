@@ -176,6 +176,17 @@ def test_no_write_lets_a_row_outlive_its_label(db, clock):
     assert [rows(who, "SELECT n FROM t WHERE p = 'b'") for who in (ana, db)] == [[], [(4,)]]
 
 
+def test_check_names_a_label_that_would_expire_first(db, monkeypatch):
+    db.cql("UPDATE t USING TTL 500 SET vis = 'pci' WHERE p = 'a' AND c = 3")
+    with monkeypatch.context() as patch:
+        patch.delattr("facetdb.models.wide.cql.model.check_labels_last")
+        db.sql("LABEL t BY vis")
+    [fault] = db.check()
+    assert "vis would expire before the rest of the row" in str(fault)
+    db.cql("UPDATE t SET vis = 'pci' WHERE p = 'a' AND c = 3")
+    assert db.check() == []
+
+
 def test_no_row_from_before_the_policy_outlives_its_label(db, clock):
     db.cql("UPDATE t USING TTL 5 SET vis = 'pci' WHERE p = 'a' AND c = 3")
     with pytest.raises(ConstraintViolation, match="vis would expire before"):

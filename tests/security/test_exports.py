@@ -80,6 +80,12 @@ def test_a_user_exports_only_the_labels_that_they_satisfy(db, other, orders, tmp
     assert "pci" not in (tmp_path / "o.ejson").read_text()
 
 
+def test_records_without_the_field_that_labels_them_do_not_pass_for_guarded(db, orders, tmp_path):
+    db.sql("LABEL orders.area AS 'ops'")
+    exporter = user(db, "SELECT ON orders", labels=["us"])
+    assert "are not in this file" in exporter.export_file("orders", tmp_path / "o.ejson").notes[0]
+
+
 def test_only_a_superuser_labels_by_importing(db, other, orders, tmp_path):
     loader, path = user(other, "ALL ON SCHEMA main"), tmp_path / "o.parquet"
     with pytest.raises(facetdb.AccessDenied, match="--drop-labels"):

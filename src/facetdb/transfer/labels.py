@@ -44,6 +44,15 @@ class _LabelledCells(CellSource):
         return record | {_LABEL: reduce(labels.both, fixed, cells.label_of(value) or None)}
 
 
+def _loses_its_field(txn: Transaction, container: Container, found: Sequence[Label]) -> bool:
+    """Whether records are labelled by a field that is hidden, so that the file's would be open."""
+    every = policy.of(txn).labels.get(place(container.namespace, container.name), ())
+    steps = int(container.namespace == "graph")  # One node may have the labels of both.
+    hidden = [each.path[steps:] for each in every if each not in found and each.path[steps:]]
+    fields = (each.path[steps:] for each in found if each.kind == BY)
+    return any(field[: len(path)] == path for field in fields for path in hidden)
+
+
 def _shown(txn: Transaction, container: Container) -> list[Label]:
     """Those that guard anything that the principal sees of it."""
     rights = policy.rights(txn)
@@ -56,7 +65,7 @@ def for_file(txn: Transaction, source: Source) -> tuple[Source, list[Label] | No
     found = _shown(txn, source.container)
     if not found:
         return source, []
-    if source.container.model in _BY_VALUE:
+    if source.container.model in _BY_VALUE or _loses_its_field(txn, source.container, found):
         return source, None
     if isinstance(source, CellSource):
         return _LabelledCells(source.container, found), [Label(BY, (_LABEL,))]
