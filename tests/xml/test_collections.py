@@ -237,3 +237,11 @@ def test_the_commands(target, tmp_path, capsys):
     assert run("xml", "xslt", *on, tmp_path / "s/c.xsl", *options) == ["<b>x=y</b>"]
     run("export", *on, tmp_path / "out")
     assert contents(tmp_path / "out") == contents(folder)
+
+
+def test_xquery_knows_the_ids_that_a_dtd_declares(db):
+    decoys = """<!-- it's <!ATTLIST e z ID #IMPLIED> --><!ENTITY q "<!ATTLIST e z ID ">"""
+    declared = f"<!DOCTYPE r [{decoys}<!ATTLIST e k ID #REQUIRED to IDREF #IMPLIED>]>"
+    db.xml("docs").put("a", f'{declared}<r><e k="x" z="y" to="x">hi</e></r>')
+    query = "string(id('x')), count(id('y')), name(idref('x'))"
+    assert db.xml("docs").xquery(query, document="a") == ["hi", 0, "to"]

@@ -49,6 +49,10 @@ _STANDARD_DTDS = "-//W3C//", "-//OASIS//", "-//NLM//"
 """XHTML, MathML, DocBook and JATS, whose named characters are those of HTML."""
 _REFERENCE = re.compile(r"&(\w+;)")
 _PREDEFINED = {"amp;", "apos;", "gt;", "lt;", "quot;"}
+_ID_DECLARED = re.compile(
+    r"""<!ATTLIST ([\w:.-]+ [\w:.-]+ ID(?:REFS?)?) |<!--.*?-->|<\?.*?\?>|"[^"]*"|'[^']*'""", re.S
+)
+"""As libxml2 writes it. The other choices pass over what may only look like a declaration."""
 _HARMLESS = "DTD_", "WAR_NS_URI"
 """How the errors begin that libxml2 finds in well-formed documents, such as an ID used twice."""
 _LOGGED = 100
@@ -150,10 +154,17 @@ def spelled(node: Any) -> str:
 
 
 def standalone(tree: Tree) -> str:
-    """The document without its DTD, of which another parser then has nothing to read."""
+    """The document, with nothing for another parser to read. Of its DTD, only the ids are left."""
     root = tree.getroot()
     nodes = [*reversed(list(root.itersiblings(preceding=True))), root, *root.itersiblings()]
-    return "".join(map(spelled, nodes))
+    found = _ID_DECLARED.findall(_prologue(tree)) if tree.docinfo.doctype else ()
+    ids = "".join(f"<!ATTLIST {each} #IMPLIED>" for each in found if each)
+    return f"<!DOCTYPE document [{ids}]>" * bool(ids) + "".join(map(spelled, nodes))
+
+
+def _prologue(tree: Tree) -> str:
+    whole = etree.tostring(tree, encoding="unicode")
+    return whole[: whole.rfind("\n]>\n") + 1]
 
 
 def _declared(head: str) -> str:
