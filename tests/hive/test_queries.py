@@ -181,3 +181,9 @@ def test_a_comparison_with_a_literal_uses_the_key(db, hive):
     for test, path in (("id = '5'", "key"), ("id IN (1, 2)", "key"), ("day = '2024-1-2'", "index")):
         plan = hive(f"EXPLAIN SELECT * FROM t WHERE {test}")
         assert re.search(rf"\b{path}\b.*fetched", str(plan)), plan
+
+
+@pytest.mark.parametrize("value", ["NaN", "Infinity"])
+def test_the_spread_of_one_value_that_is_not_finite_is_nan(db, value):
+    query = f"SELECT isnan(var_pop(x)), isnan(stddev_pop(x)) FROM (SELECT double('{value}') x) t"
+    assert db.sql(query, dialect="hive").fetchall() == [(True, True)]

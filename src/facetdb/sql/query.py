@@ -47,10 +47,8 @@ class Query:
             raise bounds.too_deep() from None
         if isinstance(tree, exp.Command):
             raise Unsupported(f"this form of {self.tokens[0].word} is not supported")
-        for node in tree.find_all(*_WRITES, *bounds.BUILDERS):
-            if isinstance(node, _WRITES):
-                raise Unsupported(f"{node.key.upper()} is not supported within a query")
-            bounds.refuse_huge(node)
+        if node := tree.find(*_WRITES):
+            raise Unsupported(f"{node.key.upper()} is not supported within a query")
         return tree
 
     @cached_property

@@ -5,7 +5,8 @@
 | `respelling`, `keywords` | tokens | DuckDB cannot parse the words |
 | `grouping` | text, by the catalog | it rests on a table's keys |
 | `idioms`, `composites`, `json_*` | DuckDB's syntax tree | an expression's shape tells |
-| `namesakes` | that tree | DuckDB has the function, with other rules |
+| `namesakes`, `padding` | that tree | DuckDB has the function, with other rules |
+| `sizes` | that tree | a call could build too large a value |
 | `decimals`, `conversions` | that tree, with types | only DuckDB's binder can tell |
 
 `corrections` runs the stages on the tree, in that order, since a query must bind before it has

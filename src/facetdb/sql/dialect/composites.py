@@ -4,6 +4,7 @@
 |---|---|---|
 | `(a, b) < (c, d)`, `(a, b) IN (...)` | order NULLs, and cast no string | one for each part |
 | `(a, b) IS NULL`, `a_table IS NULL` | ask it of the row itself | a test of every part |
+| `(a, b)::text` | write `(1, a b)` | `(1,"a b")` |
 | `x <> ALL (tags)`, `= ANY` | take NULL for an empty array | NULL |
 | `tags @> more` | find a NULL | false |
 | `tags \\|\\| more` | give NULL if either is | the other one |
@@ -16,7 +17,7 @@ from copy import deepcopy
 from functools import reduce
 
 from facetdb.core.columns import fold
-from facetdb.sql.dialect.idioms import sources, spell_list
+from facetdb.sql.dialect.idioms import shown, sources, spell_list
 from facetdb.sql.dialect.trees import (
     UNKNOWN,
     Node,
@@ -42,6 +43,27 @@ _UNWRITTEN = 2**64 - 1
 MACROS["facetdb_row_is"] = """(x, wanted) AS CASE WHEN typeof(x) LIKE 'STRUCT(%)' AND x IS NOT NULL
     THEN list_bool_and([(t = 'NULL') = wanted FOR t IN json_type(to_json(x), '$.*')])
     ELSE (x IS NULL) = wanted END"""
+MACROS["facetdb_field"] = r"""(a) AS list_transform([a], lambda facetdb_v: coalesce(
+    CASE WHEN regexp_full_match(facetdb_v, '[^"\\(),[:space:]]+') THEN facetdb_v
+    ELSE '"' || regexp_replace(facetdb_v, '["\\]', '\0\0', 'g') || '"' END, ''))[1]"""
+
+
+def mend_row_texts(tree: Tree) -> None:
+    for node in tree.nodes():
+        if node["class"] == "CAST" and node["type_expr"]["type_name"].upper() == "VARCHAR":
+            _spell_row(tree, node["child"])
+        elif function_name(node) in ("concat", "concat_ws"):
+            for part in arguments(node):
+                _spell_row(tree, part)
+
+
+def _spell_row(tree: Tree, node: Node) -> None:
+    if function_name(node) == "row" and (parts := arguments(node)):
+        named = {f"a{at}": part for at, part in enumerate(parts)}
+        for part in parts:
+            _spell_row(tree, part)
+        fields = ", ',', ".join(f"facetdb_field({shown(name)})" for name in named)
+        become(node, tree.build(f"concat('(', {fields}, ')')", **named))
 
 
 def mend_rows(tree: Tree) -> None:

@@ -15,6 +15,8 @@
 | `x::text` of a float, interval, bytes or array | spell it its own way | PostgreSQL's spelling |
 | `x::bytea`, `x::boolean`, `x::int[]`, of text | read its own spelling | PostgreSQL's too |
 | `x::timestamp`, of text | pass over PM | the afternoon |
+| `x::date`, of `24-01-02` | take it for the year 24 | an error |
+| `array_to_string(x, ',')` | spell each element its own way | PostgreSQL's spelling |
 | `concat(a_boolean, an_array)` | spell true, and join arrays | PostgreSQL's spelling |
 | `greatest`, of intervals | take a day for more than 36 hours | the longest |
 | `sum(an_interval)` | refuse | the sums of its months, days and microseconds |
@@ -44,6 +46,9 @@ WORDS |= {"PERCENTILE_CONT", "QUANTILE_CONT", "MEDIAN"}
 """A query that has one of these may need mending, whatever its types."""
 
 CLOCKS = ("TIME", "TIMETZ", "TIMESTAMP", "TIMESTAMPTZ")
+CALENDARS = ("DATE", "TIMESTAMP", "TIMESTAMPTZ")
+SHORT_YEAR = r"\s*[0-9]{1,2}[-/ ][0-9]{1,2}[-/ ][0-9]"
+"""The start of a date in which DuckDB takes one or two digits for the year."""
 
 _FLOATS = ("FLOAT", "DOUBLE")
 _TAKE_INTERVALS = {"//": "/", "sum": "max"}
@@ -70,12 +75,16 @@ _TEXTS = {
     "BLOB": r"'\x' || lower(hex(x))",
 }
 _RESPELLED = ("FLOAT", "DOUBLE", "INTERVAL", "BOOLEAN")
+_UNREADABLE = f"WHEN regexp_matches(x, '^{SHORT_YEAR}') THEN 'no year of four digits begins ' || x"
+"""The cast then fails, and quotes this. TRY_CAST gives NULL."""
 _READINGS = {
     "BLOB": r"CASE WHEN contains(x, '\') THEN from_hex(facetdb_hex(x)) ELSE encode(x) END",
     "BOOLEAN": "CASE lower(trim(x)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim(x) END",
+    "DATE": f"CASE {_UNREADABLE} ELSE x END",
     **dict.fromkeys(
         (*CLOCKS, "TIME WITH TIME ZONE", "TIMESTAMP WITH TIME ZONE"),
-        "CASE WHEN contains(x, 'M') OR contains(x, 'm') THEN facetdb_24_hours(x) ELSE x END",
+        f"CASE {_UNREADABLE} WHEN contains(x, 'M') OR contains(x, 'm') THEN facetdb_24_hours(x) "
+        "ELSE x END",
     ),
 }
 """For a type, what text must become before DuckDB casts it."""
@@ -94,6 +103,9 @@ _INTERVAL = (
 MACROS["facetdb_float_text"] = (
     "(x, kind, most) AS CASE WHEN x = 0 OR abs(x) BETWEEN 0.001 AND most "
     r"THEN regexp_replace(CAST(x AS VARCHAR), '\.0$', '') ELSE facetdb_text(x, kind) END"
+)
+MACROS["facetdb_texts"] = (
+    "(x, kind) AS list_transform(x, lambda facetdb_e: facetdb_text(facetdb_e, kind))"
 )
 
 
@@ -186,6 +198,10 @@ def mend_typed(tree: Tree) -> None:
         for operand, kind in _typed(tree, _cast_to(tree, name)):
             if kind.name == "VARCHAR" or (name != "BLOB" and constant(operand, "STRING")):
                 tree.wrap(operand, template)
+    listed = [arguments(node)[0] for node in tree.calls("array_to_string", "facetdb_joined")]
+    for operand, kind in _typed(tree, listed):
+        if kind.name == "LIST" and kind.element.name in _RESPELLED:
+            tree.wrap(operand, f"facetdb_texts(x, '{kind.element.name}')")
     joined = [part for node in tree.calls("||", "concat", "concat_ws") for part in arguments(node)]
     for operand, kind in _typed(tree, joined):
         if kind.name in (*_FLOATS, "INTERVAL"):

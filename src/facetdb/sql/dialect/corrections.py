@@ -9,7 +9,7 @@
 | `price + '5'` | use floating point | a decimal |
 | `tags = '{a,b}'`, `bytes = '\\x00ff'` | read its own spelling | the value that is meant |
 | `moment > '2024-01-31 1:00 PM'` | pass over the PM | 13:00 |
-| `code = 'a  '`, of a CHAR | count the spaces | `rtrim` |
+| `day = '24-01-02'` | take it for the year 24 | an error |
 | `x LIKE 'a\\_'` | have no escape | `like_escape` |
 """
 
@@ -39,6 +39,8 @@ from facetdb.sql.dialect import (
     json_values,
     namesakes,
     neighbours,
+    padding,
+    sizes,
 )
 from facetdb.sql.dialect.decimals import Exactness
 from facetdb.sql.dialect.json_scopes import Field, Tables
@@ -54,7 +56,7 @@ from facetdb.sql.dialect.trees import (
 )
 from facetdb.sql.dialect.values import duck_literal
 
-_MISREAD = re.compile(r"\s*(\{|\\x|[-+]?[0-9]*\.[0-9]+\s*$)")
+_MISREAD = re.compile(rf"\s*(\{{|\\x|[-+]?[0-9]*\.[0-9]+\s*$|{conversions.SHORT_YEAR})")
 WHOLE = re.compile(r"\s*[-+]?[0-9]+\s*")
 _FLOAT_DIGITS = 15
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
@@ -63,7 +65,7 @@ _MIXERS = {"CASE", "COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "UNION", "EX
 _SUBQUERY = "IN (SELECT"
 _JOINERS = {"||", "CONCAT", "CONCAT_WS"}
 _ALWAYS = {"/", "//", "AVG", "MEAN", "NUMERIC", "DECIMAL", JSON_STEP.upper(), *json_operators.WORDS}
-_CASTS = {*INTEGER_BITS, "VARCHAR", "BLOB", "BOOLEAN", *conversions.CLOCKS}
+_CASTS = {*INTEGER_BITS, "VARCHAR", "BLOB", "BOOLEAN", "DATE", *conversions.CLOCKS}
 _SIGNS = {
     "BOOLEAN": {"CONCAT", "CONCAT_WS"},
     "DECIMAL": _MIXERS | {"%", "MOD", _SUBQUERY},
@@ -93,7 +95,7 @@ def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
             words.add(_SUBQUERY)
     names = tuple(name for name, signs in _SIGNS.items() if not words.isdisjoint(signs))
     always = not words.isdisjoint(
-        {*_ALWAYS, *idioms.WORDS, *namesakes.WORDS, *conversions.WORDS, *names}
+        {*_ALWAYS, *idioms.WORDS, *namesakes.WORDS, *conversions.WORDS, *sizes.WORDS, *names}
     )
     always |= not words.isdisjoint(("@>", "<@")) or _tests_a_row(tokens)
     always |= words >= {"[", "||"} or "RECURSIVE" in words
@@ -103,29 +105,32 @@ def concerns(tokens: Sequence[Token]) -> tuple[str, ...]:
 
 
 def corrected(
-    tree: Tree, places: int, chars: frozenset[str], tables: Tables | None
+    tree: Tree, places: int, chars: padding.Widths, tables: Tables | None
 ) -> Corrected | None:
-    """None if nothing needed it. `places` is the scale of a quotient; `chars` are CHAR columns."""
+    """None if nothing needed it. `places` is the scale of a quotient."""
     _pin_mentioned_names(tree)
     before = json.dumps(tree.root)
     nameless = [(item, json.dumps(item)) for item in _nameless(tree)]
     exactness = Exactness(tree, places)
     if tables is not None:
         json_values.mend(tree, tables)
+    padding.mend(tree, chars)
     idioms.mend(tree)
     namesakes.mend(tree)
     composites.mend_rows(tree)
+    composites.mend_row_texts(tree)
     conversions.mend_untyped(tree)
     _mend_spellings(tree)
     json_operators.mend(tree)
     composites.mend_lists(tree)
-    _mend_padding(tree, chars)
+    padding.mend_comparisons(tree, chars)
     with suppress(Unbound):
         conversions.mend_intervals(tree)
         _mend_strings(tree)
         exactness.mend()
         conversions.mend_typed(tree)
     composites.mend_nulls(tree)
+    sizes.mend(tree)
     if json.dumps(tree.root) == before:
         return None
     for item, original in nameless:
@@ -190,21 +195,13 @@ def _mend_spellings(tree: Tree) -> None:
 
 def _mend_cast(tree: Tree, node: Node) -> None:
     name, child = node["type_expr"]["type_name"].upper(), node["child"]
-    sizes = [constant(size, "INTEGER") for size in node["type_expr"].get("children", ())]
-    if name == "VARCHAR" and sizes:
-        become(node, tree.build(f"left(CAST(x AS VARCHAR), {sizes[0]})", x=child))
+    widths = [constant(size, "INTEGER") for size in node["type_expr"].get("children", ())]
+    if name == "VARCHAR" and widths:
+        become(node, tree.build(f"left(CAST(x AS VARCHAR), {widths[0]})", x=child))
     elif name in INTEGER_BITS and not node.get("try_cast"):
         plain = child["class"] in ("CONSTANT", "PARAMETER") or '"STAR"' in json.dumps(child)
         if not plain:
             tree.wrap(child, "facetdb_whole(x)")
-
-
-def _mend_padding(tree: Tree, chars: frozenset[str]) -> None:
-    for group in map(neighbours.compared, tree.nodes() if chars else ()):
-        if any(fold(each.get("column_names", [""])[-1]) in chars for each in group):
-            for each in group:
-                if each["class"] == "PARAMETER" or constant(each, "STRING"):
-                    tree.wrap(each, "rtrim(x, ' ')")
 
 
 def _mend_strings(tree: Tree) -> None:
@@ -218,7 +215,9 @@ def _mend_strings(tree: Tree) -> None:
         text = constant(node, "STRING")
         if kind.name == "DOUBLE" and len(text or "") <= _FLOAT_DIGITS:
             kind = NUMERIC  # Its neighbour may be a quotient, which is yet to be made exact.
-        if text is not None and kind.name in conversions.CLOCKS:
+        if text and kind.name in conversions.CALENDARS and re.match(conversions.SHORT_YEAR, text):
+            become(node, tree.build(duck_literal(spelling.reader(kind)(text, UTC), kind)))
+        elif text is not None and kind.name in conversions.CLOCKS:
             node["literal"]["text"] = in_24_hours(text)
         elif text is not None and kind.name in (
             *INTEGER_BITS,

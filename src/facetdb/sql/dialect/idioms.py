@@ -74,6 +74,12 @@ def spell_list(tree: Tree, node: Node, kind: ColumnType) -> None:
         become(node, tree.build(duck_literal(spelling.reader(kind)(text, UTC), kind)))
 
 
+def shown(name: str) -> str:
+    """A template of a value as PostgreSQL prints it, which for a boolean is not as it casts it."""
+    text = f"CAST({name} AS VARCHAR)"
+    return f"CASE WHEN typeof({name}) = 'BOOLEAN' THEN left({text}, 1) ELSE {text} END"
+
+
 def _wrap(tree: Tree, node: Node, template: str) -> None:
     alias = node["alias"]
     become(node, tree.build(template, x={**node, "alias": ""}))
@@ -199,7 +205,7 @@ def _renamed(name: str) -> Mender:
 def _call(tree: Tree, node: Node, template: str) -> None:
     """`{}` in the template stands for every argument but the first, `a0`, as a list of texts."""
     parts = {f"a{at}": part for at, part in enumerate(arguments(node))}
-    rest = ", ".join(f"CAST({name} AS VARCHAR)" for name in list(parts)[1:])
+    rest = ", ".join(map(shown, list(parts)[1:]))
     with suppress(KeyError):  # It has too few arguments, and DuckDB will say so.
         become(node, tree.build(template.format(f"CAST([{rest}] AS VARCHAR[])"), **parts))
 
@@ -269,7 +275,10 @@ _CALLS: dict[str, Mender] = {
     "encode": _of_two("facetdb_encode(hex(CAST(a0 AS BLOB)), a1)"),
     "decode": _of_two("unhex(facetdb_decode(a0, a1))"),
     "octet_length": _renamed("facetdb_octet_length"),
-    "to_hex": _templated("lower(hex(a0))"),
+    "to_hex": _templated(
+        "lower(CASE WHEN typeof(a0) IN ('TINYINT', 'SMALLINT', 'INTEGER') THEN right(hex(a0), 8) "
+        "ELSE hex(a0) END)"
+    ),
     "array_to_string": _array_to_string,
     "&&": _overlap,
     "|": _xor,

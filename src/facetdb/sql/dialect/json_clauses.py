@@ -4,6 +4,8 @@
 |---|---|
 | `ORDER BY j` | `ORDER BY facetdb_json_rank(j)` |
 | `SELECT j ... GROUP BY j` | `SELECT first(j) ... GROUP BY facetdb_json_same(j)` |
+| `jsonb_agg(DISTINCT j)` | the same, of `j` without the zeros that end its fractions |
+| `JOIN ... USING (j)` | a refusal |
 | `SELECT DISTINCT j` | `SELECT DISTINCT ON (facetdb_json_same(j)) j` |
 | `FROM t, jsonb_each(j)` | a subquery that numbers its rows, and an order by that number |
 """
@@ -15,6 +17,7 @@ from copy import deepcopy
 from typing import Any
 
 from facetdb.core.columns import JSONB, fold, quote
+from facetdb.errors import Unsupported
 from facetdb.sql.dialect import idioms
 from facetdb.sql.dialect.json_scopes import ROWS, Scopes, Source, branches, is_numbered, parts
 from facetdb.sql.dialect.trees import Node, Tree, arguments, become, constant, function_name
@@ -35,6 +38,7 @@ def mend(tree: Tree, scopes: Scopes) -> None:
         _mend_call(tree, scopes, node)
     for query in tree.queries():
         if id(query) in scopes.sources:
+            _refuse_merging(scopes, query)
             _mend_select(tree, scopes, query)
         elif query["type"] == "SET_OPERATION_NODE" and id(query) in scopes.outputs:
             _mend_combined(tree, scopes, query)
@@ -55,6 +59,29 @@ def _mend_call(tree: Tree, scopes: Scopes, node: Node) -> None:
     for part in (*node.get("partitions", ()), *counted):
         if scopes.kind(part) == JSONB:
             tree.wrap(part, SAME)
+    if node.get("distinct") and not counted:
+        ordered = (order["expression"] for order in node.get("order_bys", {}).get("orders", ()))
+        for part in (*arguments(node), *ordered):
+            if scopes.kind(part) == JSONB:
+                tree.wrap(part, f"CAST({SAME} AS JSONB)")
+
+
+def _refuse_merging(scopes: Scopes, query: Node) -> None:
+    """DuckDB would compare the texts of the columns that USING or NATURAL merges."""
+
+    def fields(side: Node) -> dict[str, bool]:
+        within = set(map(id, idioms.sources({"from_table": side})))
+        found = (each for each in scopes.sources[id(query)] if id(each.node) in within)
+        return {fold(name): kind == JSONB for each in found for name, kind in each.fields}
+
+    for join in idioms.sources(query):
+        if join.get("using_columns") or join.get("ref_type") == "NATURAL":
+            left, right = fields(join["left"]), fields(join["right"])
+            for name in map(fold, join.get("using_columns") or left.keys() & right.keys()):
+                if left.get(name) or right.get(name):
+                    raise Unsupported(
+                        f"USING and NATURAL cannot join by {name}, which is JSONB; join ON it"
+                    )
 
 
 def column(tree: Tree, *names: str) -> Node:
@@ -114,15 +141,26 @@ def _mend_select(tree: Tree, scopes: Scopes, query: Node) -> None:
     for node, template in sites:
         if value := meant(node):
             become(node, tree.build(template, x=value))
-    for node in query["group_expressions"] if len(query["group_sets"]) == 1 else ():
-        if (value := meant(node, grouping=True)) and _take_first(tree, query, value):
-            become(node, tree.build(SAME, x=value))
+    for node in query["group_expressions"]:
+        if value := meant(node, grouping=True):
+            if any(item["class"] == "STAR" for item in query["select_list"]) and items:
+                query["select_list"] = items
+            if _take_first(tree, query, value):
+                become(node, tree.build(SAME, x=value))
+            else:
+                check = "count(facetdb_json_unmistakable(x)) = 0 AND rest"
+                query["having"] = tree.build(
+                    check, x=value, rest=query["having"] or tree.build("true")
+                )
 
 
 def _take_first(tree: Tree, query: Node, grouped: Node) -> bool:
     """Let a group's first value stand for all. It cannot within a subquery, or for a star."""
     after = [query[part] for part in ("select_list", "having", "qualify", "modifiers")]
-    if any(node.get("class") in ("STAR", "SUBQUERY") for node in parts(after)):
+    if any(node.get("class") == "STAR" for node in parts(after)):
+        return False
+    inner = _names([node["subquery"] for node in parts(after) if node.get("class") == "SUBQUERY"])
+    if not inner.isdisjoint(_names(grouped)):
         return False
     others = [each for each in query["group_expressions"] if not _is_same(each, grouped)]
     numbers = (constant(each, "INTEGER") for each in others)
@@ -131,12 +169,26 @@ def _take_first(tree: Tree, query: Node, grouped: Node) -> bool:
     aliases = {fold(each["column_names"][0]) for each in others if "column_names" in each}
     others += [item for item in listed.values() if fold(item["alias"]) in aliases]
     others = [each for each in others if not _is_same(each, grouped)]
+    asked = [node for node in parts(after) if node.get("type") == "GROUPING_FUNCTION"]
+    asked = [child for node in asked for child in node["children"]]
+    first = f"CASE WHEN grouping({SAME}) = 0 THEN first(x) END"
     for node in list(_uses(after, grouped, others)):
         is_item = any(node is item for item in query["select_list"])
         name = node["alias"] or node.get("column_names", [""])[-1] * is_item
-        tree.wrap(node, "first(x)")
+        if any(node is each for each in asked):
+            tree.wrap(node, SAME)
+        else:
+            tree.wrap(node, first if len(query["group_sets"]) > 1 else "first(x)")
         node["alias"] = name
     return True
+
+
+def _names(value: Any) -> set[str]:
+    """Of the columns that it mentions, in subqueries too."""
+    if type(value) is dict and "column_names" in value:
+        return {fold(value["column_names"][-1])}
+    inner = value.values() if type(value) is dict else value if type(value) is list else ()
+    return set().union(*map(_names, inner))
 
 
 def _uses(value: Any, grouped: Node, others: list[Node]) -> Iterator[Node]:
@@ -146,6 +198,8 @@ def _uses(value: Any, grouped: Node, others: list[Node]) -> Iterator[Node]:
             return
         if _is_aggregate(value) or any(_is_same(value, other) for other in others):
             return
+    if type(value) is dict and "cte_map" in value:
+        return
     for part in value.values() if type(value) is dict else value if type(value) is list else ():
         yield from _uses(part, grouped, others)
 

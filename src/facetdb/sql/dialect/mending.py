@@ -21,8 +21,9 @@ from facetdb.sql.dialect import (
     json_operators,
     json_values,
     neighbours,
+    padding,
 )
-from facetdb.sql.dialect.conversions import CLOCKS
+from facetdb.sql.dialect.conversions import CALENDARS, CLOCKS, SHORT_YEAR
 from facetdb.sql.dialect.corrections import Corrected
 from facetdb.sql.dialect.json_scopes import Scopes, Tables
 from facetdb.sql.dialect.trees import Tree, Unbound
@@ -37,7 +38,8 @@ Types = Mapping[str, ColumnType | None]
 
 _MAX_KNOWN = 16
 _LONGEST_MOMENT = 100
-_MISREAD = re.compile(r"\s*(\{.*|[-+]?[0-9]*\.[0-9]+\s*)", re.DOTALL)
+_MISREAD = re.compile(rf"\s*(\{{.*|[-+]?[0-9]*\.[0-9]+\s*|{SHORT_YEAR}.*)", re.DOTALL)
+_READ_HERE = {*INTEGER_BITS, "DECIMAL", "LIST", *CLOCKS, *CALENDARS}
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 
 
@@ -58,6 +60,8 @@ class Mender:
         self._strings = [token.value for token in query.tokens if token.kind == lexer.STRING]
         self._calculates = any(token.word in _ARITHMETIC for token in query.tokens)
         self._names_json = any(token.word in json_values.WORDS for token in written)
+        self._names = {fold(token.value) for token in query.tokens if token.kind != lexer.STRING}
+        self._pads = any(token.word in padding.WORDS for token in written)
         self._known: dict[Any, Any] = {}
 
     @classmethod
@@ -74,18 +78,10 @@ class Mender:
         places: int,
     ) -> Mended:
         """There are either `values` or `types`. `places` is the scale of a quotient."""
-        chars = frozenset(
-            fold(column.name)
-            for view in views.values()
-            for column in view.source.columns
-            if column.type.name == "CHAR"
-        )
-        texts = chain(values.values(), self._strings)
-        if chars and not any(type(text) is str and text.endswith(" ") for text in texts):
-            chars = frozenset()
+        chars = self._chars(views, values)
         kinds, tables = _kinds(views), self._json_tables(views)
         if tables is None and not (
-            chars or any(not name or name in repr(kinds) for name in self._concerns)
+            chars.chars or any(not name or name in repr(kinds) for name in self._concerns)
         ):
             return self._unchanged
         known = _types_of(values) if types is None else types
@@ -112,7 +108,7 @@ class Mender:
         return values | {
             name: spelling.reader(kind)(values[name], zone)
             for name in doubtful
-            if (kind := wanted[name]) and kind.name in (*INTEGER_BITS, "DECIMAL", "LIST", *CLOCKS)
+            if (kind := wanted[name]) and kind.name in _READ_HERE
         }
 
     def types(self, workspace: Workspace, views: Mapping[Name, View], known: Types) -> Types:
@@ -127,6 +123,21 @@ class Mender:
         if tables is not None:
             json_operators.mend(tree)
         return neighbours.parameter_types(tree)
+
+    def _chars(self, views: Mapping[Name, View], values: Mapping[str, Any]) -> padding.Widths:
+        """Nothing, unless the spaces of a CHAR column may matter to the query."""
+        sources = [view.source for view in views.values()]
+        if not any(column.type.name == "CHAR" for each in sources for column in each.columns):
+            return padding.Widths()
+        named = (c for each in sources for c in each.columns if fold(c.name) in self._names)
+        widths = padding.Widths.of(named)
+        stored = (each.container for each in sources if hasattr(each, "container"))
+        if any(each.model == "hive" for each in stored):  # Its CHAR has no padding.
+            widths = widths._replace(sized=frozenset())
+        texts = chain(values.values(), self._strings)
+        matters = self._pads or any(kind.name == "VARCHAR" for _, kind in widths.sized)
+        matters = matters or any(type(text) is str and text.endswith(" ") for text in texts)
+        return widths if matters else padding.Widths()
 
     def _json_tables(self, views: Mapping[Name, View]) -> Tables | None:
         """None if the query has nothing to do with JSON."""

@@ -5,6 +5,9 @@
 | `x ~ 'a.b'`, `regexp_replace` | match no line end with `.` | a pattern with PostgreSQL's flags |
 | `trim(x)` | take Unicode's other spaces too | `trim(x, ' ')` |
 | `string_to_array`, `split_part` | cut at an empty delimiter | PostgreSQL's parts |
+| `regexp_split_to_array` | cut at every match of nothing | PostgreSQL's parts |
+| `string_agg(x, NULL)` | give NULL | the values, with nothing between |
+| `power(-8, 0.5)`, `0 ^ -1` | give NaN, and infinity | an error |
 | `sha256(bytes)` | give hexadecimal text | bytes |
 | `corr`, `regr_slope`, without variance | give NaN | NULL |
 | `AT TIME ZONE 'BST'`, `'UTC+2'` | take them for Dhaka, and for east | the offset that is meant |
@@ -14,6 +17,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from datetime import timedelta, timezone
 
 from facetdb.errors import Unsupported
@@ -72,6 +76,35 @@ def _pattern(tree: Tree, node: Node, *parts: Node) -> None:
         tree.wrap(parts[1], "'(?s)' || x")
 
 
+def _split(tree: Tree, node: Node, text: Node, pattern: Node, *flags: Node) -> None:
+    """Python is called only for a pattern that can match nothing."""
+    parts = deepcopy({"a": text, "b": pattern, "c": flags[0] if flags else tree.build("''")})
+    _pattern(tree, node, text, pattern, *flags)
+    form = (
+        "CASE WHEN regexp_matches('', b) "
+        "THEN CAST(CAST(facetdb_split(a, b, c) AS JSON) AS VARCHAR[]) ELSE x END"
+    )
+    become(node, tree.build(form, x={**node, "alias": ""}, **parts))
+
+
+def _joining(tree: Tree, node: Node, _: Node, separator: Node, *rest: Node) -> None:
+    if constant(separator, "STRING") is None:
+        tree.wrap(separator, "coalesce(x, '')")
+
+
+def _power(tree: Tree, node: Node, base: Node, exponent: Node, *_: Node) -> None:
+    if not (constant(exponent, "INTEGER") or "").isdecimal():
+        form = (
+            "CASE WHEN a < 0 AND b <> floor(b) OR a = 0 AND b < 0 THEN error('a negative number "
+            "has no fractional power, and zero has no negative one') ELSE x END"
+        )
+        sides = {
+            name: tree.build("TRY_CAST(x AS DOUBLE)", x=deepcopy(side))
+            for name, side in (("a", base), ("b", exponent))
+        }
+        become(node, tree.build(form, x={**node, "alias": ""}, **sides))
+
+
 def _part(tree: Tree, node: Node, text: Node, delimiter: Node, *place: Node) -> None:
     if place and not constant(delimiter, "STRING"):
         form = "CASE WHEN b = '' THEN ([a, substr(a, 1, 0)])[least(abs(c), 2)] ELSE x END"
@@ -105,6 +138,9 @@ def _statistic(tree: Tree, node: Node, *_: Node) -> None:
 _CALLS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(_FLAGS_AT, _pattern),
     **dict.fromkeys(("corr", "regr_slope", "regr_intercept"), _statistic),
+    **dict.fromkeys(("power", "pow", "^", "**"), _power),
+    "regexp_split_to_array": _split,
+    "string_agg": _joining,
     "split_part": _part,
     "facetdb_encode": _encoded,
     "timezone": _zone,

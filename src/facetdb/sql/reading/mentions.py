@@ -66,7 +66,10 @@ def resolved(context: Context, query: Query) -> Query:
         if len(text := lexer.edited(query.text, set(edits))) > len(query.text) + _MAX_EXPANDED:
             break
         query = queries.of(text)
-    raise QueryError("the views of this query are nested too deeply, or in a circle").coded("42P17")
+    raise QueryError(
+        "the views of this query are nested too deeply, or in a circle; there must be fewer than "
+        f"{_MAX_VIEW_DEPTH} levels"
+    ).coded("42P17")
 
 
 def containers(context: Context, query: Query) -> Iterator[tuple[Mention, Container]]:

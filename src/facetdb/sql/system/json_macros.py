@@ -41,7 +41,12 @@ def _of_text(body: str, returns: str = "VARCHAR") -> str:
     return f"(a) AS CAST({_let('CAST(CAST(a AS JSON) AS VARCHAR)', body)} AS {returns})"
 
 
-_MEMBER = f"""CASE WHEN @.path IS NULL THEN facetdb_json_find(@.whole, @.steps, loose)
+_MAY_REPEAT = r"""(regexp_matches(@.whole, '\\[u/][^"]*"\s*:') OR list_bool_or(list_transform(
+    CAST(json_extract(@.steps, '$[*]') AS VARCHAR[]), lambda facetdb_k: starts_with(facetdb_k, '"')
+        AND len(string_split(@.whole, facetdb_k)) > 2)))"""
+"""Whether a key of the path may come twice. DuckDB would take the first, and the last counts."""
+_MEMBER = f"""CASE WHEN @.path IS NULL OR NOT normal AND {_MAY_REPEAT}
+        THEN facetdb_json_find(@.whole, @.steps, loose)
     WHEN @.part IS NULL OR regexp_full_match(@.part, {_PLAIN}) THEN @.part
     WHEN regexp_matches(@.whole, {_ROUNDED}) THEN facetdb_json_find(@.whole, @.steps, loose)
     WHEN regexp_full_match(@.part, {_FRACTION}) THEN @.part
@@ -83,6 +88,9 @@ MACROS.update(
     facetdb_json_same=_of_text(
         r"CASE WHEN regexp_matches(@, '\.[0-9]*0\b') THEN facetdb_json_trimmed(@) ELSE @ END"
     ),
+    facetdb_json_unmistakable="""(a) AS CASE WHEN facetdb_json_same(a) <> CAST(a AS VARCHAR)
+        THEN error('a JSONB value with a number such as 1.0, which equals 1, cannot be grouped '
+            || 'where a subquery or a * uses it; group it in an inner query') END""",
     facetdb_json_rank=_of_text(
         rf"""CASE WHEN regexp_full_match(@, '"[^\\]*"') THEN '2' || @[2:-2]
         WHEN regexp_full_match(@, '[1-9][0-9]*(\.[0-9]+)?') THEN

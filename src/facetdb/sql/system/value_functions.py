@@ -10,6 +10,9 @@ import base64
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from facetdb.core import patterns
 from facetdb.errors import Error, InvalidArgument, Unsupported
@@ -113,15 +116,33 @@ def _similar(context: Context, pattern: str) -> str:
 
 @hosted("facetdb_groups")
 def _groups(context: Context, text: str, pattern: str, flags: str) -> str | None:
+    with _matching(pattern, flags) as compiled:
+        found = compiled.search(text, timeout=_MATCH_SECONDS)
+    return json.dumps(found.groups() or [found[0]]) if found else None
+
+
+@hosted("facetdb_split")
+def _split(context: Context, text: str, pattern: str, flags: str) -> str:
+    """A match of nothing does not cut at either end, nor straight after another match."""
+    parts, done = [], 0
+    with _matching(pattern, flags) as compiled:
+        for found in compiled.finditer(text, timeout=_MATCH_SECONDS):
+            if found.start() < len(text) and found.end() > done:
+                parts.append(text[done : found.start()])
+                done = found.end()
+    return json.dumps([*parts, text[done:]])
+
+
+@contextmanager
+def _matching(pattern: str, flags: str) -> Iterator[Any]:
     if not set(flags) <= {"i"}:
-        raise InvalidArgument(f"regexp_match takes only the flag i, not {flags}").coded("22023")
+        raise InvalidArgument(f"this match takes only the flag i, not {flags}").coded("22023")
     try:
-        found = patterns.plain(pattern, f"(?s{flags})").search(text, timeout=_MATCH_SECONDS)
+        yield patterns.plain(pattern, f"(?s{flags})")
     except (TimeoutError, MemoryError):
         raise patterns.stopped(pattern, _MATCH_SECONDS) from None
     except InvalidArgument as error:
         raise error.coded("2201B") from None
-    return json.dumps(found.groups() or [found[0]]) if found else None
 
 
 @hosted("facetdb_type_name")

@@ -199,7 +199,9 @@ class Compiler:
         left, right = (self.as_type(part, columns.VARCHAR) for part in node.parts)
         if node.kind == "||":
             return Formula(_of_both(left, right, lambda a, b, _: a + b), columns.VARCHAR)
-        sign = node.kind
+        sign, kind = node.kind, self.compile(node.parts[0]).type
+        if kind is not None and kind.name == "CHAR" and node.parts[0].kind == "column":
+            left = _strictly(left, lambda text, _: text.ljust(kind.size))
         return Formula(
             _of_both(left, right, lambda a, b, _: functions.matches(sign, a, b)), columns.BOOLEAN
         )
@@ -347,6 +349,9 @@ def _of_both(left: Run, right: Run, function: Callable[[Any, Any, Surroundings],
 
 def _meeting(formula: Formula, kind: ColumnType) -> Run:
     if formula.type is not None and _family(formula.type) != _family(kind):
+        raise Misfit
+    pair = {each.name for each in (formula.type, kind) if each is not None and each.size}
+    if pair == {"CHAR", "VARCHAR"}:  # Whether spaces count depends on the operator.
         raise Misfit
     if formula.type is not None and kind.name != "DOUBLE":
         return formula.run

@@ -104,6 +104,12 @@ def _typed(name: str, kind: ColumnType, use: Use, *given: Value) -> Value:
     return Value(use.of(name, *(casts.implicitly(each, kind, name) for each in given)), kind)
 
 
+def _spread(name: str, use: Use, value: Value) -> Value:
+    """DuckDB has 0 for any one value. Times 0, one that is not finite is NaN."""
+    spread, greatest = (_typed(each, DOUBLE, use, value).sql for each in (name, "max"))
+    return Value(f"({spread} + 0 * {greatest})", DOUBLE)
+
+
 def _corr(use: Use, *given: Value) -> Value:
     """DuckDB has NaN where there is no spread."""
     return Value(
@@ -170,7 +176,6 @@ def _distinct_count(use: Use, value: Value, *_error: Value) -> Value:
 _STATISTICS = {
     **dict.fromkeys(("stddev", "std", "stddev_samp"), "stddev_samp"),
     **dict.fromkeys(("variance", "var_samp"), "var_samp"),
-    **{name: name for name in ("stddev_pop", "var_pop")},
 }
 _TRUTHS = {"every": "bool_and", "bool_and": "bool_and"}
 _TRUTHS |= dict.fromkeys(("any", "some", "bool_or"), "bool_or")
@@ -189,6 +194,7 @@ AGGREGATES: dict[str, Aggregate] = {
     **{
         name: Aggregate(partial(_typed, name, DOUBLE), 2, 2) for name in ("covar_pop", "covar_samp")
     },
+    **{name: Aggregate(partial(_spread, name)) for name in ("stddev_pop", "var_pop")},
     "corr": Aggregate(_corr, 2, 2),
     **{name: Aggregate(partial(_typed, own, BOOLEAN)) for name, own in _TRUTHS.items()},
     **dict.fromkeys(("collect_list", "array_agg"), Aggregate(partial(_collected, False))),

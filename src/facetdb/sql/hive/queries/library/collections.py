@@ -74,7 +74,7 @@ _SEQUENCE = macro(
     "sequence",
     3,
     "CASE WHEN a <> b AND sign(b - a) <> sign(c) THEN error('a sequence never reaches its end') "
-    "ELSE generate_series(a, b, c) END",
+    "ELSE generate_series(facetdb_fitting(a, facetdb_series_size(a, b, c)), b, c) END",
 )
 
 

@@ -60,8 +60,8 @@ define(
 )
 define("ascii", "string", "int", "ascii(a)")
 define("chr char", "bigint", "string", "CASE WHEN a < 0 THEN '' ELSE chr((a % 256)::INTEGER) END")
-define("repeat", "string int", "string", "repeat(a, b)")
-define("space", "int", "string", "repeat(' ', a)")
+define("repeat", "string int", "string", "facetdb_repeat(a, b)")
+define("space", "int", "string", "facetdb_repeat(' ', a)")
 define("replace", "string string string", "string", "replace(a, b, c)", "")
 define("translate", "string string string", "string", "translate(a, b, c)")
 define("instr", "string string", "int", "instr(a, b)")
@@ -74,7 +74,9 @@ define(
     1,
 )
 for _name in ("lpad", "rpad"):
-    _body = f"CASE WHEN c = '' THEN hive_part(a, 1, b) ELSE {_name}(a, b, c) END"
+    _body = (
+        f"CASE WHEN c = '' THEN hive_part(a, 1, b) ELSE {_name}(a, facetdb_fitting(b, b), c) END"
+    )
     define(_name, "string int string", "string", _body, " ")
 define("contains", "string string", "boolean", "contains(a, b)")
 define("startswith", "string string", "boolean", "starts_with(a, b)")
