@@ -9,10 +9,12 @@ from tests.limits.cases import Checked, Costly, Exact, Past, Rough, Shown, many,
 
 
 def chains(u):
-    assert u.db.cypher(f"RETURN {many('1', 200, ' + ')}").fetchall() == [(200,)]
+    assert u.db.cypher(f"RETURN {many('3 * 2 - 5', 1500, ' + ')}").fetchall() == [(1500,)]
+    joined = "UNWIND [1, 1] AS n RETURN " + many("n", 40, " + ") + " + 'a'" + " + n" * 600
+    assert u.db.cypher(f"{joined} AS text, count(*)").fetchall() == [("40a" + "1" * 600, 2)]
     assert u.db.cypher(f"RETURN {many('7 = #', 1000, ' OR ')}").fetchall() == [(True,)]
     with pytest.raises(facetdb.QueryError, match="nested too deeply"):
-        u.db.cypher(f"RETURN {many('1', 1500, ' + ')}")
+        u.db.cypher(f"RETURN {many('1', 1500, ' ^ ')}")
 
 
 def rdf_xml(u, entities, properties):
@@ -58,7 +60,7 @@ CASES = {
             "models.graph.cypher.syntax.tokens:MAX_DEPTH",
             lambda u, n: u.db.cypher(f"RETURN {nested('(#)', n)}"),
         ),
-        "Operators in a chain, but for `AND` and `OR`; reading clauses in a row": Checked(
+        "A chain of `^`, `XOR`, properties or indexes; reading clauses in a row": Checked(
             "", chains
         ),
         "A parameter's nesting": Exact(

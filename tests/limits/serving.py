@@ -25,9 +25,12 @@ def connections(u):
     files = [256, 1024]
     u.patch.setattr(resource, "getrlimit", lambda _: tuple(files))
     u.patch.setattr(resource, "setrlimit", lambda _, limits: files.__setitem__(0, limits[0]))
-    assert door.make_room() == 768
+    assert door.room() == 192
+    door.allow_more_files()
+    assert door.room() == 768
     files[1] = resource.RLIM_INFINITY
-    assert door.make_room() == door.MAX_CONNECTIONS
+    door.allow_more_files()
+    assert door.room() == door.MAX_CONNECTIONS
 
     u.patch.setattr(door, "MAX_CONNECTIONS", 2)
     first, second = (u.enter_context(Wire(u.server.ports["redis"])) for _ in range(2))

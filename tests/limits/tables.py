@@ -109,8 +109,8 @@ CASES = {
         "Views on views": Rough(
             "sql.reading.mentions:_MAX_VIEW_DEPTH", views, low=4, said="views .* nested too deeply"
         ),
-        "A constant size for `repeat`, `lpad`, `rpad` or a series outside `FROM`": Past(
-            "sql.bounds:MAX_BUILT_BYTES", lambda u, n: u.db.sql(f"SELECT repeat('x', {n})")
+        "A value from `repeat`, `lpad`, `rpad`, `list_resize` or a series outside `FROM`": Past(
+            "sql.dialect.sizes:MAX_BUILT_BYTES", lambda u, n: u.db.sql(f"SELECT repeat('x', {n})")
         ),
         "One match of `regexp_match`": Past(
             "sql.system.value_functions:_MATCH_SECONDS",

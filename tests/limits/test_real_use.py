@@ -8,6 +8,7 @@ import pytest
 
 import facetdb
 from facetdb.models.keys.kinds import fields
+from facetdb.server import door
 from facetdb.server.cql import requests
 from tests.limits.cases import many, nested
 from tests.server import test_cql_wire as cql
@@ -45,11 +46,31 @@ def test_a_generated_query_runs(db, query, answer):
         "range(0, -1000000000, -1)",
         "repeat('abcd', 300 * 1000 * 1000)",
         "lpad('a', 2000000000)",
+        "repeat('abcd', n) FROM (VALUES (1), (300000000)) AS v (n)",
+        "repeat(repeat(repeat('abc', 999), 999), 999)",
+        "len(range(n * 1000)) FROM (VALUES (1), (300000)) AS v (n)",
+        "len(range(TIMESTAMP '2000-01-01', TIMESTAMP '2020-01-01', '1 second'))",
+        "list_resize([1], n) FROM (VALUES (300000000)) AS v (n)",
     ],
 )
 def test_a_few_zeros_too_many_are_refused(db, call):
     with pytest.raises(facetdb.QueryError, match="would build a value of more than 1,024 MB"):
         db.sql(f"SELECT {call}")
+
+
+def test_a_size_is_judged_wherever_it_comes_from(db):
+    db.sql("CREATE TABLE t (s TEXT); CREATE SEQUENCE q; INSERT INTO t VALUES ('ab')")
+    for huge in (
+        lambda: db.sql("SELECT rpad('a', ?, 'b')", [2_000_000_000]),
+        lambda: db.sql("UPDATE t SET s = repeat(s, ?)", [1 << 30]),
+        lambda: db.sql("SELECT repeat(s, 1000000000) FROM t", dialect="hive"),
+        lambda: db.sql("SELECT sequence(1, 1000000000)", dialect="hive"),
+    ):
+        with pytest.raises(facetdb.QueryError, match="would build a value of more than 1,024 MB"):
+            huge()
+    small = "repeat(nextval('q')::text, ?), repeat([1], 2), repeat(NULL, 2), lpad(s, ?), range(?)"
+    found = db.sql(f"SELECT {small} FROM t", [2, 3, 2]).fetchall()
+    assert found == [("11", [1, 1], None, " ab", [0, 1])]
 
 
 @pytest.mark.parametrize("rest", ["", "PER PARTITION LIMIT 1"])
@@ -74,6 +95,17 @@ def test_a_hash_that_is_too_large_is_refused_as_it_is_read(db, monkeypatch):
     assert len(db.keys.hkeys("h")) == 200
 
 
+def test_names_and_ranges_are_refused_as_they_are_read(db, monkeypatch):
+    names = [f"{n:0100}" for n in range(200)]
+    db.keys.mset(dict.fromkeys(names, 1))
+    db.keys.zadd("z", dict.fromkeys(names, 1))
+    monkeypatch.setattr("facetdb.models.keys.replies.MAX_REPLY_BYTES", 5000)
+    for whole in (db.keys.keys, lambda: db.keys.zrange("z", 0, -1)):
+        with pytest.raises(facetdb.Error, match="ask for it in parts"):
+            whole()
+    assert len(db.keys.keys("*7")) == len(db.keys.zrange("z", 0, 19)) == 20
+
+
 def test_the_usual_soft_limit_of_open_files_is_no_obstacle(db):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < 4096:
@@ -81,6 +113,9 @@ def test_the_usual_soft_limit_of_open_files_is_no_obstacle(db):
     with ExitStack() as opened:
         opened.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+        db.serve(redis_port=0).close()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == (1024, hard)
+        door.allow_more_files()
         port = opened.enter_context(db.serve(redis_port=0)).ports["redis"]
         clients = [opened.enter_context(Wire(port)) for _ in range(1100)]
         for client in clients:

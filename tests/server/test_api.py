@@ -110,6 +110,16 @@ def test_every_language_shares_one_transaction(db, api):
     assert nodes["rows"][0][0]["value"]["labels"] == ["A"]
 
 
+def test_a_scripts_transaction_holds_only_so_many_writes(db, api, monkeypatch):
+    db.sql("CREATE TABLE t (s TEXT)")
+    monkeypatch.setattr("facetdb.sql.context.MAX_UNWRITTEN_BYTES", 5000)
+    insert = f"INSERT INTO t VALUES ('{'x' * 1000}');\n"
+    api.script(f"BEGIN\n{insert * 2}COMMIT")
+    with pytest.raises(Failed, match="an open transaction may hold"):
+        api.script(f"BEGIN\n{insert * 9}COMMIT")
+    assert db.sql("SELECT count(*) FROM t").fetchall() == [(2,)]
+
+
 def test_a_failure_is_told_beside_what_was_done_before_it(db, api):
     with pytest.raises(Failed, match="400 WRONGTYPE") as caught:
         api.script("SET a 1\nLPUSH a 2\nSET b 1")

@@ -152,6 +152,9 @@ def _trimmer() -> Callable[[int], object]:
 
 
 def _tune_process() -> None:
+    from facetdb.server.door import allow_more_files
+
+    allow_more_files()
     # Arrow's own allocator keeps about 20 MB for every thread that has ever used it.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.setswitchinterval(_SWITCH_SECONDS)

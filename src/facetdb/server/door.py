@@ -28,10 +28,13 @@ _PROBES, _PROBE_SECONDS = 6, 10
 _POSTGRES_ASKS_FOR_SECRECY = b"\0\0\0\x08\x04\xd2\x16"
 
 
-def make_room() -> int:
-    """Raise the process's soft limit of open files. Returns how many connections it then allows."""
+def allow_more_files() -> None:
+    """Raise the soft limit of open files. It is only for a process that is the server's own.
+
+    In another program, clients could then drive its descriptors past those that `select` takes.
+    """
     if sys.platform == "win32":
-        return MAX_CONNECTIONS
+        return
     import resource
 
     for wanted in _OPEN_FILES:
@@ -40,6 +43,14 @@ def make_room() -> int:
             with suppress(OSError, ValueError):
                 allowed = min(hard, wanted) if hard >= 0 else wanted
                 resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def room() -> int:
+    """How many connections the process's limit of open files allows."""
+    if sys.platform == "win32":
+        return MAX_CONNECTIONS
+    import resource
+
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft * 3 // 4)
 

@@ -20,7 +20,7 @@ from facetdb.server.accepted import Accepted, Handshake, Site, drop_loiterers, s
 from facetdb.server.activity import Activity
 from facetdb.server.connection import Connection
 from facetdb.server.contract import Service
-from facetdb.server.door import Arrival, Door, make_room
+from facetdb.server.door import Arrival, Door, room
 from facetdb.server.logs import event
 from facetdb.server.scheduler import Scheduler
 from facetdb.server.settings import Address, Settings, address_to_listen_on
@@ -100,7 +100,7 @@ class Server:
             for name, port in self.ports.items()
         }
         """What to give each protocol's clients, by names such as "redis"."""
-        self._runner, self._room = runner, make_room()
+        self._runner, self._room = runner, room()
         self._process = os.getpid()
         self._loop = new_event_loop()
         self._stop = asyncio.Event()

@@ -22,12 +22,16 @@
 A command fails by raising `CommandError`. One that is returned undoes nothing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import TypeAlias
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
 
 from facetdb.errors import AccessDenied, Error, Unsupported
 
+T = TypeVar("T")
+
+_WEIGHED_AT_ONCE = 64
 MAX_REPLY_BYTES = 1 << 30
 
 
@@ -114,6 +118,17 @@ def wrong_arity(command: str) -> CommandError:
 
 def too_large() -> CommandError:
     return CommandError(f"a reply may have {MAX_REPLY_BYTES:,} bytes at most; ask for it in parts")
+
+
+def gathered(items: Iterable[T], name: Callable[[Any], bytes] = bytes) -> list[T]:
+    """As a list, which is refused as soon as their names are more than a reply may hold."""
+    found: list[T] = []
+    weight, rest = 0, iter(items)
+    while batch := list(islice(rest, _WEIGHED_AT_ONCE)):
+        found += batch
+        if (weight := weight + sum(map(len, map(name, batch)))) > MAX_REPLY_BYTES:
+            raise too_large()
+    return found
 
 
 def excerpt(word: bytes, limit: int = 128) -> str:

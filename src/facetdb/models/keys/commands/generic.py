@@ -18,7 +18,7 @@ from facetdb.models.keys.events import GENERIC
 from facetdb.models.keys.heads import Head
 from facetdb.models.keys.keyspace import DATABASES, Keyspace
 from facetdb.models.keys.numbers import integer
-from facetdb.models.keys.replies import OK, CommandError, Reply, Status, syntax_error
+from facetdb.models.keys.replies import OK, CommandError, Reply, Status, gathered, syntax_error
 
 
 @command("TOUCH", SELECT, keys=ALL_KEYS, traits=Trait.GLANCES)
@@ -102,7 +102,7 @@ def copy(keys: Keyspace, key: bytes, new_name: bytes, *words: bytes) -> int:
 @command("KEYS", SELECT)
 def keys_(keys: Keyspace, pattern: bytes) -> Reply:
     matches = patterns.matcher(pattern, keys.txn)
-    return [name for name in keys.names() if matches(name)]
+    return gathered(filter(matches, keys.names()))
 
 
 @command("SCAN", SELECT)

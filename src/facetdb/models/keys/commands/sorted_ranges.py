@@ -5,6 +5,7 @@ and an offset costs nothing.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from facetdb.core.access import DELETE, SELECT
@@ -15,7 +16,7 @@ from facetdb.models.keys.commands.table import STORING, TWO_KEYS, UPSERT, comman
 from facetdb.models.keys.keyspace import Keyspace
 from facetdb.models.keys.kinds.scores import Item, Scores
 from facetdb.models.keys.numbers import integer
-from facetdb.models.keys.replies import CommandError, Reply, syntax_error
+from facetdb.models.keys.replies import CommandError, Reply, gathered, syntax_error
 
 Span = Callable[[Scores], range]
 """Finds the ranks of a range. Its ends are read earlier, as Redis reads them before the key."""
@@ -118,7 +119,7 @@ def _enter_reader(name: str, by: By | None, reverse: bool | None) -> None:
     @command(name, SELECT)
     def read(keys: Keyspace, key: bytes, start: bytes, stop: bytes, *options: bytes) -> Reply:
         query = _query((start, stop, *options), by, reverse)
-        return listed(query.items(Scores(keys, key)), query.with_scores)
+        return listed(gathered(query.items(Scores(keys, key)), itemgetter(0)), query.with_scores)
 
 
 def _enter_counter(name: str, by: By) -> None:

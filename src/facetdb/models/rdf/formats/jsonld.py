@@ -33,7 +33,10 @@ _LONGEST_TOKEN = 16
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AROUND = {"@context", "@id", "@graph"}
 _TOO_DEEP = f"its values are nested more than {MAX_DEPTH} deep"
-_TOO_LARGE = 'this node is too large to be read at once; list its parts in the outermost "@graph"'
+_TOO_LARGE = (
+    f"this node is too large to be read at once ({MAX_NODE >> 20} MB, and less if it is deep); "
+    'list its parts in the outermost "@graph"'
+)
 
 _Enclose = Callable[[list[Any]], Any]
 """Makes a document of some nodes."""

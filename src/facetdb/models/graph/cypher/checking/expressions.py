@@ -263,6 +263,8 @@ def _result(operator: str, types: list[Type]) -> Type:
         return Type(LIST, union(types).kinds if types else ANY)
     if operator == "[]":
         return Type(types[0].element if types[0].kinds == LIST else ANY)
+    if operator == "...":
+        return Type()
     if operator == "[..]":
         return Type(LIST, types[0].element)
     if operator in ("+", "||") or operator in _ARITHMETIC:

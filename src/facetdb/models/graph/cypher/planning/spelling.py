@@ -38,6 +38,8 @@ def _spell(expr: Expr) -> str:
             return f"{_spell(of)}.{name}"
         case Operation(":", (of, Constant(label))):
             return f"{_spell(of)}:{label}"
+        case Operation("...", (first, *_)):
+            return f"{_spell(first)} ..."
         case Operation("[,]", items):
             return f"[{spell(*items[:20])}]"
         case Operation(operator, operands):

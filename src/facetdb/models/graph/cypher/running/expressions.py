@@ -48,6 +48,9 @@ class Compiler:
                 return _list(list(map(self, items)))
             case Operation("AND" | "OR" as operator, operands):
                 return _junction(list(map(self, operands)), decisive=operator == "OR")
+            case Operation("...", (first, *rest)):
+                signs = [operators.OF_VALUES[self(sign)([])] for sign in rest[::2]]
+                return _chain(self(first), list(zip(signs, map(self, rest[1::2]), strict=True)))
             case Operation("IN", (value, tree.Parameter() | Symbol() as items)):
                 return _membership(self(value), self(items))
             case Operation(operator, operands) if operator in operators.OF_RUN:
@@ -92,6 +95,16 @@ def _property(holder: Eval, name: str) -> Eval:
         return operators.property_of(row[0], value, name)
 
     return read
+
+
+def _chain(first: Eval, steps: Sequence[tuple[Callable[..., Any], Eval]]) -> Eval:
+    def work(row: Row) -> Any:
+        value = first(row)
+        for apply, operand in steps:
+            value = apply(value, operand(row))
+        return value
+
+    return work
 
 
 def _list(items: Sequence[Eval]) -> Eval:

@@ -28,6 +28,7 @@ from facetdb.models.graph.cypher.syntax.tree import (
 STAR = "*"
 NULL = Constant(None)
 _PATH = Variable(" path")
+_FOLDED, _LONG_CHAIN = ("+", "-", "||", "*", "/", "%"), 32
 
 
 @v_args(inline=True)
@@ -105,7 +106,10 @@ class _Expressions(_Common):
         return self.conjunction(*pairs)
 
     def binary(self, left: Expr, operator: str, right: Expr) -> Expr:
-        return Operation(operator, (left, right), at=left.at)
+        if operator not in _FOLDED or not isinstance(left, Operation) or not _is_long(left):
+            return Operation(operator, (left, right), at=left.at)
+        before = left.operands if left.operator == "..." else (left,)
+        return Operation("...", (*before, Constant(operator), right), at=left.at)
 
     def is_null(self, operand: Expr) -> Expr:
         return Operation("IS NULL", (operand,), at=operand.at)
@@ -257,3 +261,13 @@ def _count(token: Token) -> int:
     if type(count := literals.number(token)) is not int:
         raise BadSyntax("expected a whole number of edges", token.start)
     return count
+
+
+def _is_long(chain: Operation) -> bool:
+    """Whether more arithmetic on it must be kept flat, since trees are walked by recursion."""
+    inner: Expr = chain
+    for _ in range(_LONG_CHAIN):
+        if not isinstance(inner, Operation) or inner.operator not in _FOLDED:
+            return chain.operator == "..."
+        inner = inner.operands[0]
+    return True

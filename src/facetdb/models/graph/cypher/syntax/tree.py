@@ -50,7 +50,8 @@ class Operation(Expr):
 
     "[]" an index, "[..]" a slice, "[,]" a list, "neg" and "pos" the signs, "{.}" a map projection
     (the subject, whether with all properties, and a map), ":" whether the first operand has the
-    label that the second names, or else any label.
+    label that the second names, or else any label. "..." is a long chain of arithmetic, worked from
+    the left, with each sign as a `Constant` between two operands.
     """
 
     operator: str
