@@ -102,7 +102,7 @@ class Soak:
             finally:
                 life.is_over.set()
                 life.door.release(_DOOR)
-        give_up = time.monotonic() + PATIENCE
+        give_up = time.monotonic() + 3 * PATIENCE  # A driver may wait out its own timeouts.
         for thread in threads:
             thread.join(max(0, give_up - time.monotonic()))
         self.faults += [f"client {each.name} hangs" for each in threads if each.is_alive()]
