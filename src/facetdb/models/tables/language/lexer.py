@@ -1,7 +1,7 @@
 """SQL text as tokens, by PostgreSQL's rules, and changes to a text by its tokens' places."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from facetdb.errors import QueryError
@@ -53,10 +53,15 @@ Edit = tuple[int, int, str]
 
 def tokens(text: str) -> list[Token]:
     """The last one is of the kind `END`."""
+    return scan(text, _TOKEN, _unescaped)
+
+
+def scan(text: str, pattern: re.Pattern[str], unescape: Callable[[str], str]) -> list[Token]:
+    """For any dialect whose pattern names its groups as `_TOKEN` does."""
     found: list[Token] = []
     at = 0
     while True:
-        match = _TOKEN.match(text, at)
+        match = pattern.match(text, at)
         assert match is not None
         kind = match.lastgroup or END
         start, at = match.span(kind)
@@ -64,7 +69,7 @@ def tokens(text: str) -> list[Token]:
         if kind == WORD:
             found.append(Token(WORD, raw, raw.upper() if raw.isascii() else raw, start, at))
         elif kind in (SYMBOL, "operator"):
-            if raw in ("'", '"'):
+            if kind == SYMBOL and raw in "'\"`":
                 raise syntax_error(text, start, f"the quote {raw} is never closed")
             if len(raw) > 1 and _UNUSUAL.isdisjoint(raw):
                 raw = raw.rstrip("+-") or raw[0]  # So that a=-1 is not an operator =-.
@@ -73,7 +78,7 @@ def tokens(text: str) -> list[Token]:
         elif kind in (STRING, NAME):
             found.append(Token(kind, raw[1:-1].replace(raw[0] * 2, raw[0]), "", start, at))
         elif kind == "escaped":
-            found.append(Token(STRING, _unescaped(raw[2:-1]), "", start, at))
+            found.append(Token(STRING, unescape(raw), "", start, at))
         elif kind == "dollars":
             if (close := text.find(raw, at)) < 0:
                 raise syntax_error(text, start, f"the quote {raw} is never closed")
@@ -120,7 +125,7 @@ def after_comment(text: str, start: int) -> int:
     raise syntax_error(text, start, "the comment is never closed")
 
 
-def _unescaped(body: str) -> str:
+def _unescaped(raw: str) -> str:
     def meaning(match: re.Match[bytes]) -> bytes:
         octal, byte, short, long, other = match.groups()
         if octal or byte:
@@ -130,7 +135,7 @@ def _unescaped(body: str) -> str:
         return _CONTROLS.get(other, other) if other else b"'"
 
     try:
-        halves = _ESCAPE.sub(meaning, body.encode()).decode(errors="surrogatepass")
+        halves = _ESCAPE.sub(meaning, raw[2:-1].encode()).decode(errors="surrogatepass")
         return halves.encode("utf-16", "surrogatepass").decode("utf-16")
     except (ValueError, OverflowError):
         raise QueryError("the escapes of an E'...' string are not valid Unicode").coded(
