@@ -121,3 +121,13 @@ def fold(identifier: str) -> str:
 def quote(identifier: str) -> str:
     """Spell any name as a SQL identifier."""
     return '"' + identifier.replace('"', '""') + '"'
+
+
+def backticked(identifier: str) -> str:
+    """Spell any name for Cypher, HiveQL or Spark."""
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+def literal(text: str) -> str:
+    """Spell any text as a string of SQL or CQL."""
+    return "'" + text.replace("'", "''") + "'"

@@ -17,7 +17,7 @@ from prompt_toolkit.document import Document
 from facetdb.cli.output import printable
 from facetdb.cli.shell.commands import COMMANDS
 from facetdb.cli.shell.driver import Shell
-from facetdb.core.columns import quote
+from facetdb.core.columns import backticked, quote
 from facetdb.errors import Error
 from facetdb.languages import guessing, names
 from facetdb.languages.keywords import KEYWORDS
@@ -172,7 +172,7 @@ def _spelled(name: str, language: str) -> str:
         return tokens.quote(name)
     if name.isidentifier() and (language == "cypher" or name.upper() not in RESERVED):
         return name
-    return quote(name) if language == "sql" else "`" + name.replace("`", "``") + "`"
+    return quote(name) if language == "sql" else backticked(name)
 
 
 def _plain(words: Iterable[str], kind: str) -> list[Offer]:

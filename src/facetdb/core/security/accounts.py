@@ -8,6 +8,7 @@ from typing import Any
 
 from facetdb.core import catalog, values
 from facetdb.core.access import ADMINISTER, Principal, guest
+from facetdb.core.columns import literal
 from facetdb.core.security import changes, gate, passwords, tables
 from facetdb.core.security.tables import ROLE, Account, Founding
 from facetdb.core.transaction import Transaction
@@ -82,7 +83,7 @@ def _save(txn: Transaction, verb: str, account: Account, options: Options) -> No
         said.append("PASSWORD ..." if made else "PASSWORD NULL")
     if "kerberos" in options:
         account = account._replace(kerberos=_vacant_kerberos(txn, account, options["kerberos"]))
-        said.append(f"KERBEROS {changes.quoted(account.kerberos) if account.kerberos else 'NULL'}")
+        said.append(f"KERBEROS {literal(account.kerberos) if account.kerberos else 'NULL'}")
     if "superuser" in options:
         account = account._replace(superuser=options["superuser"])
         said.append("SUPERUSER" if account.superuser else "NOSUPERUSER")

@@ -14,7 +14,3 @@ def note(txn: Transaction, table: str, what: str, said: str) -> None:
     txn.write_catalog(POLICY_VERSION, os.urandom(16), os.urandom(8))
     catalog.entry(txn, tables.NAMESPACE, table)  # It may be watched.
     trail.with_commit(txn, trail.POLICY, what, said)
-
-
-def quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

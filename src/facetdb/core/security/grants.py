@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from facetdb.core import catalog
 from facetdb.core.access import ADMINISTER, DEFINE, SELECT, Privilege
+from facetdb.core.columns import literal
 from facetdb.core.security import accounts, changes, gate, labels, policy, tables
 from facetdb.core.security.tables import PUBLIC, ROLE, TOKEN, Grant
 from facetdb.core.transaction import Transaction
@@ -30,8 +31,8 @@ class Target(NamedTuple):
     def __str__(self) -> str:
         if not self.name and self.part:
             if self.namespace == "kv":
-                return f"KEYS {changes.quoted(self.part)}"
-            return "RDF " + re.sub("<.*", lambda iri: changes.quoted(iri[0]), self.part)
+                return f"KEYS {literal(self.part)}"
+            return "RDF " + re.sub("<.*", lambda iri: literal(iri[0]), self.part)
         if not self.name:
             return f"SCHEMA {self.namespace}" if self.namespace else "ALL SCHEMAS"
         return ".".join(filter(None, self))
@@ -72,7 +73,7 @@ def set_token(txn: Transaction, grantee: str, token: str, *, held: bool) -> None
     gate.require(txn, ADMINISTER)
     labels.check_token(token)
     grant = Grant(_grantee(txn, grantee), TOKEN, "", token)
-    _set(txn, [grant], held, f"LABEL {changes.quoted(token)}")
+    _set(txn, [grant], held, f"LABEL {literal(token)}")
 
 
 def _grantee(txn: Transaction, name: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from facetdb.core.access import ADMINISTER, Principal, Privilege
 from facetdb.core.catalog import Container
+from facetdb.core.columns import literal
 from facetdb.core.security import changes, gate, labels, policy, tables
 from facetdb.core.security.grants import MAX_PATTERN, Target
 from facetdb.core.security.tables import AS, BY, CELLS, Label, Path, Place
@@ -42,7 +43,7 @@ def label_as(txn: Transaction, container: Container, path: Path, expression: str
         raise NotFound(f"{what} has no label").coded("42704")
     else:
         txn.delete(key)
-    given = changes.quoted(expression) if expression else "NULL"
+    given = literal(expression) if expression else "NULL"
     _relabelled(txn, container, f"LABEL {what} AS {given}")
 
 
@@ -129,7 +130,7 @@ def adopt(txn: Transaction, container: Container, given: Sequence[Label]) -> Non
 
 def _statement(container: Container, label: Label) -> str:
     if label.kind == AS:
-        return f"LABEL {_spelled(container, label.path)} AS {changes.quoted(label.expression)}"
+        return f"LABEL {_spelled(container, label.path)} AS {literal(label.expression)}"
     steps = int(container.namespace == "graph")
     return f"LABEL {_spelled(container, label.path[:steps])} BY {'.'.join(label.path[steps:])}"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE, UPDATE
-from facetdb.core.columns import INTEGER_BITS
+from facetdb.core.columns import INTEGER_BITS, literal
 from facetdb.errors import AlreadyExists, InvalidArgument, NotFound, QueryError, Unsupported
 from facetdb.models.tables import (
     casts,
@@ -102,7 +102,7 @@ def pinned(context: Context, field: Field) -> Field:
     if node is None or not is_text or field.type.name != "TIMESTAMPTZ":
         return field
     moment = spelling.reader(field.type)(node.value, context.zone)
-    return field._replace(default=lexer.literal(spelling.writer(field.type)(moment, UTC)))
+    return field._replace(default=literal(spelling.writer(field.type)(moment, UTC)))
 
 
 def is_volatile(default: str) -> bool:
@@ -163,7 +163,7 @@ def unqualified(text: str, table: Table) -> str:
 
 def _sequence_literal(sequence: catalog.Container) -> str:
     parts = [sequence.namespace] * (sequence.namespace != catalog.MAIN) + [sequence.name]
-    return lexer.literal(".".join(map(mentions.spelled, parts)))
+    return literal(".".join(map(mentions.spelled, parts)))
 
 
 def _refuse_reading(text: str, what: str, allowed: Collection[str] = ()) -> None:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from facetdb.core import catalog
 from facetdb.core.catalog import Container, Index
+from facetdb.core.columns import literal
 from facetdb.core.security import marks
 from facetdb.errors import AlreadyExists, NotFound
 from facetdb.models.tables import lifecycle, references, sequences, terms
 from facetdb.models.tables import table as tables
 from facetdb.models.tables.definition import Reference
-from facetdb.models.tables.language import lexer, mentions
+from facetdb.models.tables.language import mentions
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.table import Table
 from facetdb.sql import names
@@ -124,9 +125,9 @@ def _with_references(
 
 
 def _follow_sequence(context: Context, sequence: Container, name: str) -> None:
-    spelled = lexer.literal(".".join(map(mentions.spelled, (sequence.namespace, name))))
+    spelled = literal(".".join(map(mentions.spelled, (sequence.namespace, name))))
     for table, field, text in names.drawing_from(context, sequence):
-        default = (field.default or "").replace(lexer.literal(text), spelled)
+        default = (field.default or "").replace(literal(text), spelled)
         owned = name if field.sequence == sequence.name else field.sequence
         table = lifecycle.current(context.txn, table)
         changed = table.definition.with_field(field.name, default=default, sequence=owned)

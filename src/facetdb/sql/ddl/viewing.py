@@ -8,7 +8,7 @@ from dataclasses import replace
 from facetdb.core import catalog
 from facetdb.core.access import SELECT
 from facetdb.core.catalog import Container
-from facetdb.core.columns import VARCHAR, Column, ColumnType, quote
+from facetdb.core.columns import VARCHAR, Column, ColumnType, literal, quote
 from facetdb.errors import AccessDenied, Error, QueryError
 from facetdb.models.tables import dependents, lifecycle, views
 from facetdb.models.tables.definition import Field
@@ -71,7 +71,7 @@ def follow_column(context: Context, container: Container, name: str, was: str | 
     """A column now has this name, and `was` another or is new. Views must not see the change."""
     place, folded = (container.namespace, container.name), {name.casefold(), (was or "").casefold()}
     listed = f"* RENAME ({quote(name)} AS {quote(was)})" if was else None
-    listed = listed or f"COLUMNS(lambda c: c <> {lexer.literal(name)})"
+    listed = listed or f"COLUMNS(lambda c: c <> {literal(name)})"
     for each in views.reading(context.txn, container):
         view = views.of(each)
         tokens = lexer.tokens(view.query)

@@ -16,9 +16,8 @@ import json
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 
-from facetdb.core.columns import INTEGER_BITS, JSON, JSONB, VARCHAR, ColumnType, list_of
+from facetdb.core.columns import INTEGER_BITS, JSON, JSONB, VARCHAR, ColumnType, list_of, literal
 from facetdb.errors import InvalidArgument
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect import json_clauses, neighbours
 from facetdb.sql.dialect.json_clauses import RANK, SAME, column
 from facetdb.sql.dialect.json_scopes import FAMILIES, ROWS, Scopes, Source, Tables, branches

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC
 
-from facetdb.core.columns import CLOCKS, INTEGER_BITS, ColumnType, quote
+from facetdb.core.columns import CLOCKS, INTEGER_BITS, ColumnType, literal, quote
 from facetdb.errors import Error, Unsupported
 from facetdb.models.tables import spelling
 from facetdb.models.tables.language import lexer, types
@@ -69,7 +69,7 @@ def respelled(text: str) -> str:
         elif cursor.token.kind == lexer.NAME and cursor.token.value in _SYSTEM_SCHEMAS:
             edits += _schema(cursor)
         elif cursor.token.kind == STRING and text[cursor.token.start] != "'":
-            edits += [_instead(cursor.token, lexer.literal(cursor.token.value))]
+            edits += [_instead(cursor.token, literal(cursor.token.value))]
         cursor.at = max(cursor.at, first + 1)
     return lexer.edited(text, {(e[0], e[1]): e for e in edits}.values()) if edits else text
 

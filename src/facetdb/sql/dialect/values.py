@@ -7,12 +7,11 @@ from decimal import Decimal
 from typing import Any
 
 from facetdb.core import columns
-from facetdb.core.columns import MAX_PRECISION, ColumnType, quote
+from facetdb.core.columns import MAX_PRECISION, ColumnType, literal, quote
 from facetdb.core.scalars import Duration
 from facetdb.core.tuples import pack_text
 from facetdb.errors import InvalidArgument
 from facetdb.models.tables import casts, spelling
-from facetdb.models.tables.language.lexer import literal
 
 _NAMES = {"CHAR": "VARCHAR", "FLOAT": "REAL", "JSONB": "JSON", "NUMERIC": "DECIMAL(38,18)"}
 _NAMES["VOID"] = "INTEGER"  # HiveQL's type for a bare NULL.

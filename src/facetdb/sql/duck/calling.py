@@ -13,10 +13,9 @@ from duckdb.sqltypes import DuckDBPyType
 
 from facetdb.columnar.arrow import to_array
 from facetdb.columnar.shapes import Shape
-from facetdb.core.columns import BOOLEAN, INTEGER_BITS, VARCHAR, ColumnType, quote
+from facetdb.core.columns import BOOLEAN, INTEGER_BITS, VARCHAR, ColumnType, literal, quote
 from facetdb.errors import Error, FunctionFailed
 from facetdb.models.tables import casts
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck.answers import Answer
 from facetdb.sql.udfs import Udf

@@ -22,11 +22,10 @@ import pyarrow as pa
 
 from facetdb.columnar.arrow import is_spelled
 from facetdb.columnar.shapes import Shape
-from facetdb.core.columns import MAX_PRECISION, Column, quote
+from facetdb.core.columns import MAX_PRECISION, Column, literal, quote
 from facetdb.core.records import Source
 from facetdb.errors import AccessDenied, UsageError
 from facetdb.models.tables.language.cursor import Name
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.respelling import CYPHER, SPARQL
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck import faults

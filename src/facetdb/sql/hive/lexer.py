@@ -44,11 +44,6 @@ def literal(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def quote(name: str) -> str:
-    """Spell any name as a HiveQL identifier."""
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _unescaped(raw: str) -> str:
     def meaning(match: re.Match[str]) -> str:
         octal, short, long, other = match.groups()

@@ -9,7 +9,7 @@ from typing import Any
 from facetdb.core import catalog
 from facetdb.core.access import SELECT, Privilege
 from facetdb.core.catalog import MAIN
-from facetdb.core.columns import Column
+from facetdb.core.columns import Column, backticked
 from facetdb.core.security import gate, policy
 from facetdb.errors import InvalidArgument, NotFound, QueryError
 from facetdb.models.tables.language.cursor import Name
@@ -20,7 +20,6 @@ from facetdb.models.warehouse.partitions import Partition, Texts
 from facetdb.models.warehouse.table import HiveTable
 from facetdb.sql import names
 from facetdb.sql.context import Context
-from facetdb.sql.hive import lexer
 from facetdb.sql.hive.syntax.common import DEFAULT, Spec, Term
 from facetdb.sql.syntax.policies import Given, Text
 from facetdb.sql.warehouse import guards
@@ -53,7 +52,7 @@ def shown(namespace: str) -> str:
 
 
 def spelled(name: Name) -> str:
-    return ".".join(map(lexer.quote, filter(None, (shown(name[0]), name[1]))))
+    return ".".join(map(backticked, filter(None, (shown(name[0]), name[1]))))
 
 
 def location(context: Context, written: Text) -> str:

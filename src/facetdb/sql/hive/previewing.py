@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from facetdb.core import catalog
 from facetdb.core.access import DEFINE
-from facetdb.core.columns import INTEGER, Column, ColumnType
+from facetdb.core.columns import INTEGER, Column, ColumnType, backticked
 from facetdb.errors import QueryError
 from facetdb.models.tables.language.cursor import Cursor, Name
 from facetdb.models.tables.language.lexer import NAME, PARAMETER, WORD, Token
@@ -81,7 +81,7 @@ def parameter_types(context: Context, statement: Statement) -> _Typed:
     read = [name for text in texts for name, _, _ in queries.tables_in(text)]
     if isinstance(statement, Rewrite):
         read.append(statement.name)
-        texts += statement.where, *(f"{lexer.quote(c)} = {v}" for c, v in statement.assignments)
+        texts += statement.where, *(f"{backticked(c)} = {v}" for c, v in statement.assignments)
     for branch in statement.branches if isinstance(statement, Insert) else ():
         yield from _inserted(context, branch)
     known = _columns_of(context, read)

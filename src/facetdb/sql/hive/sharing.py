@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from facetdb.core.columns import decimal, quote
+from facetdb.core.columns import backticked, decimal, quote
 from facetdb.models.tables.language.cursor import Cursor
 from facetdb.models.tables.language.lexer import NAME, WORD, edited
 from facetdb.sql import evaluation, udfs
@@ -51,7 +51,7 @@ def compiled(
         listed = ", ".join(map(quote, needed or every[:1]))
         name = f"facetdb_source_{at}"
         replaced[name] = kept(context, f"SELECT {listed} FROM ({whole}\n)")
-        edits.append((start, end, f"{name} {lexer.quote(alias)}" if alias else name))
+        edits.append((start, end, f"{name} {backticked(alias)}" if alias else name))
     source = edited(source, edits)
     for branch in branches:
         rest = f"{source}\n{branch.body}"

@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from facetdb.core.catalog import Container
-from facetdb.core.columns import Column, ColumnType
+from facetdb.core.columns import Column, ColumnType, backticked
 from facetdb.models.tables import views
 from facetdb.models.warehouse.table import HiveTable
 from facetdb.sql.hive import lexer, naming, properties, types
-from facetdb.sql.hive.lexer import quote
 
 
 def table(table: HiveTable, location: str | None) -> str:
@@ -24,8 +23,10 @@ def table(table: HiveTable, location: str | None) -> str:
     if definition.partitioned:
         lines.append(f"PARTITIONED BY {_columns(definition.partitioned, comments)}")
     if buckets is not None:
-        keys = ", ".join(f"{quote(key)} {'DESC' if down else 'ASC'}" for key, down in buckets.order)
-        lines.append(f"CLUSTERED BY ({', '.join(map(quote, buckets.columns))})")
+        keys = ", ".join(
+            f"{backticked(key)} {'DESC' if down else 'ASC'}" for key, down in buckets.order
+        )
+        lines.append(f"CLUSTERED BY ({', '.join(map(backticked, buckets.columns))})")
         lines += [f"SORTED BY ({keys})"] * bool(keys) + [f"INTO {buckets.number} BUCKETS"]
     lines.append(f"ROW FORMAT SERDE '{properties.serde_of(format)}'")
     if options := properties.of_format(format):
@@ -41,7 +42,7 @@ def table(table: HiveTable, location: str | None) -> str:
 
 def view(container: Container) -> str:
     held, name = views.of(container), naming.spelled((container.namespace, container.name))
-    lines = [f"CREATE VIEW {name} {_list(quote(column) for column, _ in held.columns)}"]
+    lines = [f"CREATE VIEW {name} {_list(backticked(column) for column, _ in held.columns)}"]
     if held.comment:
         lines.append(f"COMMENT {_literal(held.comment)}")
     return "\n".join([*lines, f"AS {held.hive}"])
@@ -49,7 +50,7 @@ def view(container: Container) -> str:
 
 def _columns(columns: Sequence[Column], comments: Mapping[str, str]) -> str:
     return _list(
-        f"{quote(name)} {_type(kind)}"
+        f"{backticked(name)} {_type(kind)}"
         + (f" COMMENT {_literal(comments[name])}" if name in comments else "")
         for name, kind, _ in columns
     )
@@ -58,7 +59,8 @@ def _columns(columns: Sequence[Column], comments: Mapping[str, str]) -> str:
 def _type(kind: ColumnType) -> str:
     """`types.spelled`, with the names of fields in quotes."""
     if kind.name == "STRUCT":
-        return f"STRUCT<{', '.join(f'{quote(name)}: {_type(its)}' for name, its in kind.members)}>"
+        fields = ", ".join(f"{backticked(name)}: {_type(its)}" for name, its in kind.members)
+        return f"STRUCT<{fields}>"
     if kind.members:
         inner = ", ".join(_type(its) for _, its in kind.members)
         return f"{'MAP' if kind.name == 'MAP' else 'ARRAY'}<{inner}>"

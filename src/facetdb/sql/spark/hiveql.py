@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from facetdb.core.access import SELECT
 from facetdb.core.catalog import MAIN
-from facetdb.core.columns import fold
+from facetdb.core.columns import backticked, fold
 from facetdb.errors import NotFound, QueryError, Unsupported
 from facetdb.models.tables import views
 from facetdb.models.tables.language.cursor import Name
@@ -117,14 +117,14 @@ class _Speller:
         if token.kind == PARAMETER:
             return f" {spelling.literal(self._context.params[parameter_key(token.value[1:])])} "
         is_name = token.kind == NAME or (token.kind == WORD and not token.value.isascii())
-        return spelling.name(token.value) if is_name else token.value
+        return backticked(token.value) if is_name else token.value
 
     def _source(self, name: Name) -> str:
         container = names.find(self._context, name, SELECT)
         if container is not None and container.model == views.MODEL:
             view = views.of(container)
             if view.hive and self._is_as_made(view, view.hive):
-                listed = ", ".join(spelling.name(each) for each, _ in view.columns)
+                listed = ", ".join(backticked(each) for each, _ in view.columns)
                 return f"(SELECT * FROM ({self.spelled(view.hive)}) AS facetdb_view({listed}))"
         name = (container.namespace, container.name) if container else name
         return self.views.get(name) or self.views.setdefault(name, self._work.new_name())
@@ -145,7 +145,7 @@ class _Speller:
         """A table without an alias gets its own name for one."""
         after = tokens[last + 1]
         if after.kind != NAME and (after.kind != WORD or after.word in _NOT_ALIASES):
-            pieces[last] += f" AS {spelling.name(name[1])} "
+            pieces[last] += f" AS {backticked(name[1])} "
         elif tokens[last + 2 + (after.word == "AS")].word == "(":  # It names columns by place.
             self.takes_all = True
 

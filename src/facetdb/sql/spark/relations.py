@@ -18,7 +18,7 @@ import pyarrow as pa
 from facetdb.core.access import SELECT
 from facetdb.core.arrow_types import arrow_type
 from facetdb.core.catalog import Container
-from facetdb.core.columns import Column, fold, quote
+from facetdb.core.columns import Column, backticked, fold, quote
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.warehouse import definition as definitions
 from facetdb.models.warehouse import partitions, places, reading
@@ -72,7 +72,7 @@ class Relation:
 
     def frame(self, work: Work, *, naive: str = "TIMESTAMP") -> DataFrame:
         listed = (
-            scan.selectExpr(*(spelling.name(column.name) for column in part.held))
+            scan.selectExpr(*(backticked(column.name) for column in part.held))
             for part, scan in zip(self._parts, self.scans(work, naive), strict=True)
         )
         return reduce(lambda one, other: one.union(other), listed).toDF(*self._names)
@@ -82,7 +82,7 @@ class Relation:
         session, for_hadoop = work.session, work.cluster.for_hadoop
         for format, urls, held, base in self._parts:
             schema = (
-                f"{spelling.name(c.name)} {spelling.type_name(c.type, naive=naive)}" for c in held
+                f"{backticked(c.name)} {spelling.type_name(c.type, naive=naive)}" for c in held
             )
             options = {"facetdb": self._identity, "__globPaths__": "false"}
             options |= {"basePath": for_hadoop(base)} if base else {"recursiveFileLookup": "true"}

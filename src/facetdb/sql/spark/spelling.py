@@ -12,7 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from facetdb.core import columns
-from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.core.columns import INTEGER_BITS, ColumnType, backticked
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.sql.dialect.values import bindable, decimal_type
 
@@ -32,10 +32,6 @@ _OF_ARROW = {
 }
 _ESCAPES = {ord("\\"): "\\\\", ord("'"): "\\'"}
 _ESCAPES |= {code: f"\\u{code:04x}" for code in (*range(32), ord("$"))}
-
-
-def name(identifier: str) -> str:
-    return "`" + identifier.replace("`", "``") + "`"
 
 
 def text(value: str) -> str:
@@ -58,7 +54,7 @@ def type_name(
     kind = portable(kind)
     members = [(field, type_name(each, naive=naive, zoned=zoned)) for field, each in kind.members]
     if kind.name == "STRUCT":
-        return f"STRUCT<{', '.join(f'{name(field)}: {each}' for field, each in members)}>"
+        return f"STRUCT<{', '.join(f'{backticked(field)}: {each}' for field, each in members)}>"
     if members:
         listed = ", ".join(each for _, each in members)
         return f"{'ARRAY' if kind.name == 'LIST' else 'MAP'}<{listed}>"

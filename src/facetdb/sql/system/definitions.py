@@ -15,13 +15,12 @@ from datetime import UTC
 from decimal import Decimal
 
 from facetdb.core import columns
-from facetdb.core.columns import CLOCKS, INTEGER_BITS, ColumnType
+from facetdb.core.columns import CLOCKS, INTEGER_BITS, ColumnType, literal
 from facetdb.errors import Error
 from facetdb.models.tables import spelling, terms
 from facetdb.models.tables.definition import NO_ACTION, Check, Field
 from facetdb.models.tables.language import expressions, lexer
 from facetdb.models.tables.language.expressions import COMPARISONS, Node
-from facetdb.models.tables.language.lexer import literal
 from facetdb.models.tables.language.mentions import spelled
 from facetdb.sql import oids
 from facetdb.sql.oids import OIDS, TYPES

@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from facetdb.core import patterns
+from facetdb.core.columns import literal
 from facetdb.errors import Error, InvalidArgument, Unsupported
 from facetdb.models.tables.language import types
-from facetdb.models.tables.language.lexer import literal
 from facetdb.models.tables.language.mentions import spelled
 from facetdb.sql import oids
 from facetdb.sql.context import Context

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
 from facetdb.core.catalog import Container
-from facetdb.core.columns import Column, quote
+from facetdb.core.columns import Column, literal, quote
 from facetdb.errors import QueryError, Unsupported
-from facetdb.models.tables.language.lexer import literal
 from facetdb.models.warehouse import partitions, rewriting, writing
 from facetdb.models.warehouse import table as tables
 from facetdb.models.warehouse.partitions import Partition

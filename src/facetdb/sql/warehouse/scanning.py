@@ -14,10 +14,9 @@ from itertools import groupby
 import pyarrow as pa
 
 from facetdb.core.arrow_types import arrow_type
-from facetdb.core.columns import BIGINT, INTEGER_BITS, Column, ColumnType, quote
+from facetdb.core.columns import BIGINT, INTEGER_BITS, Column, ColumnType, literal, quote
 from facetdb.core.spelling import quantity
 from facetdb.errors import Error
-from facetdb.models.tables.language.lexer import literal
 from facetdb.models.warehouse import partitions, places, reading
 from facetdb.models.warehouse.cache import Cache
 from facetdb.models.warehouse.formats import parquet, typed

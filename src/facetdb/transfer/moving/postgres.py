@@ -12,15 +12,14 @@ from functools import partial
 from typing import Any
 
 from facetdb.core import catalog
-from facetdb.core.columns import ColumnType
+from facetdb.core.columns import ColumnType, literal, quote
 from facetdb.core.store import postgres_address
 from facetdb.errors import AccessDenied, NotFound, StorageError, Unsupported
 from facetdb.models.tables import casts
-from facetdb.models.tables.language.lexer import literal
 from facetdb.transfer.moving import pg_queries as queries
 from facetdb.transfer.moving import tables
 from facetdb.transfer.moving.move import NOTHING, Move, label, without_secrets
-from facetdb.transfer.moving.tables import Column, Convert, Statement, Table, quoted
+from facetdb.transfer.moving.tables import Column, Convert, Statement, Table
 
 try:
     import psycopg
@@ -135,7 +134,7 @@ class _Source:
         return self._link.execute(query.encode(), {"schemas": self._schemas}).fetchall()
 
     def _add_table(self, row: Any) -> None:
-        own = f"{'ONLY ' * (row.kind != _PARTITIONED)}{quoted(row.schema)}.{quoted(row.name)}"
+        own = f"{'ONLY ' * (row.kind != _PARTITIONED)}{quote(row.schema)}.{quote(row.name)}"
         table = Table(*_place(row), partial(self._rows, own), partial(self._count, own))
         if row.obstacle:
             self._move.leave(f"the table {table}", row.obstacle, is_data=row.has_rows)
@@ -154,7 +153,7 @@ class _Source:
         self._tables[row.oid] = table
 
     def _rows(self, own: str, columns: Sequence[Column]) -> Iterator[Sequence[Any]]:
-        names = ", ".join(quoted(column.name) for column in columns)
+        names = ", ".join(quote(column.name) for column in columns)
         with self._link.cursor().copy(
             f"COPY (SELECT {names} FROM {own}) TO STDOUT".encode()
         ) as out:
@@ -178,29 +177,29 @@ class _Source:
             formula = row.formula if row.is_built_in else _as_text(row.formula, row.declared)
             table.before.append(table.alter_column("the default", name, f"SET DEFAULT {formula}"))
         if row.labels:
-            condition = f"{quoted(name)} IN ({', '.join(map(literal, row.labels))})"
+            condition = f"{quote(name)} IN ({', '.join(map(literal, row.labels))})"
             table.after.append(table.alter(f"the values of {name}", f"ADD CHECK ({condition})"))
         if row.collation is not None:
             self._move.leave(f"the collation {row.collation} of {subject}", queries.BY_CODE_POINT)
         if row.comment is not None:
-            text = f"COMMENT ON COLUMN {table.sql}.{quoted(name)} IS {literal(row.comment)}"
+            text = f"COMMENT ON COLUMN {table.sql}.{quote(name)} IS {literal(row.comment)}"
             table.before.append(Statement(f"the comment on {subject}", text))
 
     def _add_constraint(self, table: Table, row: Any) -> None:
         definition = row.definition.removesuffix(" NOT VALID")  # If it holds, all the better.
-        action = f"ADD CONSTRAINT {quoted(row.name)} {definition}"
+        action = f"ADD CONSTRAINT {quote(row.name)} {definition}"
         when = {"f": table.references, "c": table.after}.get(row.kind, table.before)
         when.append(table.alter(f"the constraint {row.name}", action))
 
     def _add_index(self, table: Table, row: Any) -> None:
         text = (
-            f"CREATE {'UNIQUE ' * row.is_unique}INDEX {quoted(row.name)} ON {table.sql} {row.rest}"
+            f"CREATE {'UNIQUE ' * row.is_unique}INDEX {quote(row.name)} ON {table.sql} {row.rest}"
         )
         table.before.append(Statement(f"the index {row.name} of {table}", text))
 
     def _add_sequence(self, row: Any) -> None:
         name, table = label(*_place(row)), self._tables.get(row.owner)
-        own = f"{quoted(row.schema)}.{quoted(row.name)}"
+        own = f"{quote(row.schema)}.{quote(row.name)}"
         options = f"INCREMENT BY {row.step} MINVALUE {row.least} MAXVALUE {row.most}"
         options += f" START WITH {row.start}"
         if row.cycles:
@@ -214,7 +213,7 @@ class _Source:
             ]:
                 table.before.append(table.alter_column(subject, row.column, action))
         elif not row.identity:
-            ours = ".".join(map(quoted, _place(row)))
+            ours = ".".join(map(quote, _place(row)))
             create = f"CREATE SEQUENCE {ours} AS {row.type} {options}"
             restart = f"ALTER SEQUENCE {ours} RESTART WITH {following}"
             if self._move.attempt(f"the sequence {name}", partial(self._move.sql, create)):
@@ -231,8 +230,8 @@ class _Source:
         last = None
         if table is not None:
             extreme = "max" if row.step > 0 else "min"
-            owner = f"{quoted(row.schema)}.{quoted(table.name)}"
-            query = f"SELECT {extreme}({quoted(row.column)})::bigint FROM {owner}"
+            owner = f"{quote(row.schema)}.{quote(table.name)}"
+            query = f"SELECT {extreme}({quote(row.column)})::bigint FROM {owner}"
             [(last,)] = self._link.execute(query.encode()).fetchall()
         following = int(row.start if last is None else last + row.step)
         reason = f"this user may not read its position, so it goes on from {following}"
@@ -245,7 +244,7 @@ def _place(row: Any) -> tuple[str, str]:
 
 
 def _view(row: Any) -> Statement:
-    own = ".".join(map(quoted, _place(row)))
+    own = ".".join(map(quote, _place(row)))
     text = f"CREATE VIEW {own} AS {row.definition.rstrip().removesuffix(';')}"
     return Statement(f"the view {label(*_place(row))}", text)
 

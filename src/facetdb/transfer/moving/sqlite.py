@@ -19,15 +19,14 @@ from typing import Any
 import apsw
 
 from facetdb.core.catalog import MAIN
-from facetdb.core.columns import ColumnType
+from facetdb.core.columns import ColumnType, literal, quote
 from facetdb.core.store import APPLICATION_ID
 from facetdb.errors import BadFile, InvalidArgument, Unsupported
 from facetdb.models.tables import casts
-from facetdb.models.tables.language.lexer import literal
 from facetdb.transfer.moving import sqlite_dialect as dialect
 from facetdb.transfer.moving import tables
 from facetdb.transfer.moving.move import NOTHING, Move
-from facetdb.transfer.moving.tables import Column, Convert, Statement, Table, quoted
+from facetdb.transfer.moving.tables import Column, Convert, Statement, Table
 
 _DECLARED = [
     (r"bool(ean)?", "BOOLEAN"),
@@ -124,13 +123,13 @@ def _translated(move: Move, subject: str, translate: Callable[[], str]) -> list[
 
 def _view(link: apsw.Connection, name: str, text: str) -> str:
     names = link.execute("SELECT name FROM pragma_table_info(?)", (name,))
-    columns = ", ".join(quoted(each) for (each,) in names)
-    return f"CREATE VIEW {quoted(name)} ({columns}) AS {dialect.query_of(text)}"
+    columns = ", ".join(quote(each) for (each,) in names)
+    return f"CREATE VIEW {quote(name)} ({columns}) AS {dialect.query_of(text)}"
 
 
 class _Described:
     def __init__(self, move: Move, link: apsw.Connection, name: str, text: str) -> None:
-        self._move, self._link, self._own = move, link, quoted(name)
+        self._move, self._link, self._own = move, link, quote(name)
         self._as_bytes: set[str] = set()
         self.table = table = Table(MAIN, name, self._rows, partial(self._one, "count(*)"))
         columns = self._pragma("table_xinfo", name)
@@ -145,7 +144,7 @@ class _Described:
             self._add_index(index, unique, origin)
         clauses = dialect.clauses(text)
         for check, condition in clauses.checks:
-            named = f"CONSTRAINT {quoted(check)} " if check else ""
+            named = f"CONSTRAINT {quote(check)} " if check else ""
             start = f"ALTER TABLE {table.sql} ADD {named}CHECK ({{}})"
             table.after += self._expression(f"the check {check or condition}", start, condition)
         for clause in clauses.others:
@@ -161,9 +160,9 @@ class _Described:
 
     def _rows(self, columns: Sequence[Column]) -> Iterator[Sequence[Any]]:
         cells = (
-            f"facetdb_bytes(CAST({quoted(each.name)} AS BLOB), typeof({quoted(each.name)}))"
+            f"facetdb_bytes(CAST({quote(each.name)} AS BLOB), typeof({quote(each.name)}))"
             if each.name in self._as_bytes
-            else quoted(each.name)
+            else quote(each.name)
             for each in columns
         )
         return self._link.execute(f"SELECT {', '.join(cells)} FROM {self._own}")
@@ -180,7 +179,7 @@ class _Described:
         table, meant = self.table, _meant(declared)
         types = meant if meant == ["TEXT"] else list(dict.fromkeys([*meant, *_ANY]))
         column = Column(name, declared if meant else "", types, bool(required))
-        found = self._one(f"group_concat(DISTINCT typeof({quoted(name)}))") or ""
+        found = self._one(f"group_concat(DISTINCT typeof({quote(name)}))") or ""
         kinds = set(found.split(",")) - {"null", ""}
         if not meant and kinds <= {"text"}:
             column.types = ["TEXT"]
@@ -198,7 +197,7 @@ class _Described:
                 default = literal(default)
             elif re.fullmatch(r'"([^"]|"")*"', default):  # Here SQLite takes it for text.
                 default = literal(default[1:-1].replace('""', '"'))
-            start = f"ALTER TABLE {table.sql} ALTER COLUMN {quoted(name)} SET DEFAULT {{}}"
+            start = f"ALTER TABLE {table.sql} ALTER COLUMN {quote(name)} SET DEFAULT {{}}"
             table.before += self._expression(f"the default for {name}", start, default)
 
     def _why_bytes(self, column: str, kinds: set[str], meant: list[str]) -> str | None:
@@ -207,14 +206,14 @@ class _Described:
             return "some of its values are bytes"
         try:
             if "text" in kinds:
-                deque(self._link.execute(f"SELECT {quoted(column)} FROM {self._own}"), 0)
+                deque(self._link.execute(f"SELECT {quote(column)} FROM {self._own}"), 0)
         except UnicodeDecodeError:
             return "some of its text is not UTF-8"
         return None
 
     def _add_key(self, names: list[str], is_rowid: bool) -> None:
-        table, listed = self.table, ", ".join(map(quoted, names))
-        if self._one(f"max({' OR '.join(f'{quoted(name)} IS NULL' for name in names)})"):
+        table, listed = self.table, ", ".join(map(quote, names))
+        if self._one(f"max({' OR '.join(f'{quote(name)} IS NULL' for name in names)})"):
             self._move.change(str(table), "its primary key holds a NULL, so it is only UNIQUE")
             table.before.append(table.alter("the key", f"ADD UNIQUE ({listed})"))
             return
@@ -236,19 +235,19 @@ class _Described:
     def _add_index(self, name: str, unique: int, origin: str) -> None:
         table = self.table
         if origin == "u":
-            listed = ", ".join(quoted(row[2]) for row in self._pragma("index_info", name))
+            listed = ", ".join(quote(row[2]) for row in self._pragma("index_info", name))
             table.before.append(table.alter(f"UNIQUE ({listed})", f"ADD UNIQUE ({listed})"))
         elif origin == "c":
             text = self._link.execute("SELECT sql FROM sqlite_schema WHERE name = ?", (name,)).get
-            start = f"CREATE {'UNIQUE ' * unique}INDEX {quoted(name)} ON {table.sql} "
+            start = f"CREATE {'UNIQUE ' * unique}INDEX {quote(name)} ON {table.sql} "
             subject = f"the index {name} of {table}"
             table.before += _translated(self._move, subject, lambda: start + dialect.terms_of(text))
 
     def _add_reference(self, parts: list[Any]) -> None:
         _, _, parent, _, target, on_update, on_delete, _ = parts[0]
-        own = ", ".join(quoted(part[3]) for part in parts)
-        theirs = f" ({', '.join(quoted(part[4]) for part in parts)})" if target else ""
-        action = f"ADD FOREIGN KEY ({own}) REFERENCES {quoted(parent)}{theirs}"
+        own = ", ".join(quote(part[3]) for part in parts)
+        theirs = f" ({', '.join(quote(part[4]) for part in parts)})" if target else ""
+        action = f"ADD FOREIGN KEY ({own}) REFERENCES {quote(parent)}{theirs}"
         action += f" ON UPDATE {on_update} ON DELETE {on_delete}"
         self.table.references.append(self.table.alter(f"the foreign key ({own})", action))
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from facetdb.core import catalog
-from facetdb.core.columns import ColumnType
+from facetdb.core.columns import ColumnType, quote
 from facetdb.errors import ConstraintViolation, DuplicateKey, Error, InvalidArgument
 from facetdb.models.tables import lifecycle
 from facetdb.models.tables import table as tables
@@ -69,18 +69,14 @@ class Table:
 
     @property
     def sql(self) -> str:
-        return f"{quoted(self.namespace)}.{quoted(self.name)}"
+        return f"{quote(self.namespace)}.{quote(self.name)}"
 
     def alter(self, subject: str, action: str) -> Statement:
         return Statement(f"{subject} of {self}", f"ALTER TABLE {self.sql} {action}")
 
     def alter_column(self, subject: str, column: str, action: str) -> Statement:
-        text = f"ALTER TABLE {self.sql} ALTER COLUMN {quoted(column)} {action}"
+        text = f"ALTER TABLE {self.sql} ALTER COLUMN {quote(column)} {action}"
         return Statement(f"{subject} of {self}.{column}", text)
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def run(move: Move, statements: Iterable[Statement]) -> None:
@@ -102,7 +98,7 @@ def load(
     for table in every:
         chosen = _choose_types(move, table, converter)
         columns = (
-            f"{quoted(column.name)} {kind}{' NOT NULL' * column.required}"
+            f"{quote(column.name)} {kind}{' NOT NULL' * column.required}"
             for column, kind in zip(table.columns, chosen, strict=True)
         )
         text = f"CREATE TABLE {table.sql} ({', '.join(columns)})"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
+from facetdb.core.columns import literal
 from facetdb.core.transaction import Transaction
 from facetdb.models.wide.cql.schema import keyspaces, tables
 from facetdb.models.wide.cql.schema.tables import Column, Table
@@ -103,7 +104,7 @@ def _literal(type_: Type, value: Any) -> str:
             items = map("{}: {}".format, map(quote, type_.fields), items)
         return ", ".join(items).join(_BRACKETS[type_.name])
     if type(value) is str and value.isprintable():
-        return "'" + value.replace("'", "''") + "'"
+        return literal(value)
     if type_.name == "timestamp":
         return str(value)
     if type_.name in _PLAIN or (type(value) is float and math.isfinite(value)):

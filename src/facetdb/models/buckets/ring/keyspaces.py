@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import Any
 
 from facetdb.core.catalog import MAIN
+from facetdb.core.columns import literal
 from facetdb.errors import InvalidArgument, NotFound, Unsupported
 from facetdb.models.buckets.ring import faults, quorums
 from facetdb.models.buckets.ring.connections import Connection
@@ -70,7 +71,7 @@ def create(connection: Connection, placement: Placement) -> None:
     with faults.translated(f"create the table {placement.qualified}"):
         texts = [] if _columns(connection, placement) else [_TABLE.format(placement.qualified)]
         if not isinstance(n, int) and _held(connection, keyspace) is None:
-            counts = "".join(f", {_literal(dc)}: {count}" for dc, count in n.items())
+            counts = "".join(f", {literal(dc)}: {count}" for dc, count in n.items())
             strategy = f"replication = {{'class': 'NetworkTopologyStrategy'{counts}}}"
             texts.insert(0, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH {strategy}')
         connection.define(texts)
@@ -150,7 +151,3 @@ def _about_table(connection: Connection, placement: Placement, what: str, where:
     text = f"SELECT {what} FROM system_schema.{where} WHERE keyspace_name = ? AND table_name = ?"
     names = placement.keyspace, placement.table
     return connection.run(connection.bound(text, names, quorums.LEVELS["one"]))
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

@@ -101,11 +101,6 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def literal(value: str) -> str:
-    """Spell any text as a SQL string."""
-    return "'" + value.replace("'", "''") + "'"
-
-
 def parameter_key(name: str) -> int | str:
     """The index or name of the parameter that is spelled `$name`."""
     return int(name) - 1 if name.isascii() and name.isdecimal() and len(name) < 10 else name

@@ -25,12 +25,12 @@ from facetdb.core.columns import (
     ColumnType,
     decimal,
     fold,
+    literal,
     quote,
 )
 from facetdb.core.scalars import time_zone
 from facetdb.core.spelling import java_text
 from facetdb.errors import QueryError
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries.values import (
     FLOATS,

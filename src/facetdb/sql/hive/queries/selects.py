@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from facetdb.core.columns import INTEGER_BITS, fold, quote
+from facetdb.core.columns import INTEGER_BITS, fold, literal, quote
 from facetdb.errors import QueryError, Unsupported
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.hive.queries import casts, nodes, scripts

@@ -13,10 +13,9 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from facetdb.core import columns
-from facetdb.core.columns import INTEGER_BITS, ColumnType
+from facetdb.core.columns import INTEGER_BITS, ColumnType, literal
 from facetdb.core.spelling import java_text
 from facetdb.errors import InvalidArgument, QueryError
-from facetdb.models.tables.language.lexer import literal
 from facetdb.sql.dialect.values import decimal_type, duck_type
 from facetdb.sql.hive.types import spelled
 from facetdb.sql.system.routines import MACROS, hosted

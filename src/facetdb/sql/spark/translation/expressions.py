@@ -21,6 +21,7 @@ from facetdb.core.columns import (
     TIMESTAMP,
     VARCHAR,
     ColumnType,
+    backticked,
     fold,
 )
 from facetdb.errors import Error
@@ -205,7 +206,7 @@ def _dot(node: exp.Dot, scope: Scope) -> Typed:
 def _member(node: exp.Expr, value: Typed, name: str) -> Typed:
     for field, kind in value.kind.members if value.kind.name == "STRUCT" else ():
         if fold(field) == fold(name):
-            return Typed(f"{value.sql}.{spelling.name(field)}", kind)
+            return Typed(f"{value.sql}.{backticked(field)}", kind)
     raise refused(node, value)
 
 

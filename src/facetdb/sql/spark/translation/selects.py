@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from facetdb.core.columns import fold
+from facetdb.core.columns import backticked, fold
 from facetdb.sql.query import table_name
-from facetdb.sql.spark import spelling
 from facetdb.sql.spark.translation.calls import ordering
 from facetdb.sql.spark.translation.expressions import (
     ORDERED,
@@ -244,7 +243,7 @@ def _source(node: exp.Expr, scope: Scope, *besides: str) -> tuple[str, list[Fiel
         only(node, "this", "db", "alias", *besides)
         if node.db or (rows := scope.defined.get(fold(node.name))) is None:
             view, columns = scope.surroundings.table(table := table_name(node))
-            rows = Selected(view, [(c.name, Typed(spelling.name(c.name), c.type)) for c in columns])
+            rows = Selected(view, [(c.name, Typed(backticked(c.name), c.type)) for c in columns])
         sql, items = f"{rows.sql} AS {alias}", rows.columns
     elif isinstance(node, exp.Subquery | exp.Values):
         rows = query(node, scope)

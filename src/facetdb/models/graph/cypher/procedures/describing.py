@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from facetdb.core.columns import backticked
 from facetdb.core.transaction import UNBOUNDED
 from facetdb.models.graph import indexed
 from facetdb.models.graph.adjacency import NodeId
@@ -191,4 +192,4 @@ def _schema_name(value: Any) -> str:
 
 
 def _spelled(names: tuple[str, ...]) -> str:
-    return "".join(":`" + name.replace("`", "``") + "`" for name in names)
+    return "".join(":" + backticked(name) for name in names)

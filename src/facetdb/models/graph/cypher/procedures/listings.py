@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from facetdb.core.catalog import Index
+from facetdb.core.columns import backticked
 from facetdb.core.security import policy
 from facetdb.models.graph import indexed
 from facetdb.models.graph.cypher.functions.table import AGGREGATES, FUNCTIONS
@@ -103,10 +104,10 @@ for _name in ("procedures", "functions", "databases", "user"):
 def _described(index: Index) -> Record:
     on_nodes, fields = indexed.LABEL in index.options, indexed.fields_of(index)
     owner = index.options[indexed.LABEL if on_nodes else indexed.TYPE]
-    pattern = f"(e:{_quoted(owner)})" if on_nodes else f"()-[e:{_quoted(owner)}]-()"
-    listed = ", ".join(f"e.{_quoted(field)}" for field in fields)
+    pattern = f"(e:{backticked(owner)})" if on_nodes else f"()-[e:{backticked(owner)}]-()"
+    listed = ", ".join(f"e.{backticked(field)}" for field in fields)
     kind, rule = ("CONSTRAINT", "REQUIRE ({}) IS UNIQUE") if index.unique else ("INDEX", "ON ({})")
-    statement = f"CREATE {kind} {_quoted(index.name)} FOR {pattern} {rule.format(listed)}"
+    statement = f"CREATE {kind} {backticked(index.name)} FOR {pattern} {rule.format(listed)}"
     return {
         "id": index.id,
         "name": index.name,
@@ -115,7 +116,3 @@ def _described(index: Index) -> Record:
         "properties": list(fields),
         "createStatement": statement,
     }
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

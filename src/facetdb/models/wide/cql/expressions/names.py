@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from facetdb.core.columns import literal
 from facetdb.models.wide.cql.expressions.overloads import STAMPS
 from facetdb.models.wide.cql.syntax import tree
 from facetdb.models.wide.cql.syntax.tree import Expression
@@ -33,7 +34,7 @@ def name_of(node: Expression, selectors: Selectors) -> str:
 
     match node:
         case tree.Constant("string", text):
-            return "'" + text.replace("'", "''") + "'"
+            return literal(text)
         case tree.Constant(_, text) | tree.Name(text) | tree.Null(text):
             return text
         case tree.Items(brackets, items):

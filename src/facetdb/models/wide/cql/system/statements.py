@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from facetdb.core.columns import literal
 from facetdb.models.wide.cql import types
 from facetdb.models.wide.cql.schema import properties, tuning
 from facetdb.models.wide.cql.schema.keyspaces import VIRTUAL, Keyspace
@@ -109,7 +110,7 @@ def _block(lines: Iterable[str]) -> str:
 def _literal(value: Any) -> str:
     match value:
         case str():
-            return "'" + value.replace("'", "''") + "'"
+            return literal(value)
         case dict():
             return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
         case float():
