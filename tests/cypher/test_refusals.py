@@ -27,7 +27,7 @@ ERRORS = {
     "RETURN toUpper(1)": ("SyntaxError", "needs STRING, not INTEGER"),
     "RETURN " + "[" * 101 + "]" * 101: ("SyntaxError", "nested more than 100"),
     "RETURN " + "NOT " * 5000 + "true": ("SyntaxError", "nested too deeply"),
-    "RETURN 1" + " + 1" * 5000: ("SyntaxError", "nested too deeply"),
+    "RETURN 1" + " ^ 1" * 5000: ("SyntaxError", "nested too deeply"),
     "MATCH (n) " + "WITH n WHERE true " * 3000 + "RETURN n": ("SyntaxError", "nested too deeply"),
     "RETURN reduce(v = 1, n IN range(1, 2000) | [v])": ("SyntaxError", "nested too deeply"),
     "RETURN $missing": ("ParameterMissing", r"\$missing"),
