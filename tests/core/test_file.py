@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import Context
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 import facetdb
 from facetdb.core.modes import Mode
+from facetdb.core.transaction import Transaction
 from facetdb.engine import sqlite
 
 pytestmark = pytest.mark.sqlite
@@ -167,6 +169,49 @@ def test_one_cursor_at_a_time_keeps_its_snapshot_whatever_is_written(writing):
         db.collection("c").insert_one({})
         assert 3 <= max(write() for _ in range(8)) < 6
         assert len(list(cursor)) == 2999 + turn
+
+
+@pytest.mark.parametrize("why", ["a long WAL", "too many"])
+def test_a_running_pipeline_keeps_its_snapshot(writing, monkeypatch, why):
+    db, _ = writing
+    idle, ask = db._store.idle, Transaction._ask
+    monkeypatch.setattr(idle, "_most_held", 1)
+
+    def meddle():
+        db.collection("c").insert_one({})
+        if why == "too many":
+            begun_cursor(db).close()
+        else:
+            idle.suspend_all()
+
+    def meddled_with(txn, *given):
+        answer = ask(txn, *given)
+        if txn._mode is Mode.CURSOR and threading.current_thread() is threading.main_thread():
+            pool.submit(meddle).result()
+        return answer
+
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        patch.setattr(Transaction, "_ask", meddled_with)
+        [found] = db.collection("c").aggregate([{"$group": {"_id": 0, "all": {"$push": "$_id"}}}])
+    assert len(found["all"]) == 3000
+
+
+def test_a_cache_is_never_filled_from_two_snapshots(writing):
+    db, write = writing
+
+    def fill(bare):
+        bare.suspend()
+        write()
+        return [bare.get(b"any")]
+
+    with pytest.raises(facetdb.Conflict, match="lost its snapshot"):
+        list(db._runner.stream(lambda txn: txn.on_snapshot(fill)))
+
+
+def test_a_transaction_that_fills_a_cache_is_spared_for_a_long_wal(writing):
+    db, _ = writing
+    with db._runner.block() as txn:
+        assert txn.on_snapshot(lambda bare: db._store.idle.suspend_all() or bare.get(b"k")) is None
 
 
 def test_a_log_trimmed_past_the_snapshot_means_conflict(path, clock):

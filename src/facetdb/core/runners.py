@@ -116,19 +116,17 @@ class Autocommit:
     def stream(self, operation: Operation[Iterable[T]]) -> Iterator[T]:
         self._refuse_inside_block()
         txn = Transaction(self.store, self.principal, Mode.CURSOR)
-        self.store.idle.add(txn)
         try:
             if (lease := leases.take(txn)) is None:
-                yield from operation(txn)
+                yield from self.store.idle.stream(txn, operation)
                 return
             seen = None
-            for count, item in enumerate(operation(txn)):
+            for count, item in enumerate(self.store.idle.stream(txn, operation)):
                 if seen != (seen := (self.store.commits, txn.calls, count // _LEASED_ITEMS)):
                     lease.confirm()
                 yield item
         finally:
             txn.rollback()
-            self.store.idle.remove(txn)
 
     @contextmanager
     def block(self, mode: Mode = Mode.OPTIMISTIC, *, spills: bool = False) -> Iterator[Transaction]:

@@ -576,7 +576,7 @@ class Transaction(Reading):
         self.ensure_open()
         assert self._session is not None
         try:
-            if self._reads is None and self._mode is not Mode.CURSOR:
+            if self._reads is None and not (self._mode is Mode.CURSOR and self._session.movable):
                 raise _interrupted()
             self._session.rollback()
             if not write:

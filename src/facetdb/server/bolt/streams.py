@@ -84,13 +84,11 @@ class Stream:
 def reading(runner: Autocommit, execution: Execution) -> Generator[Rows, None, None]:
     """From one snapshot, which a reader who pauses for too long loses."""
     txn = Transaction(runner.store, runner.principal, Mode.READ)
-    runner.store.idle.add(txn)
     try:
-        yield from execution.batches(txn)
+        yield from runner.store.idle.stream(txn, execution.batches)
         txn.commit()
     finally:
         txn.rollback()
-        runner.store.idle.remove(txn)
 
 
 class _Differs(Exception):
