@@ -30,3 +30,15 @@ def test_each_read_goes_by_the_newest_policy_of_any_handle(target):
         other.sql("DROP USER bo")
         with pytest.raises(facetdb.AccessDenied):
             keys.get("a1")
+
+
+def test_reads_are_audited_from_when_any_handle_asks_for_that(target):
+    with facetdb.open(target) as db, facetdb.open(target) as other:
+        db.sql("CREATE USER bo; GRANT SELECT ON KEYS '*' TO bo")
+        keys = db.as_user("bo").keys
+        assert [keys.get("a") for _ in range(3)] == [None] * 3
+        other.sql("AUDIT SELECT ON kv")
+        assert [keys.get("a") for _ in range(3)] == [None] * 3
+        assert db.sql("SELECT sum(times) FROM admin.audit WHERE event = 'read'").fetchall() == [
+            (3,)
+        ]

@@ -6,8 +6,10 @@ from contextlib import suppress
 import pytest
 
 import facetdb
+from facetdb.core import reclaim
 from facetdb.core.access import OWNER
 from facetdb.core.jobs import ALLOWANCE
+from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit
 from facetdb.core.transaction import TooLong, Transaction
 from facetdb.sql import executor
@@ -84,6 +86,40 @@ def history(db, seed):
         session.close()
     assert not db.check()
     return told, [sorted(db.sql(f"FROM {name}").fetchall()) for name in ("p", "c", "d", "log")]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "kept"),
+    [
+        (["UPDATE p SET n = 5 WHERE id = 3"], 2),
+        (["UPDATE p SET n = 5 WHERE id = 1"], 1),
+        (["UPDATE p SET n = 5 WHERE id = 0"], 0),
+        (["ALTER TABLE p ADD CHECK (n < 8)"], 0),
+        (["CREATE INDEX ON p (n)"], 0),
+        (["CREATE USER bo"], 0),
+        (["INSERT INTO log VALUES (1)"] * 20, 0),
+        (["UPDATE p SET n = 5 WHERE id = 0", "INSERT INTO log VALUES (1)", "trim"], 0),
+        (["watch"], 0),
+    ],
+)
+def test_only_what_nothing_has_touched_is_taken_over(db, monkeypatch, meanwhile, kept):
+    db.sql(SCHEMA)
+    session, runner = Session(db._store, OWNER, Client()), db._runner
+    session.group()
+    for id in (0, 1):
+        [statement], params = executor.bound(f"UPDATE p SET n = n + 1 WHERE id = {id}", None)
+        session.execute(runner, statement, params, None, ALLOWANCE)
+    for text in meanwhile:
+        if text == "trim":
+            monkeypatch.setattr(reclaim, "MAX_LOG_ENTRIES", 1)
+            db.reclaim()
+        elif text == "watch":
+            db.changes("p")
+        else:
+            db.sql(text)
+    with runner.block(Mode.LOCKED) as txn:
+        assert txn.take_over(session.transaction._milestones) == kept
+    session.close()
 
 
 @pytest.mark.parametrize("seed", range(4))
