@@ -13,7 +13,8 @@ from bson import Code, Int64, ObjectId
 
 from facetdb.core.scalars import with_nanoseconds
 from facetdb.server.http import pages, routes
-from facetdb.server.http.api import values
+from facetdb.server.http.api import queries, values
+from facetdb.server.scheduler import Scheduler
 from tests.apis import ENDLESS, Api, Failed
 from tests.servers import until
 
@@ -194,6 +195,16 @@ def test_a_query_is_listed_and_cancelled(db, api, how):
     assert db.keys.keys() == [b"a"]
     with pytest.raises(Failed, match="404"):
         api.call("DELETE", f"activity/{found['id']}")
+
+
+@pytest.mark.parametrize(("seconds", "jobs"), [(3600, 1), (0, 5)])
+def test_quick_statements_share_a_job(db, server, api, monkeypatch, seconds, jobs):
+    monkeypatch.setattr(queries, "_JOB_SECONDS", seconds)
+    monkeypatch.setattr(server._site.activity, "slow_seconds", 3600)
+    made, run_alone = [], Scheduler.run_alone
+    monkeypatch.setattr(Scheduler, "run_alone", lambda *a: made.append(a) or run_alone(*a))
+    api.script("SET a 1\nINCR a\nINCR a")
+    assert (db.keys.get("a"), len(made)) == (b"3", jobs)
 
 
 def test_a_script_is_held_to_the_timeout_that_it_sets(api):

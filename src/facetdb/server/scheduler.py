@@ -28,6 +28,8 @@ from facetdb.server.tally import Tally
 T = TypeVar("T")
 Done = Callable[[bool], None]
 """Is told whether the job's session is still sound."""
+Telling = Callable[[], Said | None]
+"""Says what a job is doing now."""
 
 _MAX_GROUP = 512
 _GATHERING_TURNS = 8
@@ -64,18 +66,17 @@ class Scheduler:
         *,
         writes: bool = False,
         long: bool = False,
-        said: Said | None = None,
     ) -> T:
-        """Run an operation as a job, for a coroutine instead of a session.
-
-        One that is `said` is listed in the activity, where it can be cancelled.
-        """
-        return await self._await(_Awaited(operation, said), principal, writes, long)  # type: ignore[no-any-return]
+        """Run an operation as a job, for a coroutine instead of a session."""
+        return await self._await(_Awaited(operation, None), principal, writes, long)  # type: ignore[no-any-return]
 
     async def run_alone(
-        self, principal: Principal, work: Callable[[Runner], T], said: Said | None = None
+        self, principal: Principal, work: Callable[[Runner], T], said: Telling | None = None
     ) -> T:
-        """The same on a thread, for work that takes several transactions, or none."""
+        """The same on a thread, for work that takes several transactions, or none.
+
+        While `said` gives something, it is listed in the activity, where it can be cancelled.
+        """
         return await self._await(_Alone(work, said), principal, True, True)  # type: ignore[no-any-return]
 
     async def _await(self, job: "_Awaited", principal: Principal, writes: bool, long: bool) -> Any:
@@ -119,12 +120,12 @@ class Scheduler:
 class _Awaited(Job):
     __slots__ = ("_said", "outcome", "run")
 
-    def __init__(self, operation: Callable[[Any], Any], said: Said | None) -> None:
+    def __init__(self, operation: Callable[[Any], Any], said: Telling | None) -> None:
         self.run = operation  # type: ignore[assignment, method-assign]
         self._said = said
 
     def said(self) -> Said | None:
-        return self._said
+        return self._said() if self._said else None
 
     def finish(self, result: Any) -> None:
         self.outcome = result

@@ -68,7 +68,7 @@ async def answer(visit: Visit) -> Response:
         return Response(writers[chosen](found), media_type=chosen, headers=headers)
 
     try:
-        return await visit.alone(work, ("sparql", text))
+        return await visit.alone(work, lambda: ("sparql", text))
     except QueryError as error:
         if error.sqlstate.startswith(_EXHAUSTED):
             raise Refusal(503, str(error)) from None

@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl
 from starlette.requests import ClientDisconnect, Request
 
 from facetdb.core.access import Principal, guest
-from facetdb.core.jobs import Said
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument, Unsupported
 from facetdb.server.accepted import Site
+from facetdb.server.scheduler import Telling
 
 T = TypeVar("T")
 
@@ -68,10 +68,10 @@ class Visit(NamedTuple):
         job = self.caller.site.scheduler.run(self.principal, operation, writes=True, long=long)
         return await self.caller.wait_for(job)
 
-    async def alone(self, work: Callable[[Runner], T], said: Said | None = None) -> T:
+    async def alone(self, work: Callable[[Runner], T], said: Telling | None = None) -> T:
         """Run it on a thread, with a runner that acts for the principal.
 
-        With its language and text, it is listed in the activity, where it can be cancelled.
+        While `said` gives a language and a text, it is in the activity, where it can be cancelled.
         """
         return await self.caller.wait_for(
             self.caller.site.scheduler.run_alone(self.principal, work, said)

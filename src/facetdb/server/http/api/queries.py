@@ -1,7 +1,11 @@
-"""Running a script in any language. Each statement is a request of its own in the activity.
+"""Running a script in any language. The activity shows the statement that is running.
 
 A script has one session, which is as confined as a client of the language's own protocol. It ends
 with the request, so a transaction must begin and end in one script.
+
+Going to a thread and back costs more than most statements do, and far more beside a query that
+keeps a core busy. So quick statements share a job. A slow one is always the last of its job, which
+is therefore timed and logged as that statement.
 """
 
 from __future__ import annotations
@@ -14,7 +18,9 @@ from typing import Any, cast
 from starlette.responses import Response
 
 from facetdb import errors
+from facetdb.core import cancelling
 from facetdb.core.cancelling import Cancellation
+from facetdb.core.jobs import Said
 from facetdb.core.runners import Autocommit, Runner
 from facetdb.core.store import Store
 from facetdb.languages import doubts
@@ -29,6 +35,9 @@ from facetdb.server.http.api.values import Spelling
 from facetdb.server.http.visit import Visit
 
 MAX_BODY, MAX_STATEMENTS, MAX_ROWS = 1 << 20, 1000, 10_000
+
+_JOB_SECONDS = 0.02
+"""A job begins no statement after this long."""
 
 _MEMBERS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("text", "language", "handle"), (str,)),
@@ -74,35 +83,68 @@ class _Script:
         self._visit, self._given, self._text = visit, given, required(given, "text")
         self._limit = number(given, "limit", 1000, range(1, MAX_ROWS + 1))
         self._spelling, self.cancellation = Spelling(), Cancellation()
+        self._job_seconds = min(_JOB_SECONDS, visit.caller.site.activity.slow_seconds)
+        self._listed: list[Statement] = []
+        self._results: list[Json] = []
+        self._session: Session | None = None
+        self._was_open = False
+        self._said: Said | None = None
 
     async def run(self) -> Response:
         """A failure is told beside the results before it, whose writes stand."""
-        visit, results = self._visit, list[Json]()
-        listed, session = await visit.alone(self._open)
-        was_open = False
+        visit, response = self._visit, None
         try:
-            for each in listed:
-                step, was_open = partial(self._step, session, each), session.in_transaction
-                results.append(await visit.alone(step, (each.language, each.text)))
-            if session.in_transaction or session.in_multi:
-                raise errors.UsageError(
-                    "a transaction must end in the script that begins it; add COMMIT, or EXEC"
-                )
+            while response is None:
+                self._said = self._upcoming()
+                response = await visit.alone(self._proceed, lambda: self._said)
+            return response
         except errors.Error as error:
-            visit.caller.failed(error)
-            told: Json = {"results": results, "rolled_back": session.in_transaction}
-            if len(results) < len(listed):
-                failed = listed[len(results)]
-                told["rolled_back"] = was_open and not isinstance(error, errors.CommitUnknown)
-                told["line"] = failed.line
-                if isinstance(error, errors.QueryError | errors.Unsupported):
-                    told["error"] = failed.placed(error)
-                if hint := await visit.alone(partial(_hint, error, failed)):
-                    told["hint"] = hint
-            return failures.response(error, 400, **told)
+            if self._session is None:
+                raise
+            return await self._failure(error, self._session)
         finally:
-            await visit.alone(lambda _: session.close())
-        return await visit.alone(lambda _: reply({"results": results}))
+            if response is None and (session := self._session) is not None:
+                await visit.alone(lambda _: session.close())
+
+    def _upcoming(self) -> Said | None:
+        if (done := len(self._results)) == len(self._listed):
+            return None
+        return self._listed[done].language, self._listed[done].text
+
+    def _proceed(self, runner: Runner) -> Response | None:
+        """One job. Having made the response, it has closed the session."""
+        end, results = time.monotonic() + self._job_seconds, self._results
+        if self._session is None:
+            self._listed, self._session = self._open(runner)
+            if time.monotonic() >= end:
+                return None
+        session = self._session
+        for statement in self._listed[len(results) :]:
+            self._said, self._was_open = self._upcoming(), session.in_transaction
+            cancelling.settle(False)
+            results.append(self._step(session, statement))
+            if time.monotonic() >= end:
+                return None
+        self._said = None
+        if session.in_transaction or session.in_multi:
+            raise errors.UsageError(
+                "a transaction must end in the script that begins it; add COMMIT, or EXEC"
+            )
+        session.close()
+        return reply({"results": results})
+
+    async def _failure(self, error: errors.Error, session: Session) -> Response:
+        self._visit.caller.failed(error)
+        told: Json = {"results": self._results, "rolled_back": session.in_transaction}
+        if len(self._results) < len(self._listed):
+            failed = self._listed[len(self._results)]
+            told["rolled_back"] = self._was_open and not isinstance(error, errors.CommitUnknown)
+            told["line"] = failed.line
+            if isinstance(error, errors.QueryError | errors.Unsupported):
+                told["error"] = failed.placed(error)
+            if hint := await self._visit.alone(partial(_hint, error, failed)):
+                told["hint"] = hint
+        return failures.response(error, 400, **told)
 
     def _open(self, runner: Runner) -> tuple[list[Statement], Session]:
         language = self._given.get("language", AUTO)
@@ -115,7 +157,7 @@ class _Script:
         permits = self._visit.caller.site.settings.permits
         return listed, Session(cast(Autocommit, runner), confined=True, permits=permits)
 
-    def _step(self, session: Session, statement: Statement, _: Runner) -> Json:
+    def _step(self, session: Session, statement: Statement) -> Json:
         began, params = time.monotonic(), self._given.get("params")
         if self._visit.caller.is_gone:
             raise errors.Cancelled
