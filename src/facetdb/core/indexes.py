@@ -24,7 +24,7 @@ from facetdb.core import layout, values
 from facetdb.core.catalog import Container, Index
 from facetdb.core.records import Record, Source
 from facetdb.core.security.veils import Veil
-from facetdb.core.transaction import Transaction
+from facetdb.core.transaction import Pair, Transaction
 from facetdb.core.tuples import prefix_end, successor
 from facetdb.errors import DuplicateKey, Error
 
@@ -184,7 +184,7 @@ class IndexedSource(Source):
     def build(self, txn: Transaction, index: Index) -> None:
         """Fill a new index from the records that are already there."""
         for keys, records in self.scan(txn, *self.span):
-            self._enter(txn, index, keys, records)
+            self.enter(txn, index, keys, records)
 
     def begin_filling(self, txn: Transaction, index: Index) -> None:
         """Call it in the transaction that lists an index as `BUILDING`."""
@@ -193,24 +193,31 @@ class IndexedSource(Source):
 
     def fill(self, txn: Transaction, index: Index) -> bool:
         """Enter a few more records in an index that is `BUILDING`, and say if it is complete."""
-        start, end = _unfilled(txn, index)
-        entered = weight = 0
-        for pairs in txn.pages(start, end):
-            for keys, records in self.rows(txn, pairs):
-                self._enter(txn, index, keys, records)
-            entered += len(pairs)
-            weight += sum(len(value) for _, value in pairs)
-            if entered >= FILL_RECORDS or weight >= _FILL_BYTES:
-                txn.put(_progress(index), values.encode([successor(pairs[-1][0]), end]))
-                return False
-        if end:
-            txn.delete(_progress(index))
-        return True
+        start, end = unfilled(txn, index)
+        pairs, rest = next_step(txn, start, end)
+        for keys, records in self.rows(txn, pairs):
+            self.enter(txn, index, keys, records)
+        if rest < end:
+            txn.put(_progress(index), values.encode([rest, end]))
+        elif end:
+            end_filling(txn, index)
+        return rest >= end
+
+    def entries(self, index: Index, keys: Sequence[bytes], records: Sequence[Record]) -> list[Pair]:
+        """Each entry that the records should have, with its record's key."""
+        if records and (terms := self.sole_terms(index, records)) is not None:
+            found = map(add, repeat(prefix(index)), terms)
+            return list(zip(found if index.unique else map(add, found, keys), keys, strict=True))
+        return [
+            (_entry(index, term, key), key)
+            for key, record in zip(keys, records, strict=True)
+            for term in self.terms(index, record)
+        ]
 
     def check(self, txn: Transaction) -> Iterator[str]:
         """Decode every record, and describe each way in which an index differs from them."""
         counts = dict.fromkeys((index.id for index in self.indexes), 0)
-        unfilled = {index.id: _unfilled(txn, index) for index in self.indexes}
+        lacking = {index.id: unfilled(txn, index) for index in self.indexes}
         for keys, records in self.scan(txn, *self.span):
             for index in self.indexes:
                 expected = [
@@ -219,7 +226,7 @@ class IndexedSource(Source):
                     for term in self._due(index, record)
                 ]
                 found = txn.get_many(entry for entry, _ in expected)
-                start, end = unfilled[index.id]
+                start, end = lacking[index.id]
                 for entry, key in expected:
                     if found.get(entry) == key:
                         counts[index.id] += 1
@@ -253,9 +260,10 @@ class IndexedSource(Source):
                 return ()
             raise
 
-    def _enter(
+    def enter(
         self, txn: Transaction, index: Index, keys: Sequence[bytes], records: Sequence[Record]
     ) -> None:
+        """Give stored records the entries that they lack in a new index."""
         pairs: dict[bytes, bytes] = {}
         owners: dict[bytes, Record] = {}
         for key, record in zip(keys, records, strict=True):
@@ -345,8 +353,25 @@ def _progress(index: Index) -> bytes:
     return layout.space(index.id, 1)
 
 
-def _unfilled(txn: Transaction, index: Index) -> tuple[bytes, bytes]:
+def unfilled(txn: Transaction, index: Index) -> tuple[bytes, bytes]:
     """The range of the records that may still lack their entries."""
     stored = txn.get(_progress(index)) if BUILDING in index.options else None
     start, end = values.decode(stored) if stored else (b"", b"")
     return start, end
+
+
+def next_step(txn: Transaction, start: bytes, end: bytes) -> tuple[list[Pair], bytes]:
+    """As much of a range as one step of a build takes, and where the rest begins."""
+    taken: list[Pair] = []
+    weight = 0
+    for pairs in txn.pages(start, end):
+        taken += pairs
+        weight += sum(len(value) for _, value in pairs)
+        if len(taken) >= FILL_RECORDS or weight >= _FILL_BYTES:
+            return taken, successor(pairs[-1][0])
+    return taken, end
+
+
+def end_filling(txn: Transaction, index: Index) -> None:
+    """Record that no record lacks its entries."""
+    txn.delete(_progress(index))

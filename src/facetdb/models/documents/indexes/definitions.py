@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bson import Int64
 
-from facetdb.core import cancelling, catalog
+from facetdb.core import cancelling, catalog, filling
 from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container, Index
 from facetdb.core.indexes import BUILDING, NO_NEW_REPEATS
@@ -110,13 +110,23 @@ def create_in_steps(
     def begin(txn: Transaction) -> tuple[Run, Build]:
         return start(txn), _advance(txn, _begin(txn, target, wanted))
 
-    def advance(txn: Transaction) -> Build:
+    def spend(txn: Transaction) -> None:
         run.txn = txn
         run.spend(1)
+
+    def opener(txn: Transaction) -> Documents:
+        spend(txn)
+        return _required(txn, build)[0]
+
+    def advance(txn: Transaction) -> Build:
+        spend(txn)
         return _advance(txn, build)
 
     run, build = runner.write(begin)
     try:
+        for entry in build.container.indexes:
+            if entry.id in build.pending:
+                filling.fill_sorted(runner, opener, entry)
         while build.pending:
             cancelling.settle(False)
             build = runner.write(advance, long=True)
@@ -153,12 +163,7 @@ def _begin(txn: Transaction, target: Target, wanted: Sequence[Document]) -> Buil
 def _advance(txn: Transaction, build: Build) -> Build:
     if not build.pending:
         return build
-    documents, indexes = _still_listed(txn, build)
-    if documents is None or len(indexes) < len(build.pending):
-        raise OperationFailure(
-            f"an index of {build.container}, or the collection, was dropped during its build",
-            Reason.IndexBuildAborted,
-        )
+    documents, indexes = _required(txn, build)
     unready = [index for index in indexes if index.building]
     if not all(documents.fill(txn, index.entry) for index in unready):
         return build._replace(container=documents.container)
@@ -167,6 +172,16 @@ def _advance(txn: Transaction, build: Build) -> Build:
         if "expireAfterSeconds" in index.specification:
             expiring.begin(txn, documents, index)
     return build._replace(container=documents.container, pending=frozenset())
+
+
+def _required(txn: Transaction, build: Build) -> tuple[Documents, list[DocumentIndex]]:
+    documents, indexes = _still_listed(txn, build)
+    if documents is None or len(indexes) < len(build.pending):
+        raise OperationFailure(
+            f"an index of {build.container}, or the collection, was dropped during its build",
+            Reason.IndexBuildAborted,
+        )
+    return documents, indexes
 
 
 def _abandon(txn: Transaction, build: Build) -> None:
