@@ -3,9 +3,10 @@
 A key's values are reduced early when they grow large, so memory is bounded by the number of keys.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from facetdb.core.batches import weighed
 from facetdb.models.documents.errors import bad_value
 from facetdb.models.documents.javascript import wire
 from facetdb.models.documents.javascript.engine import Engine
@@ -43,7 +44,7 @@ def results(job: Job, documents: Iterable[Document], scope: Scope) -> list[Docum
 
     groups: dict[bytes, _Group] = {}
     held = 0
-    for batch in _batches(documents):
+    for batch in weighed(map(wire.write, documents), len, _BATCH_BYTES):
         if type(emitted := mapper(*batch)) is not list:
             raise bad_value("the map of mapReduce has changed how arrays are written as JSON")
         for key, value in zip(emitted[::2], emitted[1::2], strict=False):
@@ -70,16 +71,3 @@ def results(job: Job, documents: Iterable[Document], scope: Scope) -> list[Docum
         sizes.check_weight(held, "mapReduce")
         finished.append({"_id": group.key, "value": value})
     return finished
-
-
-def _batches(documents: Iterable[Document]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for document in documents:
-        batch.append(wire.write(document))
-        size += len(batch[-1])
-        if size > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
