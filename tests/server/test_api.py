@@ -199,6 +199,7 @@ def test_a_query_is_listed_and_cancelled(db, api, how):
 
 @pytest.mark.parametrize(("seconds", "jobs"), [(3600, 1), (0, 5)])
 def test_quick_statements_share_a_job(db, server, api, monkeypatch, seconds, jobs):
+    api.get("activity")  # Once it answers, the server has made its site.
     monkeypatch.setattr(queries, "_JOB_SECONDS", seconds)
     monkeypatch.setattr(server._site.activity, "slow_seconds", 3600)
     made, run_alone = [], Scheduler.run_alone
