@@ -25,7 +25,8 @@ class Target(NamedTuple):
             self.run(data)
 
     def files(self) -> list[Path]:
-        return [path for each in self.sources.split() for path in sorted(SOURCE.glob(each))]
+        found = (path for each in self.sources.split() for path in sorted(SOURCE.glob(each)))
+        return list(filter(Path.is_file, found))
 
 
 _TARGETS: dict[str, Target] = {}

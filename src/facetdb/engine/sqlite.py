@@ -14,17 +14,16 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import apsw
 
+from facetdb.engine import sqlite_sql as sql
 from facetdb.engine import waiting
-from facetdb.engine.contract import LOG_PAGE_BYTES, Batch, LogRow, Pair, Position, SnapshotLost
+from facetdb.engine.contract import Batch, LogRow, Pair, Position, SnapshotLost
 from facetdb.engine.encryption import SALT_BYTES, Cipher, Key
-from facetdb.engine.sqlite_file import INLINE_BYTES, Link, first_link, salt_of
+from facetdb.engine.sqlite_file import Link, first_link, salt_of
 from facetdb.errors import (
     Busy,
     CommitUnknown,
@@ -35,38 +34,6 @@ from facetdb.errors import (
     WrongKey,
 )
 
-_VALUE = "coalesce(v, (SELECT large.v FROM large WHERE large.k = kv.k))"
-_GET = f"SELECT {_VALUE} FROM kv WHERE k = ?"
-_GET_MANY = f"SELECT k, {_VALUE} FROM kv WHERE k IN carray(?)"
-_GET_INLINE = "SELECT k, v FROM kv WHERE k IN carray(?)"
-_SCAN = f"SELECT k, {_VALUE} FROM kv WHERE k >= ? AND k < ? ORDER BY k {{}} LIMIT ? + 0"
-"""Given a bare parameter as its limit, SQLite would plan the statement again on every run."""
-_SCANS = _SCAN.format("ASC"), _SCAN.format("DESC")
-_GLANCES = (
-    f"SELECT ({_GET}), ({_GET})",
-    f"SELECT ({_GET}), (SELECT {_VALUE} FROM kv WHERE k = (SELECT v FROM kv WHERE k = ?))",
-)
-_MEASURE = """
-    SELECT count(*), total(length(k)) + total(length(v))
-        + (SELECT total(length(v)) FROM large WHERE k >= ?1 AND k < ?2)
-    FROM kv WHERE k >= ?1 AND k < ?2
-"""
-_ROWS_AT_ONCE = 64
-_INSERTS = [
-    f"INSERT OR FAIL INTO kv VALUES {', '.join(['(?, ?)'] * n)}" for n in (1, _ROWS_AT_ONCE)
-]
-"""OR FAIL spares SQLite a journal for the statement. A failure ends the whole transaction."""
-_PUTS = [f"{insert} ON CONFLICT (k) DO UPDATE SET v = excluded.v" for insert in _INSERTS]
-_READ_LOG = (
-    "SELECT number, stamp, entry, time FROM log WHERE number > ? ORDER BY number LIMIT ? + 0"
-)
-_WEIGH_LOG = "SELECT number, length(entry) FROM log WHERE number > ? ORDER BY number LIMIT ? + 0"
-_TRIM = """
-    DELETE FROM log WHERE number < (
-        SELECT max(number) FROM (SELECT number, time FROM log ORDER BY number LIMIT ?4 + 1)
-        WHERE time < ?1 OR number <= ?2 OR number <= (SELECT max(number) FROM log) - ?3 + 1)
-"""
-
 _CHECKPOINT_PAGES = 4000
 """This fills the 16 MB that the WAL's file keeps anyway."""
 _RESTART_PAGES = 16_000
@@ -75,7 +42,6 @@ _WASTED_PAGES = 64_000
 """If they leave no gap, `relieve` makes one once the WAL has 256 MB that none of them needs."""
 _RESTART_PATIENCE, _COMPACT_PATIENCE = 0.1, 1.0
 _IDLE_LINKS = 16
-_FEW_KEYS = 8
 """From here on, one statement with an array of keys is quicker than one for each."""
 
 
@@ -131,7 +97,7 @@ class SQLiteEngine:
         link = self._borrow()
         try:
             with link.lock:
-                row = link.cursor.execute(_GLANCES[follow], (guard, key)).fetchall()[0]
+                row = link.cursor.execute(sql.GLANCES[follow], (guard, key)).fetchall()[0]
         except apsw.Error as error:
             raise self._translate(error) from error
         finally:
@@ -153,7 +119,7 @@ class SQLiteEngine:
         try:
             if session.get(key) != expected:
                 return False
-            session.query(_PUTS[0], (key, value))
+            session.query(sql.PUTS[0], (key, value))
             session.commit()
         except SnapshotLost:
             return False
@@ -391,7 +357,7 @@ class SQLiteSession:
 
     def query(
         self,
-        sql: str,
+        statement: str,
         parameters: Sequence[Any] = (),
         take: Callable[[apsw.Cursor], list[Any]] = apsw.Cursor.fetchall,
     ) -> list[Any]:
@@ -400,20 +366,20 @@ class SQLiteSession:
             raise SnapshotLost
         try:
             with link.lock:
-                return take(link.cursor.execute(sql, parameters))
+                return take(link.cursor.execute(statement, parameters))
         except apsw.Error as error:
             raise self._engine._translate(error) from error
 
     def get(self, key: bytes) -> bytes | None:
-        rows = self.query(_GET, (key,))
+        rows = self.query(sql.GET, (key,))
         return rows[0][0] if rows else None
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        return dict(self.query(_GET_MANY, (apsw.carray(tuple(keys)),))) if keys else {}
+        return dict(self.query(sql.GET_MANY, (apsw.carray(tuple(keys)),))) if keys else {}
 
     def get_small(self, keys: Sequence[bytes]) -> dict[bytes, bytes | None]:
         known: dict[bytes, bytes | None] = dict.fromkeys(keys)
-        for key, value in self.query(_GET_INLINE, (apsw.carray(tuple(known)),)) if keys else ():
+        for key, value in self.query(sql.GET_INLINE, (apsw.carray(tuple(known)),)) if keys else ():
             if value is None:
                 del known[key]
             else:
@@ -421,13 +387,13 @@ class SQLiteSession:
         return known
 
     def scan(self, start: bytes, end: bytes, reverse: bool, limit: int | None) -> list[Pair]:
-        return self.query(_SCANS[reverse], (start, end, -1 if limit is None else limit))
+        return self.query(sql.SCANS[reverse], (start, end, -1 if limit is None else limit))
 
     def scan_many(self, ranges: Sequence[Pair], limit: int) -> list[list[Pair]]:
-        return [self.query(_SCANS[False], (start, end, limit)) for start, end in ranges]
+        return [self.query(sql.SCANS[False], (start, end, limit)) for start, end in ranges]
 
     def measure(self, start: bytes, end: bytes) -> tuple[int, int]:
-        [(keys, size)] = self.query(_MEASURE, (start, end))
+        [(keys, size)] = self.query(sql.MEASURE, (start, end))
         return keys, int(size)
 
     def write(self, batch: Batch) -> None:
@@ -436,7 +402,7 @@ class SQLiteSession:
             raise SnapshotLost
         try:
             with link.lock:
-                _write(link.cursor, batch)
+                sql.write(link.cursor, batch)
         except apsw.Error as error:
             raise self._engine._translate(error) from error
 
@@ -449,13 +415,13 @@ class SQLiteSession:
         return rows[0][0] if rows else None
 
     def read_log(self, after: int, limit: int) -> list[LogRow]:
-        return self.query(_READ_LOG, (after, limit), _log_page)
+        return self.query(sql.READ_LOG, (after, limit), sql.log_page)
 
     def weigh_log(self, after: int, limit: int) -> list[tuple[int, int]]:
-        return self.query(_WEIGH_LOG, (after, limit))
+        return self.query(sql.WEIGH_LOG, (after, limit))
 
     def trim_log(self, before: int, below: int, keep: int, limit: int) -> int:
-        return len(self.query(f"{_TRIM} RETURNING 1", (before, below, keep, limit)))
+        return len(self.query(f"{sql.TRIM} RETURNING 1", (before, below, keep, limit)))
 
     def commit(self) -> None:
         link, engine = self._link, self._engine
@@ -501,53 +467,6 @@ class SQLiteSession:
             with link.lock:
                 if self._link is link:
                     link.close()
-
-
-def _log_page(cursor: apsw.Cursor) -> list[LogRow]:
-    rows, room = [], LOG_PAGE_BYTES
-    for row in map(LogRow._make, cursor):
-        rows.append(row)
-        if (room := room - len(row.entry)) <= 0:
-            cursor.execute("")  # Which ends the unfinished statement.
-            break
-    return rows
-
-
-def _write(cursor: apsw.Cursor, batch: Batch) -> None:
-    if batch.clears:
-        cursor.executemany("DELETE FROM kv WHERE k >= ? AND k < ?", batch.clears)
-        cursor.executemany("DELETE FROM large WHERE k >= ? AND k < ?", batch.clears)
-    if batch.deletes:
-        cursor.executemany("DELETE FROM kv WHERE k = ?", list(zip(batch.deletes)))
-        _forget_large(cursor, batch.deletes)
-    if batch.puts:
-        _forget_large(cursor, [key for key, _ in batch.puts])
-        _store(cursor, _PUTS, batch.puts)
-    if len(batch.inserts) >= _FEW_KEYS and not any(map(itemgetter(1), batch.inserts)):
-        keys = apsw.carray(tuple(map(itemgetter(0), batch.inserts)))
-        cursor.execute("INSERT OR FAIL INTO kv SELECT value, x'' FROM carray(?)", (keys,))
-    elif batch.inserts:
-        _store(cursor, _INSERTS, batch.inserts)
-    cursor.execute("INSERT INTO log VALUES (NULL, ?, ?, ?)", (batch.stamp, batch.time, batch.entry))
-
-
-def _forget_large(cursor: apsw.Cursor, keys: Sequence[bytes]) -> None:
-    if len(keys) < _FEW_KEYS:
-        cursor.executemany("DELETE FROM large WHERE k = ?", list(zip(keys)))
-    else:
-        cursor.execute("DELETE FROM large WHERE k IN carray(?)", (apsw.carray(tuple(keys)),))
-
-
-def _store(cursor: apsw.Cursor, statements: Sequence[str], pairs: Sequence[Pair]) -> None:
-    rows: Sequence[tuple[bytes, bytes | None]] = pairs
-    if large := [pair for pair in pairs if len(pair[0]) + len(pair[1]) > INLINE_BYTES]:
-        rows = [(k, v if len(k) + len(v) <= INLINE_BYTES else None) for k, v in pairs]
-    if whole := len(rows) // _ROWS_AT_ONCE * _ROWS_AT_ONCE:
-        values = chain.from_iterable(rows[:whole])
-        cursor.executemany(statements[1], zip(*[values] * 2 * _ROWS_AT_ONCE, strict=True))
-    cursor.executemany(statements[0], rows[whole:] if whole else rows)
-    if large:
-        cursor.executemany("INSERT INTO large VALUES (?, ?)", large)
 
 
 def _lacks_descriptors() -> bool:

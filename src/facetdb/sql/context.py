@@ -23,7 +23,7 @@ from facetdb.sql.unit import Unit
 if TYPE_CHECKING:
     from facetdb.core.catalog import Container
     from facetdb.models.warehouse.reading import Scan
-    from facetdb.sql.duck.workspace import View
+    from facetdb.sql.duck.views import View
     from facetdb.sql.reading.planner import Planner
 
 MAX_UNWRITTEN_BYTES = 1 << 30

@@ -23,7 +23,8 @@ from facetdb.sql.dialect.trees import sample
 from facetdb.sql.dialect.values import bindable, parameter_type
 from facetdb.sql.duck import hosting
 from facetdb.sql.duck.answers import Answer
-from facetdb.sql.duck.workspace import View, Workspace
+from facetdb.sql.duck.views import View
+from facetdb.sql.duck.workspace import Workspace
 from facetdb.sql.query import Query
 from facetdb.sql.reading import mentions, mixtures
 from facetdb.sql.reading.planner import Access, Given

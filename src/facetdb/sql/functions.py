@@ -18,7 +18,7 @@ from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql.context import Context
 from facetdb.sql.dialect import idioms, json_scopes
 from facetdb.sql.dialect.respelling import CYPHER, SPARQL
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.query import Query
 from facetdb.sql.reading.mirror import Image
 from facetdb.sql.reading.parts import KEY

@@ -11,7 +11,7 @@ from facetdb.core.columns import BIGINT, JSON, JSONB, NUMERIC, Column, ColumnTyp
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql import system
 from facetdb.sql.dialect.json_scopes import Field
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.oids import OID, TYPES, oid_of
 from facetdb.sql.query import Query
 

@@ -29,7 +29,8 @@ from facetdb.sql.dialect.json_scopes import Scopes, Tables
 from facetdb.sql.dialect.trees import Tree, Unbound
 from facetdb.sql.dialect.values import parameter_type
 from facetdb.sql.duck import hosting
-from facetdb.sql.duck.workspace import View, Workspace
+from facetdb.sql.duck.views import View
+from facetdb.sql.duck.workspace import Workspace
 from facetdb.sql.query import Query
 
 T = TypeVar("T")

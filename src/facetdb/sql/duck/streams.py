@@ -15,7 +15,7 @@ from facetdb.core.columns import Column, quote
 from facetdb.core.records import Source
 from facetdb.core.store import Store
 from facetdb.sql.dialect.values import duck_type
-from facetdb.sql.duck.workspace import Feed, View
+from facetdb.sql.duck.views import Feed, View
 from facetdb.sql.functions import Computed
 from facetdb.sql.reading.mirror import Image
 

@@ -10,31 +10,29 @@ import ctypes
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from itertools import count, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from facetdb.columnar.arrow import is_spelled
 from facetdb.columnar.shapes import Shape
-from facetdb.core.columns import MAX_PRECISION, Column, literal, quote
+from facetdb.core.columns import Column, literal, quote
 from facetdb.core.records import Source
 from facetdb.errors import AccessDenied, UsageError
 from facetdb.models.tables.language.cursor import Name
 from facetdb.sql.dialect.respelling import CYPHER, SPARQL
-from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck import faults
 from facetdb.sql.duck.answers import Answer
 from facetdb.sql.duck.aside import interruptibly
 from facetdb.sql.duck.hosting import Host, Routines
-from facetdb.sql.names import INTERNAL, ROW_KEY
+from facetdb.sql.duck.views import Feed, View, merged, read_parquet, with_wide_decimals
+from facetdb.sql.names import INTERNAL
 from facetdb.sql.reading.mirror import Image
-from facetdb.sql.reading.parts import KEY, Part, key_column, stored_key
+from facetdb.sql.reading.parts import KEY, Part, key_column
 
 _SETTINGS: dict[str, Any] = {
     "integer_division": True,
@@ -46,38 +44,6 @@ _SETTINGS: dict[str, Any] = {
 }
 _IDLE_WORKSPACES, _MAX_LOADED = 8, 64
 _PART_BYTES = 4 << 20
-
-
-class Feed(NamedTuple):
-    """A query that stands for a source which has no mirror."""
-
-    select: str
-    stream: Any = None
-    """Of `streams`. Its name completes the query."""
-    intact: Callable[[], bool] = lambda: True
-
-
-class View(NamedTuple):
-    """What a name stands for in one statement."""
-
-    source: Source
-    image: Image
-    now: int
-    keyed: bool = False
-    """Whether each record's key is a first column, `ROW_KEY`."""
-    wide: bool = False
-    """Whether every DECIMAL has the greatest precision."""
-    feed: Feed | None = None
-    """If it has one, the image has only its shape."""
-
-    def intact(self) -> bool:
-        """False if a file has gone since it was planned."""
-        return self.feed.intact() if self.feed else self.image.intact()
-
-    @property
-    def failure(self) -> BaseException | None:
-        """What its stream has raised."""
-        return self.feed.stream.failure if self.feed and self.feed.stream is not None else None
 
 
 class Duck:
@@ -313,22 +279,7 @@ class Workspace:
         if view.feed is not None:
             return self._fed(name, view.feed, source.columns if view.wide else ())
         table, superseded = self._load((name, view.keyed), source, image)
-        selects = []
-        for shape, scan in self._scans(name, image.parts, table):
-            select = f"SELECT {_columns(shape, view)} FROM {scan} part"
-            if superseded:
-                select += f" ANTI JOIN {table}_keys USING ({KEY})"
-            if image.changed.ranges:
-                ranges = (_between(source, *span) for span in image.changed.ranges)
-                select += f" WHERE NOT ({' OR '.join(ranges)})"
-            selects.append(select)
-        if len(image.fresh) or not selects:
-            selects.append(f"SELECT {_columns(image.shape, view)} FROM {table}")
-        union = " UNION ALL ".join(selects)
-        if source.expiry is None:
-            return union
-        now = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=view.now)
-        return f"FROM ({union}) WHERE coalesce({quote(source.expiry)} > TIMESTAMPTZ '{now}', true)"
+        return merged(view, self._scans(name, image.parts, table), table, superseded)
 
     def _fed(self, name: Name, feed: Feed, widened: Sequence[Column]) -> str:
         select = feed.select
@@ -336,13 +287,7 @@ class Workspace:
             alias = self._streams.setdefault(name, f"facetdb_stream_{len(self._streams)}")
             self._connection.register(alias, feed.stream)
             select += f"temp.{alias}"
-        if not widened:
-            return select
-        casts = (
-            f"CAST({quote(c.name)} AS {duck_type(c.type.widened())}) AS {quote(c.name)}"
-            for c in widened
-        )
-        return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select})"
+        return with_wide_decimals(select, widened)
 
     def _scans(self, name: Name, parts: Sequence[Part], table: str) -> list[tuple[Shape, str]]:
         """What reads each run of parts that have one shape. DuckDB reads Arrow's where they lie."""
@@ -350,7 +295,7 @@ class Workspace:
         if name in self._lent and self._lent[name][0] != parts:
             self._take_back(name)
         if not parts or parts[0].table is None:
-            return [(shape, _read_parquet(run)) for shape, run in runs]
+            return [(shape, read_parquet(run)) for shape, run in runs]
         if name not in self._lent:
             aliases = [f"{table.removeprefix('temp.')}_part_{at}" for at in range(len(runs))]
             for alias, (_, run) in zip(aliases, runs, strict=True):
@@ -405,50 +350,6 @@ def _among_parts(keys: Iterable[bytes], parts: Sequence[Part]) -> list[bytes]:
         return []
     first, last = parts[0].first, parts[-1].last
     return [key for key in keys if first <= key <= last]
-
-
-def _read_parquet(parts: Sequence[Part]) -> str:
-    paths = ", ".join(literal(str(part.path)) for part in parts)
-    return f"read_parquet([{paths}], hive_partitioning = false)"
-
-
-def _columns(stored: Shape, view: View) -> str:
-    """A select list that turns columns laid out as `stored` into those of the view."""
-    places = {name: (at, part) for at, (name, part) in enumerate(stored.parts)}
-    selected = [f"{KEY} AS {ROW_KEY}"] if view.keyed else []
-    for name, part in view.image.shape.parts:
-        at, had = places.get(name, (None, None))
-        column = "NULL" if had is None or had.kind == "null" else f"c{at}"
-        kind = part.type.widened() if view.wide else part.type
-        if part.kind == "overflow":
-            said = f"the values of {name} need more than {MAX_PRECISION} digits between them"
-            column = f"error({literal(f'Out of range: {said}; give it a scale')})"
-        if had != part or column == "NULL" or kind != part.type or is_spelled(part):
-            column = f"CAST({column} AS {duck_type(kind)})"
-        if part.kind == "null":  # Without a type, it may be used as any.
-            column = "NULL"
-        elif part.kind == "list" and part.parts[0][1].kind == "null":
-            column = f"list_transform({column}, lambda _: NULL)"
-        selected.append(f"{column} AS {quote(name)}")
-    return ", ".join(selected)
-
-
-def _between(source: Source, start: bytes, end: bytes) -> str:
-    """A condition on the key column that holds for the stored keys of a range."""
-    if source.integer_keys:
-        return (
-            f"({KEY} >= {_first_integer(source, start)} AND {KEY} < {_first_integer(source, end)})"
-        )
-    low, high = (f"from_hex('{bound[len(source.prefix) :].hex()}')" for bound in (start, end))
-    return f"({KEY} >= {low} AND {KEY} < {high})"
-
-
-def _first_integer(source: Source, bound: bytes) -> int:
-    low, high = -(1 << 63), 1 << 63
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if stored_key(source, middle) < bound else (low, middle)
-    return low
 
 
 def _qualified(name: Name) -> str:

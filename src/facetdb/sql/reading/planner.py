@@ -24,7 +24,7 @@ from facetdb.sql import functions, names, system
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.respelling import CYPHER, SPARQL
 from facetdb.sql.duck.instances import Instances
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.names import INTERNAL
 from facetdb.sql.query import Query
 from facetdb.sql.reading import joins, mentions, pushdown

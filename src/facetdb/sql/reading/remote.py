@@ -11,7 +11,7 @@ from facetdb.columnar.shapes import declared
 from facetdb.core.records import Source, Stream
 from facetdb.sql.context import Context
 from facetdb.sql.duck import streams
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.reading import pushdown
 from facetdb.sql.reading.mentions import Mention
 

@@ -16,7 +16,7 @@ from facetdb.core.security import gate
 from facetdb.core.tallies import EACH, Field, Tally
 from facetdb.core.transaction import Transaction
 from facetdb.errors import Cancelled, Conflict, QueryError, StorageError
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.names import INTERNAL, KEY_NAME
 from facetdb.sql.reading.grouping import Grouping, Inexact
 from facetdb.sql.reading.mirror import Costly

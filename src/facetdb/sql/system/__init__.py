@@ -15,7 +15,7 @@ from facetdb.models.tables.language.cursor import Name
 
 if TYPE_CHECKING:
     from facetdb.sql.context import Context
-    from facetdb.sql.duck.workspace import View
+    from facetdb.sql.duck.views import View
     from facetdb.sql.reading.mentions import Mention
     from facetdb.sql.system.relations import SystemRelation
 

@@ -22,7 +22,7 @@ from facetdb.models.tables.language.cursor import Name
 from facetdb.models.tables.language.lexer import parameter_key
 from facetdb.sql import functions, names
 from facetdb.sql.context import Context
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.reading import pushdown
 from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.system import relations

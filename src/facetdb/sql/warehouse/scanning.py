@@ -24,7 +24,7 @@ from facetdb.models.warehouse.table import HiveTable, Split
 from facetdb.sql.context import Context
 from facetdb.sql.dialect.values import duck_type
 from facetdb.sql.duck import streams
-from facetdb.sql.duck.workspace import Feed, View
+from facetdb.sql.duck.views import Feed, View
 from facetdb.sql.names import KEY_NAME
 from facetdb.sql.reading.mentions import Mention
 from facetdb.sql.warehouse import pruning

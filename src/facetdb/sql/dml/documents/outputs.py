@@ -28,7 +28,7 @@ from facetdb.sql.context import Context
 from facetdb.sql.dml.documents import lineage, originals, values
 from facetdb.sql.dml.documents.lineage import Path
 from facetdb.sql.dml.documents.values import Copied
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.names import INTERNAL, ROW_KEY
 from facetdb.sql.query import Query
 from facetdb.sql.reading import mentions

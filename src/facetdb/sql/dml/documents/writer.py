@@ -24,7 +24,7 @@ from facetdb.models.documents.values import codec
 from facetdb.sql import evaluation, functions
 from facetdb.sql.context import Context
 from facetdb.sql.dml import returning
-from facetdb.sql.duck.workspace import View
+from facetdb.sql.duck.views import View
 from facetdb.sql.names import internal
 from facetdb.sql.reading.mirror import Image
 from facetdb.sql.reading.parts import KEY
