@@ -17,6 +17,8 @@ class Disk(apsw.VFS):
         """The number of the write or sync that fails, and whether all later ones do too."""
         self.room = room
         """By how many more bytes the files may grow."""
+        self.forgets = None
+        """A file whose next sync fails, and drops what was unsynced, as Linux may."""
         self.calls = 0
         self.trace = []
 
@@ -43,6 +45,19 @@ class Disk(apsw.VFS):
 
         What was synced is kept. Of the rest, any sectors may have been written, in any order.
         """
+        synced, unsynced = self.synced(moment)
+        share = draw.choice([0, 0.5, 0.95])
+        for name, changes in unsynced.items():
+            for offset, data in changes:
+                if data is None and draw.random() < share:
+                    _apply(synced[name], offset, None)
+                for at in range(0, len(data or b""), _SECTOR):
+                    if draw.random() < share:
+                        _apply(synced[name], offset + at, data[at : at + _SECTOR])
+        return synced
+
+    def synced(self, moment):
+        """Each file's bytes at its last sync, and its changes since."""
         synced, unsynced = defaultdict(bytearray), defaultdict(list)
         for name, event, detail in self.trace[:moment]:
             if event == "delete":
@@ -53,15 +68,7 @@ class Disk(apsw.VFS):
                     _apply(synced[name], *change)
             elif event in ("write", "truncate"):
                 unsynced[name].append(detail)
-        share = draw.choice([0, 0.5, 0.95])
-        for name, changes in unsynced.items():
-            for offset, data in changes:
-                if data is None and draw.random() < share:
-                    _apply(synced[name], offset, None)
-                for at in range(0, len(data or b""), _SECTOR):
-                    if draw.random() < share:
-                        _apply(synced[name], offset + at, data[at : at + _SECTOR])
-        return synced
+        return synced, unsynced
 
 
 def _apply(content, offset, data):
@@ -95,4 +102,11 @@ class _File(apsw.VFSFile):
 
     def xSync(self, flags):
         self.disk.count()
+        if self.disk.forgets == self.name:
+            self.disk.forgets = None
+            kept = self.disk.synced(len(self.disk.trace))[0][self.name]
+            super().xTruncate(0)
+            for at in range(0, len(kept), _SECTOR):
+                super().xWrite(bytes(kept[at : at + _SECTOR]), at)
+            raise apsw.IOError("the disk failed")
         self.disk.trace.append((self.name, "sync", None))

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -90,6 +91,32 @@ def test_writing_stops_after_a_commit_of_unknown_outcome(tmp_path):
         with pytest.raises(facetdb.StorageError, match="reopen"):
             db.keys.set("a", 3)
         assert db.keys.get("a") == b"1"
+        assert db.check() == []
+
+
+def test_a_failed_sync_loses_nothing_that_an_earlier_checkpoint_copied(tmp_path):
+    """A checkpoint that a snapshot cuts short syncs nothing, and the next goes on from there."""
+
+    def write(count):
+        for _ in range(count):
+            db.keys.set(f"k{len(written)}", value := random.Random(len(written)).randbytes(9000))
+            written.append(value)
+
+    written = []
+    with Disk() as disk, facetdb.open(tmp_path / "a.facet") as db:
+        write(1)
+        db.compact()
+        write(1)
+        snapshot = db._store.engine.begin(write=False)
+        snapshot.position()
+        write(3)
+        snapshot.rollback()
+        disk.forgets = "a.facet"
+        with suppress(facetdb.StorageError):
+            write(10)
+        assert disk.forgets is None
+    with facetdb.open(tmp_path / "a.facet") as db:
+        assert db.keys.mget(f"k{n}" for n in range(len(written))) == written
         assert db.check() == []
 
 

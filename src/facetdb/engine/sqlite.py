@@ -56,7 +56,8 @@ class SQLiteEngine:
         self._timeout = timeout
         self._closed = False
         self._stopped: str | None = None
-        """Why writing has stopped, after a commit whose outcome is unknown."""
+        """Why writing has stopped: the disk has failed, and may not say so again."""
+        self._keeps_wal = False
         self._wal_pages, self._checkpoint_at = 0, _CHECKPOINT_PAGES
         self._is_held_up = False
         """Whether a snapshot kept the last checkpoint from starting a long WAL over."""
@@ -230,10 +231,11 @@ class SQLiteEngine:
         return Path(folder, "memory.facet")
 
     def _take_turn(self, patience: float) -> None:
-        if self._stopped:
-            raise StorageError(f"writing has stopped since {self._stopped}; reopen the database")
         if not waiting.acquire(self._turn, patience):
             raise self._busy()
+        if self._stopped:  # Perhaps by the writer that this one waited for.
+            self._turn.release()
+            raise StorageError(f"writing has stopped since {self._stopped}; reopen the database")
         self._writing_thread = threading.get_ident()
 
     def _end_turn(self) -> None:
@@ -255,6 +257,7 @@ class SQLiteEngine:
             except apsw.Error as error:
                 raise self._translate(error) from error
             self._links.add(link)
+            link.keeps_wal = self._keeps_wal
             return link
 
     def _give_back(self, link: Link) -> None:
@@ -284,7 +287,7 @@ class SQLiteEngine:
 
     def _restart_wal(self, prepare: Callable[[], None]) -> None:
         """Between commits. If it fails, the next checkpoint says when to try again."""
-        if self._stopped or not self._turn.acquire(blocking=False):
+        if not self._turn.acquire(blocking=False):
             return
         try:
             self._writing_thread = threading.get_ident()
@@ -299,9 +302,18 @@ class SQLiteEngine:
 
     def _checkpoint(self, link: Link, mode: int, patience: float) -> bool:
         """Writers wait while this waits for readers, and a reader may be waiting to write."""
+        if self._stopped:
+            return False
         link.patience = patience
         try:
             _, self._wasted_pages = link.connection.wal_checkpoint(mode=mode)
+        except apsw.IOError as error:
+            # The kernel may have dropped pages that an earlier, partial checkpoint did not sync.
+            # SQLite copies those again only when it recovers, so the WAL must last until then.
+            self._stopped, self._keeps_wal = f"a checkpoint failed ({error})", True
+            for each in list(self._links):
+                each.keeps_wal = True
+            return False
         except apsw.Error:
             return False  # The commit is safe in the WAL, and the next one copies the same pages.
         finally:

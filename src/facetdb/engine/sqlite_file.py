@@ -78,7 +78,7 @@ class Link:
         """Seconds to wait for another process's lock."""
         self.wal_pages = 0
         """The length of the WAL after this connection's last commit."""
-        self.closed = False
+        self.closed = self.keeps_wal = False
         self._give_up = 0.0
         self.connection = apsw.Connection(str(path), flags=flags)
         try:
@@ -99,6 +99,8 @@ class Link:
 
     def close(self) -> None:
         with self.lock, suppress(apsw.Error):  # A last checkpoint that fails loses nothing.
+            if self.keeps_wal and not self.closed:
+                self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
             self.closed = True
             self.connection.close(force=True)
 
