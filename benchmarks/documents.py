@@ -17,8 +17,9 @@ from psycopg.types.json import Jsonb
 import facetdb
 from benchmarks import shop
 from benchmarks.harness import Line, agree, faster, race
+from benchmarks.peers import mongod
 from tests.clusters import Cluster
-from tests.servers import facetdb_server, mongod, secantusdb
+from tests.servers import facetdb_server, secantusdb
 
 BATCH = 1000
 FILTERS = {

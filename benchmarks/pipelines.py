@@ -14,12 +14,12 @@ from psycopg.types.json import Jsonb
 import facetdb
 from benchmarks import shop
 from benchmarks.harness import faster, race
+from benchmarks.peers import mongod
 from facetdb.core.tallies import BUILD_COST, SMALL
 from tests.clusters import Cluster
-from tests.servers import facetdb_server, mongod
+from tests.servers import facetdb_server
 
 BATCH = 10_000
-CLASSIC = "forceClassicEngine"
 TOP_TEN = [{"$sort": {"sum": -1, "_id": 1}}, {"$limit": 10}]
 REVENUE = {"$multiply": ["$lines.qty", "$lines.price"]}
 WORK = {
@@ -90,9 +90,6 @@ def run(folder, scale):
         )
         if shutil.which("mongod"):
             peer, theirs = "mongod", served(mongod(folder / "mongod"))
-            client = theirs.orders.database.client
-            if client.server_info()["debug"]:  # Its newer engine then spills every few documents.
-                client.admin.command("setParameter", internalQueryFrameworkControl=CLASSIC)
         else:
             url = opened.enter_context(Cluster.create()).url
             connection = psycopg.connect(url, autocommit=True, row_factory=dict_row)

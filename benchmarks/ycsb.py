@@ -17,8 +17,9 @@ import pymongo
 
 import facetdb
 from benchmarks.harness import Bar, Line, duration, plain_sqlite, race
+from benchmarks.peers import mongod
 from tests.clusters import Cluster
-from tests.servers import facetdb_server, mongod
+from tests.servers import facetdb_server
 
 RECORDS, REQUESTS, A_TURN = 100_000, 30_000, 500
 FIELDS, FIELD_BYTES, LONGEST_SCAN = [f"field{n}" for n in range(10)], 100, 100
