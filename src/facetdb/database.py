@@ -16,6 +16,7 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from facetdb.core.access import ADMINISTER, OWNER, Principal
+from facetdb.core.deadlines import TIMEOUT
 from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.security import gate
 from facetdb.core.store import Key, Store
@@ -206,7 +207,7 @@ class _Models:
         return frames.write(self._runner, frame, into, replace=replace)
 
     def cypher(
-        self, text: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = 60.0
+        self, text: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = TIMEOUT
     ) -> Result:
         """Run one Cypher statement on the graph. It is stopped after `timeout` seconds."""
         return _cypher()(self._runner, text, params, timeout)
@@ -218,7 +219,7 @@ class _Models:
         *,
         infer: str | None = None,
         terms: bool = False,
-        timeout: float | None = 60.0,
+        timeout: float | None = TIMEOUT,
         load_from: PathLike | None = None,
     ) -> Result:
         """Run a SPARQL query or update. `params` gives variables their values, by name.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from facetdb.core.deadlines import TIMEOUT
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import QueryError
@@ -24,7 +25,7 @@ def execute(
     *,
     infer: str | None = None,
     terms: bool = False,
-    timeout: float | None = 60.0,
+    timeout: float | None = TIMEOUT,
     fetch: Fetch | None = None,
 ) -> Result:
     options, request = Options(infer, timeout, None, fetch), parse(text, values.parameters(params))
