@@ -170,6 +170,25 @@ def test_repair_adds_and_drops_partitions(hive, tmp_path):
     assert [name[:3] for name in files(tmp_path / "new")] == ["p=4"]
 
 
+@pytest.mark.parametrize("name", ["part", ".git/HEAD", "_old"])
+def test_a_managed_table_takes_no_folder_that_has_files(hive, warehouse, tmp_path, name):
+    theirs = [tmp_path / "theirs" / name, warehouse / "t" / name]
+    for file in theirs:
+        file.parent.mkdir(parents=True)
+        file.write_text("7\n")
+    hive("CREATE TABLE t (n INT) PARTITIONED BY (p INT); INSERT INTO t VALUES (1, 1)")
+    for text in [
+        "CREATE TABLE u (n INT) LOCATION ?",
+        "ALTER TABLE t SET LOCATION ?",
+        "ALTER TABLE t ADD PARTITION (p = 2) LOCATION ?",
+        "ALTER TABLE t PARTITION (p = 1) SET LOCATION ?",
+    ]:
+        with pytest.raises(facetdb.InvalidArgument, match="already has files"):
+            hive(text, [str(tmp_path / "theirs")])
+    hive("DROP TABLE t")
+    assert [file.read_text() for file in theirs] == ["7\n"] * 2
+
+
 def test_a_view_means_the_same_to_every_dialect_while_its_table_changes(db, hive):
     hive("""
         CREATE DATABASE mart; USE mart; CREATE TABLE t (n INT); INSERT INTO t VALUES (7);

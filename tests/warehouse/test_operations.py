@@ -60,10 +60,28 @@ def test_a_copy_never_deletes_the_originals_files(db, tmp_path, clock):
     before = files(theirs)
     assert db.backup(tmp_path / "b.facet").not_copied == ("own",)
     with facetdb.open(tmp_path / "b.facet", clock=lambda: clock() + 10**6) as copy:
+        (tmp_path / "more").write_text("3\n")
+        for write in [
+            "INSERT OVERWRITE TABLE own VALUES (3)",
+            "INSERT INTO own VALUES (3)",
+            f"LOAD DATA LOCAL INPATH '{tmp_path / 'more'}' INTO TABLE own",
+        ]:
+            with pytest.raises(facetdb.InvalidArgument, match="that this one was copied from"):
+                copy.sql(write, dialect="hive")
         assert rows(copy, "FROM own") == [(2,)]
         copy.sql("DROP TABLE own")
         copy.reclaim()
     assert files(theirs) == before
+
+
+@pytest.mark.parametrize("external", ["TRUE", "FALSE"])
+def test_a_restored_copy_can_take_its_tables_over(db, tmp_path, external):
+    theirs = making.create(db, "own", NUMBERS, location=tmp_path / "own")
+    db.backup(tmp_path / "b.facet")
+    with facetdb.open(tmp_path / "b.facet") as copy:
+        copy.sql(f"ALTER TABLE own SET TBLPROPERTIES ('EXTERNAL'='{external}')", dialect="hive")
+        copy.sql("INSERT INTO own VALUES (3)")
+    assert in_view(theirs) == ["3"]
 
 
 def test_a_copy_to_a_server_needs_a_folder(db, folder, postgres, tmp_path):

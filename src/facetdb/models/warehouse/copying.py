@@ -1,8 +1,8 @@
 """Hive tables in a copy of the database. No folder is ever managed by both databases.
 
 A table whose folder the database chose is *carried*: its files are copied to the copy's warehouse.
-Any other stays where it is, and is external in the copy. The entries of `folders` are not copied,
-so the copy's tidying knows nothing of the original's files.
+Any other stays where it is, and is `borrowed` in the copy: external, and not to be written. The
+entries of `folders` are not copied, so the copy's tidying knows nothing of the original's files.
 """
 
 from __future__ import annotations
@@ -111,6 +111,7 @@ class Cargo:
         new = old._replace(
             location=_moved(self._moves, old.location),
             external=old.external or not is_whole,
+            borrowed=not is_whole,
             placed=old.location in self._moves and self._target.key is None,
         )
         saved = catalog.save(txn, replace(table, definition=new.dump()))

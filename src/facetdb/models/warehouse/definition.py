@@ -60,6 +60,8 @@ class Definition(NamedTuple):
     """The user's own, which change nothing."""
     placed: bool = False
     """Whether the database chose the location. A backup then has the files."""
+    borrowed: bool = False
+    """Whether it came with a copy of the database, and its files are still the original's."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -149,6 +149,18 @@ def forget_missing(txn: Transaction, folder: str) -> list[str]:
     return missing
 
 
+def is_filled(txn: Transaction, folder: str) -> bool:
+    """Whether it has a file, hidden or not, that is neither an aside nor already removed."""
+    if files(txn, [folder])[0]:
+        return True
+    with places.naming(discretion.shows_paths(txn)):
+        entries, listed = _entries(txn, folder), places.listing(txn.store, folder, hidden=True)
+    return any(
+        not _is_aside(location) and _is_unrecorded(found, entries.get(location))
+        for location, found in listed.items()
+    )
+
+
 def destroy(txn: Transaction, folder: str) -> None:
     """Have the commit delete a folder with all that is in it, hidden or not."""
     txn.spend(UNBOUNDED)
@@ -159,7 +171,7 @@ def destroy(txn: Transaction, folder: str) -> None:
         until = txn.now + GRACE_MS
         _record(txn, location, entry._replace(present=False, until=until, kept=False))
     for location, found in listed.items():
-        if _ASIDE.fullmatch(location.rpartition("/")[2]):
+        if _is_aside(location):
             if location not in spared:
                 _discard(txn, location)
         elif _is_unrecorded(found, entries.get(location)):
@@ -289,6 +301,10 @@ def _seen(
             yield File(location, at, size, later.foreign)
         elif found is not None and _is_unrecorded(found, entry or later):
             yield File(location, location, *found)
+
+
+def _is_aside(location: str) -> bool:
+    return bool(_ASIDE.fullmatch(location.rpartition("/")[2]))
 
 
 def _is_hidden_in(folder: str, location: str) -> bool:

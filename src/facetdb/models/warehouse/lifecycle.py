@@ -40,7 +40,9 @@ def redefine(txn: Transaction, table: HiveTable, definition: Definition) -> Hive
     definition.check()
     old = table.definition
     definition = definition._replace(placed=old.placed and definition.location == old.location)
-    if not definition.external and (old.external or definition.location != old.location):
+    if not definition.external and definition.location != old.location:
+        refuse_filled(txn, definition.location, table.container)
+    elif not definition.external and old.external:
         refuse_shared(txn, definition.location, table.container)
     return tables.of(catalog.save(txn, replace(table.container, definition=definition.dump())))
 
@@ -66,7 +68,7 @@ def add_partition(
         name = partitions.name(table.definition.partitioned, other.texts)
         raise InvalidArgument(f"that folder overlaps the one of the partition {name}")
     if folder and not table.definition.external:
-        refuse_shared(txn, folder, table.container)
+        refuse_filled(txn, folder, table.container)
     partitions.add(txn, table.container, texts, folder)
 
 
@@ -138,6 +140,17 @@ def refuse_shared(txn: Transaction, folder: str, own: Container | None = None) -
         raise InvalidArgument(f"{said}; name another, or read it as an EXTERNAL table")
 
 
+def refuse_filled(txn: Transaction, folder: str, own: Container | None = None) -> None:
+    """Hive would take the files as a table's own, to delete with it; Spark would not."""
+    refuse_shared(txn, folder, own)
+    is_own = own and any(places.is_within(folder, each) for each in folders_of(txn, own))
+    if not is_own and folders.is_filled(txn, folder):
+        raise InvalidArgument(
+            f"{places.named(txn, folder)} already has files, if only hidden ones, which a DROP "
+            "would delete. Read them through an EXTERNAL table, or name an empty folder."
+        )
+
+
 def _found(txn: Transaction, table: HiveTable) -> dict[Texts, str]:
     location, columns = table.definition.location, table.definition.partitioned
     [held] = folders.files(txn, [location])
@@ -176,7 +189,7 @@ def _new_folder(txn: Transaction, namespace: str, name: str) -> str:
         users = list(_sharing(txn, folder, None))
         if any(places.is_within(parent, used) for each in users for used in folders_of(txn, each)):
             refuse_shared(txn, parent)
-        if not users and not folders.files(txn, [folder])[0]:
+        if not users and not folders.is_filled(txn, folder):
             break
     return folder
 

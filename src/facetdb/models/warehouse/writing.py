@@ -74,6 +74,7 @@ class Written(NamedTuple):
 
 def write(txn: Transaction, table: HiveTable, batches: Iterable[pa.Table]) -> Written:
     """The batches have all of the table's columns, in order. `publish` adds the files to it."""
+    _refuse_borrowed(table)
     txn.spend(UNBOUNDED)
     router = _Router(txn, table)
     try:
@@ -100,6 +101,7 @@ def publish(
 
 
 def clear(txn: Transaction, table: HiveTable, emptied: Sequence[Partition]) -> None:
+    _refuse_borrowed(table)
     if emptied and table.veil is not None:
         raise table.veil.refusal(txn, "replacing its rows would destroy what is hidden in them")
     for partition, file in table.splits(txn, emptied, strict=False) if emptied else ():
@@ -149,6 +151,15 @@ def fitted(batch: pa.Table, columns: Sequence[Column]) -> pa.Table:
         if _is_too_long(arrays[-1], kind):
             raise InvalidArgument(f"a value of {name} is too long for {kind}").coded("22001")
     return pa.table(arrays, names=[column.name for column in columns])
+
+
+def _refuse_borrowed(table: HiveTable) -> None:
+    if table.definition.borrowed:
+        raise InvalidArgument(
+            f"the files of {table} belong to the database that this one was copied from. If this "
+            "one takes its place, ALTER the table with SET TBLPROPERTIES ('EXTERNAL'='FALSE'), or "
+            "'TRUE' to keep it external."
+        ).coded("55000")
 
 
 def _is_too_long(values: pa.Array, kind: ColumnType) -> bool:

@@ -109,8 +109,8 @@ def _add_columns(context: Context, table: HiveTable, action: Action) -> None:
 
 
 def _set_properties(context: Context, table: HiveTable, action: Action) -> None:
-    new = properties.with_properties(table.definition, action.value)
-    if new.external != table.definition.external:  # Which decides whether DROP deletes a folder.
+    new = properties.with_properties(old := table.definition, action.value)
+    if (new.external, new.borrowed) != (old.external, old.borrowed):  # Whose the files are.
         guards.require(context, LOCATIONS)
     lifecycle.redefine(context.txn, table, new)
 

@@ -11,14 +11,14 @@ from facetdb.core.access import DEFINE, SELECT
 from facetdb.core.catalog import MAIN
 from facetdb.core.columns import NUMERIC, Column, decimal
 from facetdb.core.transaction import Transaction
-from facetdb.errors import InvalidArgument, NotFound, QueryError, Unsupported
+from facetdb.errors import NotFound, QueryError, Unsupported
 from facetdb.models.tables import lifecycle as table_lifecycle
 from facetdb.models.tables import views
 from facetdb.models.tables.definition import Field
 from facetdb.models.tables.language import lexer
 from facetdb.models.tables.language.cursor import Name
 from facetdb.models.warehouse import definition as definitions
-from facetdb.models.warehouse import folders, lifecycle, places
+from facetdb.models.warehouse import lifecycle
 from facetdb.models.warehouse import table as tables
 from facetdb.models.warehouse.definition import Buckets, Definition, Format
 from facetdb.sql import evaluation, names
@@ -55,7 +55,7 @@ def table(context: Context, statement: CreateTable) -> int | None:
     definition = properties.with_properties(definition, statement.properties)
     check_names(definition.columns)
     if location and (query or not definition.external):
-        _refuse_filled(txn, location)
+        lifecycle.refuse_filled(txn, location)
     made = lifecycle.create(txn, *place, definition)
     if not query:
         return None
@@ -150,14 +150,5 @@ def _like(context: Context, name: Name) -> Definition:
         query = queries.compiled(context, f"SELECT * FROM {naming.spelled(name)}", empty=True)
         return Definition(tuple(selected(context, query)), "")
     old = tables.of(container).definition
-    return old._replace(properties={}, comments={k: v for k, v in old.comments.items() if k})
-
-
-def _refuse_filled(txn: Transaction, location: str) -> None:
-    """Hive would take the files as the table's own, to delete with it; Spark would not."""
-    lifecycle.refuse_shared(txn, location)
-    if folders.files(txn, [location])[0]:
-        raise InvalidArgument(
-            f"{places.url(txn.store, location)} already has files. Read them with CREATE "
-            "EXTERNAL TABLE, or name an empty folder."
-        )
+    comments = {column: said for column, said in old.comments.items() if column}
+    return old._replace(properties={}, comments=comments, borrowed=False)

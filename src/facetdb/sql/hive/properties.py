@@ -159,7 +159,7 @@ def with_properties(definition: Definition, given: Mapping[str, str]) -> Definit
         if key in _OPTIONS or key in _MISSPELLED or key.startswith("input.regex"):
             options[key] = value
         elif key.upper() == "EXTERNAL":
-            definition = definition._replace(external=_flag(value))
+            definition = definition._replace(external=_flag(value), borrowed=False)
         elif key == "comment":
             definition = commented(definition, "", value)
         elif _is_done_anyway(key, value) or not (key in _ANYWAY or _ACTIVE.fullmatch(key)):
