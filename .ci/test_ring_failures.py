@@ -130,8 +130,8 @@ def test_a_log_in_is_needed_and_its_password_never_shows(ring, tmp_path, monkeyp
             db.create_bucket("carts", ring=f"cassandra://facet:not-it@{hosts}")
         assert "not-it" not in str(refused.value)
 
-        monkeypatch.setenv("RING_PASSWORD", rings.PASSWORD)
-        by_name = f"cassandra://facet@{hosts}?password_env=RING_PASSWORD&timeout=60"
+        monkeypatch.setenv("FACETDB_RING_PASSWORD", rings.PASSWORD)
+        by_name = f"cassandra://facet@{hosts}?password_env=FACETDB_RING_PASSWORD&timeout=60"
         db.create_bucket("named", ring=by_name, n=3, r=2, w=2).put("ana", 1)
         db.create_bucket("given", ring=ring.url(**PATIENT), n=3, r=2, w=2).put("ana", 2)
         shown = [db.info(), db.describe_ring("given"), db.bucket("given")]
@@ -140,8 +140,8 @@ def test_a_log_in_is_needed_and_its_password_never_shows(ring, tmp_path, monkeyp
 
     with facetdb.open(path) as db:
         assert [db.bucket(name).get("ana").values for name in ("named", "given")] == [[1], [2]]
-    monkeypatch.delenv("RING_PASSWORD")
-    with facetdb.open(path) as db, pytest.raises(facetdb.Error, match="RING_PASSWORD"):
+    monkeypatch.delenv("FACETDB_RING_PASSWORD")
+    with facetdb.open(path) as db, pytest.raises(facetdb.Error, match="FACETDB_RING_PASSWORD"):
         db.bucket("named").get("ana")
 
 

@@ -197,6 +197,19 @@ def test_a_blind_put_takes_nothing_from_what_its_process_put_before(
         assert db.bucket("b").merged("k", merge) == whole
 
 
+def test_a_counter_refuses_a_put_that_would_count_twice(db):
+    visits = db.create_bucket("visits", merge="counter")
+    visits.put("k", 10)
+    got = visits.get("k")
+    visits.update("k", lambda n: n + 1)
+    with pytest.raises(facetdb.InvalidArgument, match="counted twice"):
+        visits.put("k", 11, got.context)
+    assert visits.merged("k") == 11
+    visits.delete("k", visits.get("k").context)
+    visits.put("k", 3)
+    assert visits.merged("k") == 3
+
+
 @pytest.mark.parametrize("added", [["jam"], ["tea"], ["tea", "jam", "tea"]])
 def test_a_repeated_item_that_was_removed_stays_removed(db, new_db, apart, added):
     bucket = apart(["tea"], lambda _: [], lambda items: [*items, "tea"])

@@ -30,6 +30,15 @@ def test_a_url_is_stored_whole_and_shows_no_password():
     assert "hunter2" not in repr([found, found.dump()])
 
 
+def test_a_database_cannot_ask_for_any_variable(db, nowhere):
+    url = nowhere.replace(":hunter2", "") + "?password_env="
+    with pytest.raises(InvalidArgument, match="begins with FACETDB_RING"):
+        db.create_bucket("b", ring=f"{url}FACETDB_KEY")
+    with pytest.raises(InvalidArgument, match="begins with FACETDB_RING"):
+        address.load(address.parse(f"{url}FACETDB_KEY")[0].dump())
+    assert address.load(address.parse(f"{url}FACETDB_RING_A")[0].dump()).password_env
+
+
 @pytest.mark.parametrize(
     ("url", "said"),
     [

@@ -183,14 +183,24 @@ class Bucket:
     ) -> str:
         _check_quorums(None, w)
 
+        def check(bucket: Container | None) -> None:
+            if content is not None and seen.clock and _chosen(bucket, None) == "counter":
+                raise InvalidArgument(
+                    f"{bucket} holds counters, and a put would be counted twice beside another "
+                    "change. Nothing was written; use update, or put without a context to add."
+                )
+
+        def there(replicas: Replicas) -> Seen:
+            check(replicas.bucket)
+            return replicas.write(key, content, seen, w)
+
         def here(txn: Transaction, bucket: Container | None) -> Seen:
+            check(bucket)
             if bucket is None and content is None and not seen.clock:
                 return seen
             return store.write(txn, bucket or self._create(txn), key, content, seen)
 
-        after = self._run(
-            self._runner.write, needs, here, lambda ring: ring.write(key, content, seen, w)
-        )
+        after = self._run(self._runner.write, needs, here, there)
         return clocks.context(after, self._full_name, key)
 
     def _run(

@@ -138,6 +138,7 @@ def _create_on_ring(
         )
     runner.read(admit)
     store, (address, named) = runner.store, addresses.parse(ring.url)
+    address.check_storable()
     quorums.check(ring.r, ring.w)
     if ring.n is not None:
         quorums.check_replication(ring.n)

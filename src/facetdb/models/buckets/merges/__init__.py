@@ -49,7 +49,7 @@ def merged(merge: Merge, siblings: Sequence[Version]) -> Merged:
         raise
     except (AttributeError, LookupError, TypeError, ValueError):  # A sync takes notes on trust.
         raise Corrupt(
-            "the notes of a merge are damaged; get the key, and put its value with that context"
+            "the notes of a merge are damaged; get the key, delete it, and put its value again"
         ) from None
 
 

@@ -18,6 +18,8 @@ from facetdb.errors import InvalidArgument, Unsupported
 
 SCHEME, PORT = "cassandra://", 9042
 
+_STORED_VARIABLES = "FACETDB_RING"
+
 _HOST = re.compile(
     r"(?:\[([0-9A-Fa-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::(\d{1,5}))?", re.A
 )
@@ -53,6 +55,13 @@ class Address:
     def local_dc(self) -> str | None:
         return _variable("dc_env", self.dc_env) or self.dc
 
+    def check_storable(self) -> None:
+        """A database names both the hosts and the variable, so it must not be free to name any."""
+        if not (self.password_env or _STORED_VARIABLES).startswith(_STORED_VARIABLES):
+            raise InvalidArgument(
+                f"a bucket's password_env must name a variable that begins with {_STORED_VARIABLES}"
+            )
+
     def dump(self) -> dict[str, Any]:
         """The password is masked, so that no catalog entry prints it. That is not encryption."""
         plain = (self.password or "").encode()
@@ -63,7 +72,10 @@ class Address:
 def load(dumped: Mapping[str, Any]) -> Address:
     mask, masked = dumped["password"]
     hosts = tuple((host, port) for host, port in dumped["hosts"])
-    return Address(**{**dumped, "hosts": hosts, "password": _masked(masked, mask).decode() or None})
+    password = _masked(masked, mask).decode() or None
+    address = Address(**{**dumped, "hosts": hosts, "password": password})
+    address.check_storable()
+    return address
 
 
 def spelled(host: str, port: int) -> str:
