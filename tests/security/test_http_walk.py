@@ -111,12 +111,14 @@ def test_a_key_is_derived_once_but_a_revocation_is_felt_at_once(db, ask, ana, cl
     assert ask(login="ana:newer")[0] == 401
 
 
-def test_a_remembered_password_is_no_way_around_the_slowing(ask, ana, monkeypatch):
+def test_a_remembered_password_is_no_way_around_the_slowing(db, ask, ana, monkeypatch):
     assert ask(login=ana)[0] == 200
     monkeypatch.setattr(logins, "FIRST_PAUSE", 0.02)
     monkeypatch.setattr(logins, "PATIENCE", 0)
     monkeypatch.setattr(logins.Doorway, "_record", lambda *_: logins._Record(9, float("inf")))
     assert ask(login=ana) == (401, {"error": "too many log-ins have failed; try again later"})
+    throttled = """SELECT "user" FROM admin.audit WHERE detail = 'too many attempts'"""
+    assert db.sql(throttled).fetchall() == [(None,)]  # Or each name could add an entry.
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from facetdb.core.columns import BIGINT, VARCHAR
 from facetdb.models.warehouse import folders, lifecycle, loading
 from facetdb.models.warehouse.definition import Format
 from facetdb.models.warehouse.systems.local import Local
+from tests.servers import until
 from tests.warehouse import making
 from tests.warehouse.making import columns, files, in_view, rows
 
@@ -201,6 +202,15 @@ def test_any_writer_deletes_what_is_due(db, folder, clock):
     db._store.upkeep_due = db._store.tidying_due = 0
     db.collection("other").insert_one({})
     assert len(files(folder)) == 1
+
+
+def test_a_server_deletes_what_is_due(db, folder, clock):
+    making.overwrite(db, "t", [(4, "a")])
+    clock.advance(601)
+    db._store.upkeep_due = db._store.tidying_due = 0
+    with db.serve(redis_port=0):
+        until(lambda: len(files(folder)) == 1)
+    assert in_view(folder) == ["4"]
 
 
 def test_a_file_that_is_put_back_counts_again(db, folder, tmp_path, clock):

@@ -73,9 +73,8 @@ class Doorway:
                     if turn <= time.monotonic():
                         return await self._checked(client, prove, host, claim)
                 if turn > give_up:
-                    await self._read(
-                        client, lambda txn: logins.fail(txn, name, "too many attempts")
-                    )
+                    # Without the name, so that any number of them share an entry of the audit log.
+                    await self._read(client, lambda txn: logins.fail(txn, "", "too many attempts"))
                     raise LoginFailed("too many log-ins have failed; try again later")
                 await asyncio.sleep(turn - time.monotonic())
         except LoginFailed:  # The name may be a password in the wrong box, so it is not logged.

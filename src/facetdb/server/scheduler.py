@@ -111,7 +111,7 @@ class Scheduler:
                 tally.fold()
             if monotonic() < store.upkeep_due:
                 continue
-            if store.engine.local:
+            if store.engine.local and monotonic() < store.tidying_due:  # Files may be slow.
                 reclaim.keep_up(store, patient=False, rest_per_work=1)
             else:
                 await self._loop.run_in_executor(self._writes.threads, reclaim.keep_up, store)
