@@ -48,6 +48,9 @@ def sql_command(
     spark: Annotated[
         str | None, typer.Option(metavar="MASTER", help="For --engine spark, such as local[4].")
     ] = None,
+    spark_staging: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="One that Spark's executors can read.")
+    ] = None,
     key_file: KeyFile = None,
 ) -> None:
     """Run SQL over any of the models.
@@ -57,11 +60,13 @@ def sql_command(
     text = sys.stdin.read() if text == "-" else text
     from facetdb.sql.syntax import parse
 
-    if spark is not None and engine is not Engine.spark:
-        raise facetdb.InvalidArgument("--spark names the master for --engine spark; give both")
+    if (spark or spark_staging) and engine is not Engine.spark:
+        raise facetdb.InvalidArgument("--spark and --spark-staging need --engine spark")
     # Only a CREATE makes a database, so that a mistyped path is an error and leaves no file.
     creates = any(each.creates for each in parse(text, dialect=dialect.value).statements)
-    with open_database(database, key_file, create=creates, spark=spark) as db:
+    with open_database(
+        database, key_file, create=creates, spark=spark, spark_staging=spark_staging
+    ) as db:
         result = db.sql(text, dialect=dialect.value, engine=engine.value)
     if result.columns:
         print_rows(result.columns, result.exact_rows(), format, result.types)

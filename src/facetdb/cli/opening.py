@@ -18,10 +18,15 @@ KeyFile = Annotated[
 
 
 def open_database(
-    target: str, key_file: str | None, *, create: bool = True, spark: str | None = None
+    target: str,
+    key_file: str | None,
+    *,
+    create: bool = True,
+    spark: str | None = None,
+    spark_staging: str | None = None,
 ) -> facetdb.Database:
     key = read_key(key_file, "--key-file", "FACETDB_KEY")
-    return facetdb.open(target, create=create, key=key, spark=spark)
+    return facetdb.open(target, create=create, key=key, spark=spark, spark_staging=spark_staging)
 
 
 def read_key(file: str | None, option: str, variable: str) -> str | bytes | None:
