@@ -2,7 +2,7 @@
 
 import random
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -94,7 +94,8 @@ def test_writing_stops_after_a_commit_of_unknown_outcome(tmp_path):
         assert db.check() == []
 
 
-def test_a_failed_sync_loses_nothing_that_an_earlier_checkpoint_copied(tmp_path):
+@pytest.mark.parametrize("then", ["close it", "close another last", "open another first"])
+def test_a_failed_sync_loses_nothing_that_an_earlier_checkpoint_copied(tmp_path, then):
     """A checkpoint that a snapshot cuts short syncs nothing, and the next goes on from there."""
 
     def write(count):
@@ -102,8 +103,13 @@ def test_a_failed_sync_loses_nothing_that_an_earlier_checkpoint_copied(tmp_path)
             db.keys.set(f"k{len(written)}", value := random.Random(len(written)).randbytes(9000))
             written.append(value)
 
-    written = []
-    with Disk() as disk, facetdb.open(tmp_path / "a.facet") as db:
+    def is_whole(db):
+        return db.keys.mget(f"k{n}" for n in range(len(written))) == written and not db.check()
+
+    written, path = [], tmp_path / "a.facet"
+    with Disk() as disk, ExitStack() as others, facetdb.open(path) as db:
+        if then == "close another last":
+            others.enter_context(facetdb.open(path))
         write(1)
         db.compact()
         write(1)
@@ -115,9 +121,12 @@ def test_a_failed_sync_loses_nothing_that_an_earlier_checkpoint_copied(tmp_path)
         with suppress(facetdb.StorageError):
             write(10)
         assert disk.forgets is None
-    with facetdb.open(tmp_path / "a.facet") as db:
-        assert db.keys.mget(f"k{n}" for n in range(len(written))) == written
-        assert db.check() == []
+        assert is_whole(db)
+        if then == "open another first":
+            db = others.enter_context(facetdb.open(path))
+            write(10)
+    with facetdb.open(path) as db:
+        assert is_whole(db)
 
 
 def fill_the_disk(folder, room):

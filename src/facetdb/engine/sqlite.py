@@ -57,7 +57,7 @@ class SQLiteEngine:
         self._closed = False
         self._stopped: str | None = None
         """Why writing has stopped: the disk has failed, and may not say so again."""
-        self._keeps_wal = False
+        self._keeps_wal = self._must_recover = False
         self._wal_pages, self._checkpoint_at = 0, _CHECKPOINT_PAGES
         self._is_held_up = False
         """Whether a snapshot kept the last checkpoint from starting a long WAL over."""
@@ -182,7 +182,11 @@ class SQLiteEngine:
                     self._checkpoint(link, apsw.SQLITE_CHECKPOINT_TRUNCATE, _COMPACT_PATIENCE)
             finally:
                 self._give_back(link)
+            if self._stopped:
+                raise StorageError(f"{self.name}: {self._stopped}; reopen the database")
         except apsw.Error as error:
+            if isinstance(error, apsw.IOError):
+                self._stopped = f"a compaction failed ({error})"
             raise self._translate(error) from error
         except MemoryError:
             raise StorageError(
@@ -239,6 +243,8 @@ class SQLiteEngine:
         self._writing_thread = threading.get_ident()
 
     def _end_turn(self) -> None:
+        if self._must_recover:
+            self._force_recovery()
         self._writing_thread = None
         self._turn.release()
 
@@ -308,17 +314,29 @@ class SQLiteEngine:
         try:
             _, self._wasted_pages = link.connection.wal_checkpoint(mode=mode)
         except apsw.IOError as error:
-            # The kernel may have dropped pages that an earlier, partial checkpoint did not sync.
-            # SQLite copies those again only when it recovers, so the WAL must last until then.
-            self._stopped, self._keeps_wal = f"a checkpoint failed ({error})", True
-            for each in list(self._links):
-                each.keeps_wal = True
+            self._stopped, self._must_recover = f"a checkpoint failed ({error})", True
             return False
         except apsw.Error:
             return False  # The commit is safe in the WAL, and the next one copies the same pages.
         finally:
             link.patience = self._timeout
         return True
+
+    def _force_recovery(self) -> None:
+        """Close all of this process's connections to the file, and keep its WAL.
+
+        After a failed sync the kernel may have dropped pages that an earlier, partial checkpoint
+        copied. SQLite takes those from the WAL again only when a first connection recovers it.
+        """
+        with _connecting:
+            self._must_recover = False
+            sharing = [engine for engine in _engines if engine._path == self._path]
+            for engine in sharing:
+                engine._stopped, engine._keeps_wal = self._stopped, True
+                for link in list(engine._links):
+                    link.keeps_wal = True
+            for engine in sharing:
+                engine._disconnect()
 
     def _translate(self, error: apsw.Error) -> Exception:
         if isinstance(error, apsw.ConnectionClosedError | apsw.CursorClosedError):
