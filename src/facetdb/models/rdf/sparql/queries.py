@@ -44,6 +44,9 @@ class Options:
 def evaluate(txn: Transaction, query: Query, options: Options) -> Answer:
     txn.spend(UNBOUNDED)
     rdf = catalog.shared(txn, quads.NAMESPACE, SELECT)
+    is_plain = not (options.infer or options.dataset or query.dataset)
+    if is_plain and query.look_up and (rows := query.look_up.rows(txn)):
+        return Answer(query.form, query.columns, rows)
     default, named = options.dataset or query.dataset or Dataset()
     view = options.infer, default, named if query.uses_graphs else ()
     derived = txn.store.owned(Sights).of(txn.store, rdf)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from facetdb.errors import InvalidArgument, QueryError
+from facetdb.models.rdf.sparql import lookups
 from facetdb.models.rdf.sparql.spelling import MARK
 from facetdb.models.rdf.sparql.syntax.expressions import Uses
 from facetdb.models.rdf.sparql.syntax.patterns import Patterns, Scope
@@ -44,6 +45,7 @@ class Query:
     cased: Mapping[str, str]
     huge: bool
     zones: frozenset[bool]
+    look_up: lookups.LookUp | None
     _plain: dict[tuple[bool, ...], str] = field(default_factory=dict)
 
     def written(self, facts: Facts) -> str:
@@ -97,7 +99,7 @@ class _Parser(Patterns):
         base = "" if self.base is None else f"BASE <{self.base}>"
         columns = tuple(name[1:] for name in names)
         own = self.uses_graphs, self.cased, self.huge, frozenset(self.zones)
-        return Query(form, columns, (base, text), dataset, *own)
+        return Query(form, columns, (base, text), dataset, *own, lookups.of(text))
 
     def _dataset(self, word: str) -> Dataset | None:
         graphs: tuple[list[str], list[str]] = [], []
