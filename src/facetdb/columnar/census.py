@@ -131,7 +131,8 @@ class Census:
         return whole
 
     def _note(self, fact: Fact, owners: Sequence[bytes]) -> None:
-        self.facts[fact] = _spread([*self.facts.get(fact, ()), *_spread(owners)])
+        new, known = _spread(owners), self.facts.get(fact)
+        self.facts[fact] = _spread([*known, *new]) if known else new
 
     def _add_fields(self, keys: Sequence[bytes], objects: Sequence[Any], depth: int) -> None:
         counts = Counter(chain.from_iterable(objects))

@@ -154,7 +154,7 @@ class Workspace:
         self.is_sound = True
         """False when it may not have the views that it thinks it has."""
         self._views: dict[Name, tuple[View, str]] = {}
-        self._loaded: dict[tuple[Name, bool], tuple[Image, str, bool]] = {}
+        self._loaded: dict[tuple[Name, bool], tuple[Image | None, str, bool]] = {}
         """For each name: the image in its temporary tables, their name, and if keys were needed."""
         self._lent: dict[Name, tuple[Sequence[Part], list[str]]] = {}
         """For each view of parts in memory: those parts, and the names that they have here."""
@@ -314,7 +314,11 @@ class Workspace:
             slot, (None, f"temp.facetdb_rows_{len(self._loaded)}", False)
         )
         if loaded is not image:
-            self._copy(image.fresh, table)
+            self._loaded[slot] = None, table, False  # Should this stop half way.
+            if loaded and image.continued and image.continued() is loaded.fresh:
+                self._copy(image.fresh.slice(len(loaded.fresh)), table, append=True)
+            else:
+                self._copy(image.fresh, table)
             further = _further_keys(loaded, image)
             superseded &= further is not None
             changed = image.changed.keys if further is None else further

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import threading
 import time
+import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,6 +73,9 @@ class Image:
     certain: Census = field(default_factory=Census)
     possible: Census = field(default_factory=Census)
     """The bounds between which the true census lies; see `columnar.census`."""
+
+    continued: weakref.ref[pa.Table] | None = None
+    """An earlier image's `fresh`, if this one's begins with it."""
 
     def intact(self) -> bool:
         return all(part.intact() for part in self.parts)
@@ -268,13 +272,14 @@ def _extend(txn: Transaction, source: Source, image: Image, changed: KeySet) -> 
             return None
         image = replace(image, shape=shape, certain=certain, possible=possible)
     fresh = files.keyed_table(source, image.shape, rows)
+    continued = weakref.ref(earlier) if keys and veil is None else None
     if keys:
         fresh = pa.concat_tables([earlier, fresh]).combine_chunks()
     keys = [*keys, *rows.keys]
     if veil is not None:  # Or a record would move when something hidden in it is written.
         order = sorted(range(len(keys)), key=keys.__getitem__)
         fresh, keys = fresh.take(pa.array(order, pa.int64())), [keys[at] for at in order]
-    return replace(image, fresh=fresh, fresh_keys=keys, changed=total)
+    return replace(image, fresh=fresh, fresh_keys=keys, changed=total, continued=continued)
 
 
 def _read(txn: Transaction, source: Source, changed: KeySet, limit: int) -> Rows | None:
