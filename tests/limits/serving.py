@@ -140,6 +140,14 @@ def bolt_results(u, count):
             raise Refused(error.message) from None
 
 
+def bolt_values(u, count):
+    driver = u.enter_context(neo4j.GraphDatabase.driver(u.server.bolt_url))
+    try:
+        driver.execute_query("RETURN size($rows)", rows=[{"a": []}] * (count // 3))
+    except neo4j.exceptions.Neo4jError as error:
+        raise Refused(error.message) from None
+
+
 def bolt_nesting(u, depth):
     hello = bolt.packed(bolt.HELLO, nested(lambda inner: {"a": inner}, depth))
     u.refusal("bolt", bolt.HANDSHAKE + bolt.framing.framed(hello))
@@ -309,6 +317,9 @@ CASES = {
             "server/test_bolt_wire.py::a_message_past_the_limit_closes_its_connection",
         ),
         "A message's nesting": Past("server.bolt.packstream:MAX_DEPTH", bolt_nesting),
+        "A message's values, the keys of maps included": Rough(
+            "server.bolt.packstream:MAX_VALUES", bolt_values, low=3000
+        ),
         "A transaction's results that are not yet pulled": Exact(
             "server.bolt.conversation:_MAX_STREAMS", bolt_results, low=3
         ),

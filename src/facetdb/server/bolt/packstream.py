@@ -10,6 +10,8 @@ from facetdb.errors import InvalidArgument
 
 MAX_DEPTH = 104
 """A parameter's own limit, and what a message wraps around it."""
+MAX_VALUES = 1 << 23
+"""A value of one byte may take seventy once it is read."""
 
 _FLOAT = struct.Struct(">Bd")
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
@@ -67,7 +69,7 @@ def unpack(data: bytes, convert: Callable[[Structure], Any]) -> Structure:
     try:
         if data[0] & 0xF0 != _STRUCTURE:
             raise ValueError("it is not a structure")
-        fields, end = _items(data, 2, data[0] & 0x0F, convert, MAX_DEPTH)
+        fields, end = _items(data, 2, data[0] & 0x0F, convert, MAX_DEPTH, [MAX_VALUES])
         if end != len(data):
             raise ValueError("its length is wrong")
         return Structure(data[1], fields)
@@ -87,9 +89,19 @@ def _header(kind: int, size: int, out: bytearray) -> None:
 
 
 def _items(
-    data: bytes, at: int, count: int, convert: Callable[[Structure], Any], depth: int
+    data: bytes,
+    at: int,
+    count: int,
+    convert: Callable[[Structure], Any],
+    depth: int,
+    room: list[int],
 ) -> tuple[list[Any], int]:
-    """So many values, and where they end."""
+    """So many values, and where they end. `room` holds how many more the message may have."""
+    if count > len(data) - at:
+        raise IndexError
+    room[0] -= count
+    if room[0] < 0:
+        raise ValueError(f"it has more than {MAX_VALUES:,} values; send smaller batches")
     if not depth:
         raise ValueError(f"a value is nested too deeply; a message may have {MAX_DEPTH} levels")
     items: list[Any] = []
@@ -106,14 +118,14 @@ def _items(
             value, at = data[at : at + size], at + size
             value = value.decode() if kind == _TEXT else value
         elif kind == _LIST:
-            value, at = _items(data, at, size, convert, depth - 1)
+            value, at = _items(data, at, size, convert, depth - 1, room)
         elif kind == _MAP:
-            pairs, at = _items(data, at, size * 2, convert, depth - 1)
+            pairs, at = _items(data, at, size * 2, convert, depth - 1, room)
             if not {str}.issuperset(map(type, names := pairs[::2])):
                 raise ValueError("a map has a key that is not text")
             value = dict(zip(names, pairs[1::2], strict=True))
         elif kind == _STRUCTURE:
-            fields, end = _items(data, at + 1, size, convert, depth - 1)
+            fields, end = _items(data, at + 1, size, convert, depth - 1, room)
             value, at = convert(Structure(data[at], fields)), end
         elif 0xC8 <= marker <= 0xCB:
             end = at + (1 << (marker - 0xC8))
