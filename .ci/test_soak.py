@@ -42,6 +42,7 @@ def quick(lives, **changes):
     return plan._replace(**changes)
 
 
+@pytest.mark.timeout(900)
 def test_killed_servers_and_vanishing_clients_lose_nothing(target):
     soak = Soak(target, quick([8, 3])).run()
     assert not soak.faults, "\n".join(soak.faults)

@@ -7,7 +7,6 @@ A driver has `get(model, name)`, `put(model, name, text)`, which deletes for Non
 
 import http.client
 import json
-import time
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -137,7 +136,7 @@ class Mongo:
     def transaction(self):
         try:
             with (
-                _refusing(pymongo.errors.OperationFailure, lambda e: e.code in (112, 11000)),
+                _refusing(pymongo.errors.OperationFailure, lambda e: e.code in (112, 251, 11000)),
                 self.client.start_session() as self._session,
                 self._session.start_transaction(),
             ):
@@ -297,13 +296,11 @@ class Sparql:
 
     def __init__(self, port):
         self.client = http.client.HTTPConnection(HOST, port, timeout=PATIENCE)
-        self._updates, self._used = None, 0
+        self._updates = None
 
     def request(self, path, body=None, kind=None):
         headers = {"Content-Type": f"application/sparql-{kind}"} if kind else {}
-        if time.monotonic() > self._used + 1:  # Or the server might close it as idle just now.
-            self.client.close()
-        self._used = time.monotonic()
+        self.client.close()  # Or the server might close it as idle just now.
         self.client.request("POST" if body else "GET", path, body, headers)
         reply = self.client.getresponse()
         answer = reply.read()

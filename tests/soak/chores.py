@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from cassandra.query import SimpleStatement
-from neo4j.exceptions import TransientError
 
 from tests.proof.drivers import Bolt, Cql, Mongo, Redis, Refused, Sparql, Sql
 
@@ -137,8 +136,7 @@ def pull_half_a_result(client):
     assert len(result.fetch(30)) == 30
     client.rest()
     client.may_vanish()
-    with suppress(TransientError):  # Its snapshot was ended, so that the WAL could start over.
-        assert len(list(result)) == _FEW - 30
+    assert len(list(result)) == _FEW - 30
 
 
 @chore(Bolt, 5)
@@ -189,7 +187,8 @@ def sum_the_money(client):
 
 @chore(Sql, 3)
 def fetch_half_a_cursor(client):
-    with client.driver.client.transaction(), client.driver.client.cursor("half") as cursor:
+    driver = client.driver
+    with suppress(Refused), driver.transaction(), driver.client.cursor("half") as cursor:
         assert len(cursor.execute("SELECT * FROM accounts").fetchmany(30)) == 30
         client.rest()
         client.may_vanish()

@@ -13,6 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
+import psycopg
+
 import facetdb
 from tests import servers
 from tests.proof import drivers
@@ -86,7 +88,10 @@ class Soak:
 
     def _live(self, samples, log):
         self.lives.append([])
-        with servers.facetdb_server(self._target, prelude=self._plan.prelude, stderr=log) as server:
+        starting = servers.facetdb_server(
+            self._target, f"--timeout={PATIENCE}", prelude=self._plan.prelude, stderr=log
+        )
+        with starting as server:
             life = Life(server.ports, threading.Event(), threading.Semaphore(_DOOR))
             threads = [
                 threading.Thread(target=client.run, args=[life], name=client.name, daemon=True)
@@ -107,6 +112,8 @@ class Soak:
             thread.join(max(0, give_up - time.monotonic()))
         self.faults += [f"client {each.name} hangs" for each in threads if each.is_alive()]
         servers.until(lambda: not any(map(gauges.is_alive, family)))
+        if self._file is None:
+            _outwait_commits(self._target)
 
     def _watch(self, process, samples):
         for _ in range(samples):
@@ -140,6 +147,14 @@ class Soak:
         for client in self._clients:
             client.audit(stored)
             self.faults += client.faults
+
+
+def _outwait_commits(url):
+    """PostgreSQL finishes a commit that it has been sent, although the sender is dead."""
+    with psycopg.connect(url.partition("?")[0], autocommit=True) as link:
+        [now] = link.execute("SELECT now()").fetchone()
+        writing = "SELECT FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND xact_start < %s"
+        servers.until(lambda: not link.execute(writing, [now]).rowcount, PATIENCE)
 
 
 def _is_fault(line):
