@@ -3,13 +3,16 @@
 import errno
 import random
 from contextlib import suppress
+from itertools import count
 
 import pytest
-from pymongo.errors import DuplicateKeyError, OperationFailure
+from pymongo import MongoClient
+from pymongo.errors import DuplicateKeyError, ExecutionTimeout, OperationFailure
 
 from facetdb.core import changelog, filling, indexes
 from facetdb.core.runners import Autocommit
 from facetdb.core.store import Store
+from facetdb.models.documents import requests
 
 
 class Crash(BaseException):
@@ -110,6 +113,22 @@ def test_after_a_crash(db, things, between_steps, finish):
     assert not is_used(things)
     things.create_index("a") if finish else things.drop_index("a_1")
     assert is_used(things) == finish
+
+
+def test_a_served_build_that_outlasts_its_time_is_dropped(db, things, between_steps, monkeypatch):
+    def check_time(_):
+        if next(checks) > 6:  # Two for each step.
+            raise requests.out_of_time()
+
+    checks = count()
+    monkeypatch.setattr(requests.Request, "_check_time", check_time)
+    with (
+        db.serve(mongo_port=0) as server,
+        MongoClient(server.mongo_url) as client,
+        pytest.raises(ExecutionTimeout),
+    ):
+        client.main.things.create_index("a", maxTimeMS=600_000)
+    assert list(things.index_information()) == ["_id_"]
 
 
 @pytest.mark.parametrize("drop", ["drop", "drop_indexes"])

@@ -19,7 +19,7 @@ from itertools import chain
 from typing import IO
 
 from facetdb.core import cancelling, indexes
-from facetdb.core.batches import batched
+from facetdb.core.batches import batched, weighed
 from facetdb.core.catalog import Index
 from facetdb.core.indexes import IndexedSource
 from facetdb.core.runners import Runner
@@ -60,7 +60,8 @@ class _Filling:
             cancelling.settle(False)
             entries, start = self._runner.read(partial(self._gather, start, end))
             sorter.add(entries)
-        for entries in batched(sorter.sorted(), indexes.FILL_RECORDS):
+        step = indexes.FILL_BYTES, indexes.FILL_RECORDS
+        for entries in weighed(sorter.sorted(), lambda pair: len(pair[0]), *step):
             self._write(partial(self._enter_unchanged, entries))
         for keys in batched(sorted(self._changed), indexes.FILL_RECORDS):
             self._write(partial(self._enter_anew, keys))

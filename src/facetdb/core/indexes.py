@@ -36,7 +36,7 @@ BUILDING = "building"
 NO_NEW_REPEATS = "no new repeats"
 """Among the options of an index that is to become unique. It spares terms that begin with 00."""
 
-FILL_RECORDS, _FILL_BYTES = 1000, 4 << 20
+FILL_RECORDS, FILL_BYTES = 1000, 4 << 20
 
 
 class Shared(bytes):
@@ -367,7 +367,7 @@ def next_step(txn: Transaction, start: bytes, end: bytes) -> tuple[list[Pair], b
     for pairs in txn.pages(start, end):
         taken += pairs
         weight += sum(len(value) for _, value in pairs)
-        if len(taken) >= FILL_RECORDS or weight >= _FILL_BYTES:
+        if len(taken) >= FILL_RECORDS or weight >= FILL_BYTES:
             return taken, successor(pairs[-1][0])
     return taken, end
 

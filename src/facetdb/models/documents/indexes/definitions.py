@@ -18,7 +18,7 @@ from facetdb.core import cancelling, catalog, filling
 from facetdb.core.access import DEFINE
 from facetdb.core.catalog import Container, Index
 from facetdb.core.indexes import BUILDING, NO_NEW_REPEATS
-from facetdb.core.runners import Runner, Within
+from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.transaction import Transaction
 from facetdb.errors import DuplicateKey, Error
 from facetdb.models.documents import options, store
@@ -132,8 +132,9 @@ def create_in_steps(
             build = runner.write(advance, long=True)
     except Exception:
         cancelling.settle()
-        with suppress(Error):
-            runner.write(lambda txn: _abandon(txn, build))
+        with suppress(Error):  # The caller's runner may refuse every write once its time is up.
+            patient = Autocommit(runner.store, runner.principal, nested=True)
+            patient.write(lambda txn: _abandon(txn, build))
         raise
     return build
 
