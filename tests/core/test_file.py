@@ -196,16 +196,25 @@ def test_a_running_pipeline_keeps_its_snapshot(writing, monkeypatch, why):
     assert len(found["all"]) == 3000
 
 
-def test_a_cache_is_never_filled_from_two_snapshots(writing):
+@pytest.mark.parametrize("mode", [Mode.CURSOR, Mode.OPTIMISTIC, Mode.READ])
+def test_a_cache_is_never_filled_from_two_snapshots(writing, mode):
     db, write = writing
+    seen, txn = [], Transaction(db._store, db._runner.principal, mode)
 
     def fill(bare):
-        bare.suspend()
-        write()
-        return [bare.get(b"any")]
+        seen.append(bare.position())
+        if len(seen) == 1:
+            bare.suspend()
+            write()
+        return seen[-1], bare.position()
 
-    with pytest.raises(facetdb.Conflict, match="lost its snapshot"):
-        list(db._runner.stream(lambda txn: txn.on_snapshot(fill)))
+    if mode is Mode.READ:
+        with pytest.raises(facetdb.Conflict, match="lost its snapshot"):
+            txn.on_snapshot(fill)
+    else:
+        began, ended = txn.on_snapshot(fill)
+        assert seen[0] != began == ended
+    txn.rollback()
 
 
 def test_a_transaction_that_fills_a_cache_is_spared_for_a_long_wal(writing):

@@ -170,9 +170,25 @@ def test_documents_expire_by_their_earliest_date(db, things, clock, direction):
     feed = db.changes("things")
     for seconds, left in (99, [0, 1, 2, 3, 4, 5]), (31, [2, 3, 4, 5]), (200, [3, 4, 5]):
         clock.advance(seconds)
-        expiring.catch_up(db._runner)
         assert ids(things.find()) == left
     assert len(list(feed)) == 3
+
+
+READERS = {
+    "sql": lambda db, _: db.sql("SELECT count(*) FROM things").fetchone()[0],
+    "export": lambda db, folder: db.export_file("things", folder / "things.jsonl").records,
+    "mapreduce": lambda db, _: len(
+        db.mapreduce("things", lambda each: [(each["_id"], 1)], lambda *_: [1]).fetchall()
+    ),
+}
+
+
+@pytest.mark.parametrize("count", READERS.values(), ids=READERS)
+def test_documents_expire_for_any_reader_without_a_writer(db, things, clock, tmp_path, count):
+    things.create_index("t", expireAfterSeconds=100)
+    things.insert_many({"_id": n, "t": at(clock, n)} for n in (0, 900))
+    clock.advance(200)
+    assert count(db, tmp_path) == 1
 
 
 def test_expiry_goes_in_steps_and_follows_its_index(db, things, clock, monkeypatch):

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from facetdb.core.modes import Mode
-from facetdb.errors import Busy, Error
+from facetdb.errors import Busy, Conflict, Error
 
 if TYPE_CHECKING:
     from facetdb.core.store import Store
+
+T = TypeVar("T")
 
 QUICK = 3
 """This many attempts follow each other without a pause."""
@@ -67,3 +70,14 @@ class Attempts:
         if self._has_turn:
             with suppress(Error):  # The turn lapses by itself, and the commit may already stand.
                 self._store.engine.release_turn()
+
+
+def reread(store: Store, read: Callable[[], T]) -> T:
+    """Call `read`, which begins a transaction of its own, again whenever that loses."""
+    attempts = None
+    while True:
+        try:
+            return read()
+        except Conflict:
+            attempts = attempts or Attempts(store, writer=False)
+            attempts.wait_or_give_up()

@@ -1,7 +1,7 @@
 """Taking items some at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,6 +13,12 @@ def batched(items: Iterable[T], size: int, most: int = 0) -> Iterator[list[T]]:
     while batch := list(islice(remaining, size)):
         yield batch
         size = min(size * 4, most or size)
+
+
+def begun(items: Iterable[T]) -> Iterator[T]:
+    """The same items, of which the first has been made already."""
+    rest = iter(items)
+    return chain(list(islice(rest, 1)), rest)
 
 
 def weighed(

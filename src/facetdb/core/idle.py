@@ -47,12 +47,16 @@ class IdleWatch:
     def stream(
         self, txn: Transaction, operation: Callable[[Transaction], Iterable[T]]
     ) -> Iterator[T]:
-        """The items of an operation, between which `txn` is watched."""
+        """The items of an operation, between which `txn` is watched. The first has one snapshot."""
+
+        def begin(txn: Transaction) -> tuple[T, Iterator[T]]:
+            return next(items := iter(operation(txn)), _END), items
+
         working = self._working[txn] = threading.Lock()
         try:
             with working:
                 self.add(txn)
-                item = next(items := iter(operation(txn)), _END)
+                item, items = txn.steadily(begin)
             while item is not _END:
                 yield item
                 with working:

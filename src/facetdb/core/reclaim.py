@@ -7,11 +7,12 @@ import shutil
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from itertools import islice
 
 from facetdb.core import catalog, expiry, layout, staging
 from facetdb.core.access import SYSTEM
-from facetdb.core.runners import Autocommit
+from facetdb.core.runners import Autocommit, Runner, Within
 from facetdb.core.store import TIDYING_SECONDS, Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import prefix_end, successor, unpack_int
@@ -25,6 +26,12 @@ _MARKS = 1000
 _REST_SECONDS = 1.0
 _REST_PER_WORK = 4
 """While there is more to do, a writer gives this work one part in five of its time."""
+_LOOK_MS, _CATCH_UP_SECONDS = 1000, 0.1
+
+
+class _Looks:
+    def __init__(self, store: Store) -> None:
+        self.next_at = 0
 
 
 class _Scales:
@@ -85,6 +92,18 @@ def keep_up(store: Store, *, patient: bool = True, rest_per_work: int = _REST_PE
         store.upkeep_due = time.monotonic() + rest_per_work * (time.monotonic() - started)
 
 
+def catch_up(runner: Runner) -> None:
+    """Expire what is due, for a reader of documents: a TTL index deletes them, and hides none."""
+    store = runner.store
+    looks, now = store.local(_Looks), store.now()
+    if now < looks.next_at or isinstance(runner, Within):
+        return
+    looks.next_at, until = now + _LOOK_MS, time.monotonic() + _CATCH_UP_SECONDS
+    with suppress(Error):  # Such as for another writer, who then does it.
+        while time.monotonic() < until and housekeeper(store).read(_is_any_due):
+            step(store, patient=False)
+
+
 def step(store: Store, *, patient: bool = True) -> bool:
     """Do a few milliseconds of work, and say whether there may be more."""
     store.engine.settle()
@@ -122,6 +141,10 @@ def _tidy_files(store: Store) -> None:
     due = layout.CHORES, layout.CHORES + (store.now() + 1).to_bytes(8)
     if housekeeper(store).read(lambda txn: any(txn.scan(*due, limit=1))):
         store.model("hive").tidy(store)  # type: ignore[attr-defined]
+
+
+def _is_any_due(txn: Transaction) -> bool:
+    return any(expiry.keys_due(txn, txn.now))
 
 
 def _free(txn: Transaction, until: int) -> bool:

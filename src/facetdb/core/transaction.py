@@ -60,6 +60,7 @@ class Transaction(Reading):
         "_catalog",
         "_ended",
         "_hoped",
+        "_is_steady",
         "_now",
         "_process",
         "_session",
@@ -100,6 +101,7 @@ class Transaction(Reading):
         self._hoped: tuple[bytes, ...] = ()
         """Keys claimed without looking. Inserting them at commit is what confirms that."""
         self._spills = spills
+        self._is_steady = False
         self._process = store.process
         self._catalog: CachedCatalog | None = store.catalog
         self._writes = WriteBuffer()
@@ -366,15 +368,35 @@ class Transaction(Reading):
 
     def on_snapshot(self, operation: Callable[[Transaction], T]) -> T:
         """Read the bare snapshot, to fill a cache: no buffered write is seen, no read is noted."""
-        self.position()  # Revive the snapshot now: it cannot move while nothing is noted.
-        session = self._session
-        assert session is not None
-        held = self._writes, self._reads, session.movable
-        self._writes, self._reads, session.movable = WriteBuffer(), None, False
-        try:
+
+        def bare(_: Transaction) -> T:
+            held, self._writes, self._reads = (self._writes, self._reads), WriteBuffer(), None
+            try:
+                return operation(self)
+            finally:
+                self._writes, self._reads = held
+
+        self.position()  # Revive the snapshot now, or the operation would begin in vain.
+        return self.steadily(bare)
+
+    def steadily(self, operation: Callable[[Transaction], T]) -> T:
+        """Run a reading operation on one snapshot. If that is lost, it runs again on the next.
+
+        A transaction that cannot go on in another raises `Conflict`, as it would at any read.
+        """
+        if self._is_steady:
             return operation(self)
-        finally:
-            self._writes, self._reads, session.movable = held
+        attempts = None
+        while True:
+            session = self._session or self._start()
+            movable, session.movable, self._is_steady = session.movable, False, True
+            try:
+                return operation(self)
+            except SnapshotLost:
+                attempts = self._pause(attempts)
+            finally:
+                session.movable, self._is_steady = movable, False
+            self.position()
 
     # Life cycle
 
@@ -554,6 +576,8 @@ class Transaction(Reading):
                         self._move(write=False)
                     return call(self._session or self._start(), *arguments)
                 except SnapshotLost:
+                    if self._is_steady:
+                        raise
                     attempts = self._pause(attempts)
         except (Busy, Conflict) as error:
             self._end(error)
@@ -576,7 +600,7 @@ class Transaction(Reading):
         self.ensure_open()
         assert self._session is not None
         try:
-            if self._reads is None and not (self._mode is Mode.CURSOR and self._session.movable):
+            if self._reads is None and self._mode is not Mode.CURSOR:
                 raise _interrupted()
             self._session.rollback()
             if not write:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from facetdb.core import cancelling
+from facetdb.core import cancelling, reclaim
 from facetdb.core.catalog import Container
 from facetdb.core.records import Record
 from facetdb.core.runners import Runner, Within
@@ -61,6 +61,7 @@ def alone(
     params: Parameters,
     draws: Draws,
 ) -> Reply:
+    reclaim.catch_up(runner)
     before = client.settings, client.lasting, client.files
     is_whole = len(statements) == 1 and type(statements[0]) is Select
 

@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from facetdb.core import catalog
+from facetdb.core import catalog, reclaim
 from facetdb.core.access import SELECT
 from facetdb.core.columns import ColumnType
 from facetdb.core.records import Record, Source, named_source, place_of
@@ -57,6 +57,7 @@ def export_file(
     progress: Progress | None = None,
 ) -> ExportReport:
     """Write what SQL calls `name` to `path`. "-" is standard output, in JSON Lines unless told."""
+    reclaim.catch_up(runner)
     piped = os.fspath(path) == STANDARD_STREAM
     is_folder = not format and not piped and (os.path.isdir(path) or not Path(path).suffix)
     if is_folder or (format == XML and not piped):

@@ -7,6 +7,7 @@ confirms that before each step, against the newest policy that any process has c
 from __future__ import annotations
 
 from facetdb.core.access import OWNER, SYSTEM
+from facetdb.core.attempts import reread
 from facetdb.core.layout import POLICY_VERSION
 from facetdb.core.modes import Mode
 from facetdb.core.security import policy, trail
@@ -33,6 +34,9 @@ class Lease:
                 return
         except SnapshotLost:
             pass
+        reread(self._store, self._compare)
+
+    def _compare(self) -> None:
         txn = Transaction(self._store, self._principal, Mode.READ)
         try:
             now = policy.rights(txn)

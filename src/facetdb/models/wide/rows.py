@@ -87,8 +87,31 @@ class View:
     def scan(
         self, span: Range, reverse: bool, part_size: int | None
     ) -> Iterator[tuple[bytes, Row]]:
+        """Unless it comes in parts, each row is of one moment, also if the cursor has moved."""
+        run, last = Run(), None
+        if part_size is not None:
+            yield from self._merged(span, reverse, part_size, run)
+            return
+        going: list[Iterator[tuple[bytes, Row]]] = []
+
+        def advance(_: Transaction) -> tuple[bytes, Row] | None:
+            """If the snapshot is lost, so are the pages that were read from it."""
+            if not going:
+                going.append(self._merged(_past(span, last, reverse), reverse, None, run))
+            rows = going.pop()
+            found = next(rows, None)
+            going.append(rows)
+            return found
+
+        while (found := self._txn.steadily(advance)) is not None:
+            last = found[0]
+            yield found
+
+    def _merged(
+        self, span: Range, reverse: bool, part_size: int | None, run: Run
+    ) -> Iterator[tuple[bytes, Row]]:
         """Merge the families, holding one page of each, and one row or one part of a row."""
-        sieve, run = self._request.filter, Run()
+        sieve = self._request.filter
         rows = [span] if sieve is None else spans.common([span], sieve.rows)
         walks = [self._walk(family, named) for family, named in self._selection]
         streams = [walk.rows(rows, reverse) for walk in (walks[::-1] if reverse else walks)]
@@ -160,6 +183,13 @@ class View:
         shown = itemgetter(-1, 3) if self._request.with_timestamps else itemgetter(-1)
         for column, versions in groupby(cells, _column):
             yield b":".join(column), list(map(shown, islice(versions, self._request.versions)))
+
+
+def _past(span: Range, row: bytes | None, reverse: bool) -> Range:
+    """What is left of a span after a row."""
+    if row is None:
+        return span
+    return (span[0], pack_bytes(row)) if reverse else (prefix_end(pack_bytes(row)), span[1])
 
 
 def between(start: bytes, stop: bytes, reverse: bool) -> Range:

@@ -211,7 +211,7 @@ class Conversation:
         elif writes:
             self.opened(Stream.of_rows(execution, execution.through(runner), structures))
         else:
-            self.opened(Stream(execution, streams.reading(runner, execution), structures).fill())
+            self.opened(streams.reading(runner, execution, structures))
 
     def _execution(self, prepared: Prepared, parameters: Any, extra: dict[str, Any]) -> Execution:
         _check_target(extra)

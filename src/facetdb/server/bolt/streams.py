@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from hashlib import blake2b
 
+from facetdb.core.attempts import reread
 from facetdb.core.deadlines import TIMEOUT
 from facetdb.core.modes import Mode
 from facetdb.core.runners import Autocommit, Within
@@ -81,8 +82,20 @@ class Stream:
             self._batches.close()
 
 
-def reading(runner: Autocommit, execution: Execution) -> Generator[Rows, None, None]:
-    """From one snapshot, which a reader who pauses for too long loses."""
+def reading(runner: Autocommit, execution: Execution, structures: Structures) -> Stream:
+    """From one snapshot, which a reader who pauses for too long loses.
+
+    If it is lost before the first portion is ready, the client has seen nothing of it.
+    """
+
+    def begin() -> Stream:
+        fresh = execution.again()
+        return Stream(fresh, _batches(runner, fresh), structures).fill()
+
+    return reread(runner.store, begin)
+
+
+def _batches(runner: Autocommit, execution: Execution) -> Generator[Rows, None, None]:
     txn = Transaction(runner.store, runner.principal, Mode.READ)
     try:
         yield from runner.store.idle.stream(txn, execution.batches)

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from facetdb.core import reclaim
 from facetdb.core.runners import Runner
 from facetdb.core.security import gate
 from facetdb.core.transaction import Transaction
@@ -101,6 +102,7 @@ class Task:
         if not (self.progress is None or callable(self.progress) or type(self.progress) is bool):
             raise InvalidArgument(f"progress is a function, True or False, not {self.progress!r}")
         self.job.pickled()
+        reclaim.catch_up(self.runner)
 
     @contextmanager
     def pairs(self) -> Iterator[Iterator[list[Pair]]]:

@@ -19,6 +19,7 @@ from pymongo.results import (
     UpdateResult,
 )
 
+from facetdb.core import reclaim
 from facetdb.core.runners import Runner
 from facetdb.core.transaction import Transaction
 from facetdb.errors import InvalidArgument
@@ -36,7 +37,7 @@ from facetdb.models.documents.errors import (
     show,
     unsupported,
 )
-from facetdb.models.documents.indexes import expiring, shortcuts
+from facetdb.models.documents.indexes import shortcuts
 from facetdb.models.documents.language.scope import Run
 from facetdb.models.documents.statements import Batch, Tally
 from facetdb.models.documents.values import codec
@@ -101,7 +102,7 @@ class Collection(Managed):
         if options or skip or sort:
             with self.find(filter, projection, skip, sort=sort, **options).limit(1) as cursor:
                 return cursor.try_next()
-        expiring.catch_up(self._runner)
+        reclaim.catch_up(self._runner)
         if projection is None and len(filter) == 1:
             [(dotted, value)] = filter.items()
             if type(value) in store.PLAIN_IDS:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
+from facetdb.core import reclaim
+from facetdb.core.batches import begun
 from facetdb.core.runners import Runner
 from facetdb.models.documents import cursors
 from facetdb.models.documents.commands import common
 from facetdb.models.documents.commands.table import COMMANDS, Call
 from facetdb.models.documents.errors import OperationFailure, Reason, show, unsupported
-from facetdb.models.documents.indexes import expiring
 from facetdb.models.documents.language.fields import Fields
 from facetdb.models.documents.language.scope import Run
 from facetdb.models.documents.values import codec
@@ -31,7 +32,8 @@ class _Streaming(Call):
         *,
         single_batch: bool = False,
     ) -> Document:
-        found = stream(self.runner, self.seconds, lambda run: _primed(results(run)))
+        # The first result is made at once, and so from one snapshot, but waits behind the lease.
+        found = stream(self.runner, self.seconds, lambda run: chain([{}], begun(results(run))))
         next(found)
         return {"cursor": found}
 
@@ -54,14 +56,8 @@ def results(runner: Runner, namespace: str, body: Document) -> Iterator[Document
 def stream(
     runner: Runner, seconds: float | None, produce: Callable[[Run], Iterable[Any]]
 ) -> Iterator[Any]:
-    expiring.catch_up(runner)
+    reclaim.catch_up(runner)
     return runner.stream(lambda txn: (run := Run(txn, seconds)).metered(produce(run)))
-
-
-def _primed(results: Iterable[cursors.Result]) -> Iterator[cursors.Result]:
-    """An empty document once the first has been found, which so still waits behind the lease."""
-    rest = iter(results)
-    return chain([{}], list(islice(rest, 1)), rest)
 
 
 def _decoded(found: Iterator[cursors.Result]) -> Generator[Document]:
@@ -85,7 +81,7 @@ def _handle(kind: type[Call], runner: Runner, namespace: str, body: Document) ->
     shared = common.read(fields, command, any_namespace=True)
     if shared.session is not None:
         raise unsupported("sessions in the embedded API, where db.transaction does their work")
-    expiring.catch_up(runner)
+    reclaim.catch_up(runner)
     call = kind(runner, namespace, fields, argument)
     call.seconds = shared.seconds
     return command.handler(call)

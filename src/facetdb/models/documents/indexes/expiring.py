@@ -6,18 +6,12 @@ The index itself says which are due, so a write schedules nothing. Each TTL inde
     (collection, 0) | pack_int(the index's id)
 """
 
-import time
-from contextlib import suppress
-
 from bson import DatetimeMS
 
-from facetdb.core import catalog, expiry, reclaim
+from facetdb.core import catalog, expiry
 from facetdb.core.access import DELETE
-from facetdb.core.runners import Runner, Within
-from facetdb.core.store import Store
 from facetdb.core.transaction import Transaction
 from facetdb.core.tuples import pack_int
-from facetdb.errors import Error
 from facetdb.models.documents import options
 from facetdb.models.documents.indexes import planner
 from facetdb.models.documents.indexes.bounds import Stretch
@@ -28,12 +22,6 @@ from facetdb.models.documents.values import codec, ordering
 PERIOD_MS = 30_000
 _STEP_DOCUMENTS, _STEP_BYTES = 256, 4 << 20
 _FETCH = 16
-_LOOK_MS, _CATCH_UP_SECONDS = 1000, 0.1
-
-
-class _Looks:
-    def __init__(self, store: Store) -> None:
-        self.next_at = 0
 
 
 def begin(txn: Transaction, documents: Documents, index: DocumentIndex) -> None:
@@ -48,18 +36,6 @@ def visit(txn: Transaction, documents: Documents, key: bytes) -> None:
             expiry.schedule(txn, key, txn.now + (PERIOD_MS if finished else 0))
 
 
-def catch_up(runner: Runner) -> None:
-    """Do the visits that are due, for a reader. Only writers and servers do them in passing."""
-    store = runner.store
-    looks, now = store.local(_Looks), store.now()
-    if now < looks.next_at or isinstance(runner, Within):
-        return
-    looks.next_at, until = now + _LOOK_MS, time.monotonic() + _CATCH_UP_SECONDS
-    with suppress(Error):  # Such as for another writer, who then does them.
-        while time.monotonic() < until and reclaim.housekeeper(store).read(_is_any_due):
-            reclaim.step(store, patient=False)
-
-
 def delete_all_due(txn: Transaction) -> None:
     """Without waiting for the next visits, for when the clock has jumped."""
     for container in catalog.containers(txn):
@@ -70,10 +46,6 @@ def delete_all_due(txn: Transaction) -> None:
                 if "expireAfterSeconds" in index.specification and index.special is None:
                     while not _delete_some(txn, documents, index):
                         pass
-
-
-def _is_any_due(txn: Transaction) -> bool:
-    return any(expiry.keys_due(txn, txn.now))
 
 
 def _delete_some(txn: Transaction, documents: Documents, index: DocumentIndex) -> bool:

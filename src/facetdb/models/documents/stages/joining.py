@@ -5,6 +5,7 @@ from typing import Any
 
 from bson import Int64
 
+from facetdb.core.batches import begun
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.expressions.table import check_variable, compile_expression
 from facetdb.models.documents.language import filters
@@ -51,7 +52,7 @@ def _union_with(operand: Any, scope: Scope) -> Step:
 
     def union(documents: Iterable[Document]) -> Iterator[Document]:
         yield from documents
-        yield from table.paid(other.run(), scope.run, 5)
+        yield from table.paid(scope.run.txn.steadily(lambda _: begun(other.run())), scope.run, 5)
 
     return union
 
@@ -93,12 +94,15 @@ def _lookup(operand: Any, scope: Scope) -> Step:
     alike = not (let or "localField" in written or _mentions(stages, _RANDOM))
 
     def lookup(documents: Iterable[Document]) -> Iterator[Document]:
+        def gather(_: object) -> list[Document]:
+            gauge.total = 0
+            return spilling.gather(find(document), "$lookup", 4568, gauge)
+
         found, gauge = None, spilling.Gauge()
         for document in documents:
             if found is None or not alike:
                 fill(document)
-                gauge.total = 0
-                found = spilling.gather(find(document), "$lookup", 4568, gauge)
+                found = scope.run.txn.steadily(gather)
             scope.run.spend(10 + len(found))
             yield placed(document, target, found)
 

@@ -1,0 +1,98 @@
+"""A read outside a transaction shows no conflict, and no sum of two states, if its snapshot goes.
+
+A fork takes snapshots away, and PostgreSQL may end one at any read to keep the serial order.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import neo4j
+import psycopg
+import pytest
+
+from facetdb.core.access import SYSTEM
+from facetdb.core.transaction import Transaction
+
+LAST = 200
+GROUP = [{"$group": {"_id": None, "sum": {"$sum": "$sum"}}}]
+CYPHER = "MATCH (a:Account) RETURN sum(a.sum)"
+
+
+def over_bolt(server):
+    with neo4j.GraphDatabase.driver(server.bolt_url) as driver, driver.session() as session:
+        return session.run(CYPHER).single()[0]
+
+
+def over_postgres(server):
+    with psycopg.connect(server.postgres_url, autocommit=True) as connection:
+        return connection.execute("SELECT sum(sum) FROM accounts").fetchone()[0]
+
+
+def after_another(accounts, stage):
+    """The sum is not the first result."""
+    return list(accounts.aggregate([{"$limit": 2}, stage]))[-1]
+
+
+def of_rows(db):
+    rows = [row for _, row in db.wide("pairs").scan()]
+    return sum(row[b"a:"] == row[b"b:"] for row in rows)
+
+
+UNION = {"$unionWith": {"coll": "accounts", "pipeline": GROUP}}
+LOOKUP = {"$lookup": {"from": "accounts", "let": {"n": "$_id"}, "pipeline": GROUP, "as": "all"}}
+SUMS = {
+    "aggregate": lambda db, *_: db.collection("accounts").aggregate(GROUP).next()["sum"],
+    "$unionWith": lambda db, *_: after_another(db.collection("accounts"), UNION)["sum"],
+    "$lookup": lambda db, *_: after_another(db.collection("accounts"), LOOKUP)["all"][0]["sum"],
+    "cypher": lambda db, *_: db.cypher(CYPHER).fetchone()[0],
+    "wide rows": lambda db, *_: of_rows(db),
+    "pymongo": lambda _, __, mongo: mongo.accounts.aggregate(GROUP).next()["sum"],
+    "neo4j": lambda _, server, __: over_bolt(server),
+    "psycopg": lambda _, server, __: over_postgres(server),
+}
+
+
+def fill_pairs(on, value):
+    with on.wide("pairs").batch() as batch:
+        for number in range(LAST + 1):
+            batch.put(b"%04d" % number, {"a:": value, "b:": value})
+
+
+def transfer(tx):
+    """From the first account to the last."""
+    for number, change in (0, -1), (LAST, 1):
+        tx.collection("accounts").update_one({"_id": number}, {"$inc": {"sum": change}})
+        tx.cypher("MATCH (a:Account {n: $n}) SET a.sum = a.sum + $by", {"n": number, "by": change})
+    fill_pairs(tx, os.urandom(8))
+
+
+@pytest.mark.parametrize("add_up", SUMS.values(), ids=SUMS)
+def test_a_sum_is_of_one_state_whichever_read_loses_the_snapshot(
+    db, server, mongo, add_up, monkeypatch
+):
+    db.collection("accounts").insert_many({"_id": n, "sum": 1} for n in range(LAST + 1))
+    db.cypher("CREATE INDEX FOR (a:Account) ON (a.n)")
+    db.cypher(f"UNWIND range(0, {LAST}) AS n CREATE (:Account {{n: n, sum: 1}})")
+    db.create_wide("pairs", {"a": {"max_versions": 1}, "b": {"max_versions": 1}})
+    fill_pairs(db, b"")
+    ask, to_go = Transaction._ask, 0
+
+    def ask_and_lose(txn, *given):
+        nonlocal to_go
+        answer = ask(txn, *given)
+        if txn.principal.proof != SYSTEM.proof and (to_go := to_go - 1) == 0:
+            txn.suspend()
+            pool.submit(db.run, transfer).result()
+        return answer
+
+    monkeypatch.setattr(Transaction, "_ask", ask_and_lose)
+    with ThreadPoolExecutor(1) as pool:
+        for reads in count(1):
+            to_go = reads
+            assert add_up(db, server, mongo) == LAST + 1
+            if to_go > 0:
+                break
+    assert reads > 2
+    to_go = 0
+    assert db.collection("accounts").find_one(LAST)["sum"] == reads
