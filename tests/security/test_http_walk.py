@@ -117,7 +117,7 @@ def test_a_remembered_password_is_no_way_around_the_slowing(db, ask, ana, monkey
     monkeypatch.setattr(logins, "PATIENCE", 0)
     monkeypatch.setattr(logins.Doorway, "_record", lambda *_: logins._Record(9, float("inf")))
     assert ask(login=ana) == (401, {"error": "too many log-ins have failed; try again later"})
-    throttled = """SELECT "user" FROM admin.audit WHERE detail = 'too many attempts'"""
+    throttled = "SELECT who FROM admin.audit WHERE detail = 'too many attempts'"
     assert db.sql(throttled).fetchall() == [(None,)]  # Or each name could add an entry.
 
 

@@ -315,10 +315,8 @@ class Workspace:
         )
         if loaded is not image:
             self._loaded[slot] = None, table, False  # Should this stop half way.
-            if loaded and image.continued and image.continued() is loaded.fresh:
-                self._copy(image.fresh.slice(len(loaded.fresh)), table, append=True)
-            else:
-                self._copy(image.fresh, table)
+            held = len(loaded.fresh) if loaded and image.continues(loaded) else 0
+            self._copy(image.fresh.slice(held), table, append=bool(held))
             further = _further_keys(loaded, image)
             superseded &= further is not None
             changed = image.changed.keys if further is None else further

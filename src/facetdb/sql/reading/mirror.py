@@ -77,6 +77,9 @@ class Image:
     continued: weakref.ref[pa.Table] | None = None
     """An earlier image's `fresh`, if this one's begins with it."""
 
+    def continues(self, earlier: Image) -> bool:
+        return self.continued is not None and self.continued() is earlier.fresh
+
     def intact(self) -> bool:
         return all(part.intact() for part in self.parts)
 
