@@ -71,6 +71,12 @@ def test_computed_values_have_their_python_types(db):
     )
 
 
+def test_user_is_a_column_or_else_the_current_user(db):
+    db.collection("visits").insert_one({"user": "ana"})
+    assert db.sql("SELECT user, current_user FROM visits").fetchall() == [("ana", "owner")]
+    assert db.sql("SELECT user").fetchall() == [("owner",)]
+
+
 def test_parameters_may_be_positional_numbered_or_named(db):
     assert db.sql("SELECT ?, '?', ?::TEXT -- ?", (1, 2)).fetchone() == (1, "?", "2")
     assert db.sql("SELECT $2, $1, $2", [1, 2]).fetchone() == (2, 1, 2)

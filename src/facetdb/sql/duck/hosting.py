@@ -30,6 +30,8 @@ def calls(sql: str) -> frozenset[str]:
     found = lexer.tokens(sql)
     pairs = itertools.pairwise(found)
     named = {token.value.lower() for token, after in pairs if after.word == "("}
+    if any(token.value.lower() == "user" for token in found):  # A call, unless a column has it.
+        named.add("user")
     if any(name.startswith("hive_") for name in named):  # As a view made in HiveQL does.
         from facetdb.sql.hive.queries import library
 

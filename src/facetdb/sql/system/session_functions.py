@@ -53,7 +53,7 @@ def _schema(context: Context) -> str | None:
     return next(iter(context.client.settings.path), None)
 
 
-@hosted("current_user", "session_user")
+@hosted("current_user", "session_user", "user")
 def _user(context: Context) -> str:
     return context.user
 
