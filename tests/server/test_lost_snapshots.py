@@ -5,12 +5,14 @@ A fork takes snapshots away, and PostgreSQL may end one at any read to keep the 
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import neo4j
 import psycopg
 import pytest
 
+import facetdb
 from facetdb.core.access import SYSTEM
 from facetdb.core.transaction import Transaction
 
@@ -96,3 +98,65 @@ def test_a_sum_is_of_one_state_whichever_read_loses_the_snapshot(
     assert reads > 2
     to_go = 0
     assert db.collection("accounts").find_one(LAST)["sum"] == reads
+
+
+def bump(tx):
+    total = tx.keys.incr("sum")
+    tx.collection("accounts").update_one({}, {"$set": {"sum": total}}, upsert=True)
+    tx.sql("UPDATE ledger SET sum = ? WHERE id = 1", [total])  # By key, so it needs no mirror.
+    tx.cypher("MERGE (a:Account) SET a.sum = $total", {"total": total})
+    tx.sparql(f"DROP ALL; INSERT DATA {{ <x:a> <x:sum> {total} }}")
+
+
+TOTALS = {
+    "SQL on documents": lambda tx: tx.sql("SELECT sum(sum) FROM accounts").fetchone()[0],
+    "SQL on a table": lambda tx: tx.sql("SELECT sum(sum) FROM ledger").fetchone()[0],
+    "SQL on nodes": lambda tx: tx.sql("SELECT sum(sum) FROM graph.Account").fetchone()[0],
+    "aggregate": lambda tx: tx.collection("accounts").aggregate(GROUP).next()["sum"],
+    "cypher": lambda tx: tx.cypher(CYPHER).fetchone()[0],
+    "sparql": lambda tx: tx.sparql("SELECT (SUM(?n) AS ?all) { ?a ?p ?n }").fetchone()[0],
+}
+
+
+@pytest.mark.parametrize("add_up", TOTALS.values(), ids=TOTALS)
+def test_a_transaction_never_sums_one_state_and_goes_on_in_another(db, add_up, monkeypatch):
+    db.sql("CREATE TABLE ledger (id INT PRIMARY KEY, sum INT); INSERT INTO ledger VALUES (1, 0)")
+    db.run(bump)
+    ask, to_go = Transaction._ask, 0
+
+    def ask_and_lose(txn, *given):
+        nonlocal to_go
+        answer = ask(txn, *given)
+        if txn.is_interactive and (to_go := to_go - 1) == 0:
+            txn.suspend()
+            pool.submit(db.run, bump).result()
+        return answer
+
+    monkeypatch.setattr(Transaction, "_ask", ask_and_lose)
+    with ThreadPoolExecutor(1) as pool:
+        for reads in count(1):
+            to_go = reads
+            with suppress(facetdb.Conflict), db.transaction() as tx:
+                assert add_up(tx) == int(tx.keys.get("sum"))
+            if to_go > 0:
+                break
+    assert int(db.keys.get("sum")) == reads > 2
+
+
+def test_a_selective_scan_gets_on_however_often_it_loses_its_snapshot(db, monkeypatch):
+    ask, reads = Transaction._ask, count(1)
+
+    def ask_and_lose(txn, *given):
+        answer = ask(txn, *given)
+        if next(reads) % 4 == 0:
+            txn.suspend()
+        return answer
+
+    table = db.create_wide("t", {"a": {}})
+    with table.batch() as batch:
+        for number in range(1000):
+            batch.put(b"%04d" % number, {"a:": b"%d" % number})
+    db.collection("c").insert_many({"_id": number} for number in range(1000))
+    monkeypatch.setattr(Transaction, "_ask", ask_and_lose)
+    assert [key for key, _ in table.scan(filter="ValueFilter(=, 'binary:999')")] == [b"0999"]
+    assert list(db.collection("c").find({"_id": {"$mod": [1000, 999]}})) == [{"_id": 999}]

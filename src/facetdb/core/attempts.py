@@ -60,9 +60,10 @@ class Attempts:
 
     def wait_or_give_up(self) -> None:
         if not self.wait():
+            cause = "other writers" if self._writer else "the loss of one snapshot after another"
             raise Busy(
                 self._store.engine.obstacle()
-                or "other writers kept this operation from finishing for "
+                or f"{cause} kept this operation from finishing for "
                 f"{self._store.timeout:g} s. Nothing was written; try again."
             ) from None
 

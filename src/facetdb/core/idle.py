@@ -47,16 +47,12 @@ class IdleWatch:
     def stream(
         self, txn: Transaction, operation: Callable[[Transaction], Iterable[T]]
     ) -> Iterator[T]:
-        """The items of an operation, between which `txn` is watched. The first has one snapshot."""
-
-        def begin(txn: Transaction) -> tuple[T, Iterator[T]]:
-            return next(items := iter(operation(txn)), _END), items
-
+        """The items of an operation, between which `txn` is watched."""
         working = self._working[txn] = threading.Lock()
         try:
             with working:
                 self.add(txn)
-                item, items = txn.steadily(begin)
+                item = next(items := iter(operation(txn)), _END)
             while item is not _END:
                 yield item
                 with working:

@@ -56,8 +56,8 @@ class Runner(Protocol):
     def stream(self, operation: Operation[Iterable[T]]) -> Iterator[T]:
         """Run a reading generator, from when the first item is asked for.
 
-        Its first item is made `steadily`. Outside a transaction, one that then loses its snapshot
-        goes on in a newer one. It must so tolerate, say, an index entry whose record is gone.
+        Outside a transaction, one that loses its snapshot goes on in a newer one. It must then
+        tolerate, say, an index entry whose record is gone, and make any total `steadily`.
         """
 
 

@@ -314,7 +314,11 @@ class SQLiteEngine:
         try:
             _, self._wasted_pages = link.connection.wal_checkpoint(mode=mode)
         except apsw.IOError as error:
-            self._stopped, self._must_recover = f"a checkpoint failed ({error})", True
+            self._must_recover = True
+            for engine in self._sharing():  # At once: a `close` may be waiting for this link.
+                engine._stopped, engine._keeps_wal = f"a checkpoint failed ({error})", True
+                for each in list(engine._links):
+                    each.keeps_wal = True
             return False
         except apsw.Error:
             return False  # The commit is safe in the WAL, and the next one copies the same pages.
@@ -323,20 +327,18 @@ class SQLiteEngine:
         return True
 
     def _force_recovery(self) -> None:
-        """Close all of this process's connections to the file, and keep its WAL.
+        """Close all of this process's connections to the file, which keep its WAL.
 
         After a failed sync the kernel may have dropped pages that an earlier, partial checkpoint
         copied. SQLite takes those from the WAL again only when a first connection recovers it.
         """
         with _connecting:
             self._must_recover = False
-            sharing = [engine for engine in _engines if engine._path == self._path]
-            for engine in sharing:
-                engine._stopped, engine._keeps_wal = self._stopped, True
-                for link in list(engine._links):
-                    link.keeps_wal = True
-            for engine in sharing:
+            for engine in self._sharing():
                 engine._disconnect()
+
+    def _sharing(self) -> list["SQLiteEngine"]:
+        return [engine for engine in _engines.copy() if engine._path == self._path]
 
     def _translate(self, error: apsw.Error) -> Exception:
         if isinstance(error, apsw.ConnectionClosedError | apsw.CursorClosedError):

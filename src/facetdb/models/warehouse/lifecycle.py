@@ -40,6 +40,8 @@ def redefine(txn: Transaction, table: HiveTable, definition: Definition) -> Hive
     definition.check()
     old = table.definition
     definition = definition._replace(placed=old.placed and definition.location == old.location)
+    if definition.location != old.location and not definition.partitioned:
+        definition = definition._replace(borrowed=False)
     if not definition.external and definition.location != old.location:
         refuse_filled(txn, definition.location, table.container)
     elif not definition.external and old.external:
@@ -147,7 +149,8 @@ def refuse_filled(txn: Transaction, folder: str, own: Container | None = None) -
     if not is_own and folders.is_filled(txn, folder):
         raise InvalidArgument(
             f"{places.named(txn, folder)} already has files, if only hidden ones, which a DROP "
-            "would delete. Read them through an EXTERNAL table, or name an empty folder."
+            "would delete. Name an empty folder, or do this while the table is EXTERNAL; to have "
+            "it own the files after that, SET TBLPROPERTIES ('EXTERNAL'='FALSE')."
         )
 
 

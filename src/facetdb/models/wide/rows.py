@@ -90,7 +90,7 @@ class View:
         """Unless it comes in parts, each row is of one moment, also if the cursor has moved."""
         run, last = Run(), None
         if part_size is not None:
-            yield from self._merged(span, reverse, part_size, run)
+            yield from filter(itemgetter(1), self._merged(span, reverse, part_size, run))
             return
         going: list[Iterator[tuple[bytes, Row]]] = []
 
@@ -105,12 +105,16 @@ class View:
 
         while (found := self._txn.steadily(advance)) is not None:
             last = found[0]
-            yield found
+            if found[1]:
+                yield found
 
     def _merged(
         self, span: Range, reverse: bool, part_size: int | None, run: Run
     ) -> Iterator[tuple[bytes, Row]]:
-        """Merge the families, holding one page of each, and one row or one part of a row."""
+        """Merge the families, holding one page of each, and one row or one part of a row.
+
+        A row of which nothing is shown comes empty, to tell how far the scan is.
+        """
         sieve = self._request.filter
         rows = [span] if sieve is None else spans.common([span], sieve.rows)
         walks = [self._walk(family, named) for family, named in self._selection]
@@ -122,6 +126,8 @@ class View:
             while part := list(islice(items, part_size)):
                 shown = True
                 yield row, dict(reversed(part) if reverse else part)
+            if not shown:
+                yield row, {}
             if sieve is not None:
                 run.rows_returned += shown
                 if sieve.is_spent(run):

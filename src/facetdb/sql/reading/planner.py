@@ -135,14 +135,15 @@ class Planner:
         self, context: Context, query: Query, sources: Mapping[Mention, Source], empty: bool
     ) -> dict[Name, Access]:
         txn, slots = context.txn, _by_slot(sources)
-        # Inferred types are those of the whole source, however little of it is read.
+        # Inferred types are those of the whole source, however little of it is read. The position
+        # comes first: asked for afterwards, it could be that of a snapshot which has moved since.
         wholes = {
-            slot: (self.image(txn, source), txn.position())
+            slot: (txn.position(), self.image(txn, source))
             for slot, [first, *_] in slots.items()
             if (source := sources[first]).schemaless
         }
         shapes = {
-            each: wholes[each.slot][0].shape if source.schemaless else declared(source.columns)
+            each: wholes[each.slot][1].shape if source.schemaless else declared(source.columns)
             for each, source in sources.items()
         }
         context.inferred |= bool(wholes)
@@ -161,7 +162,7 @@ class Planner:
                 plan[slot] = Access(view, path, f"{_count(len(rows.keys))} fetched")
                 continue
             txn.depend_on(*source.basis)
-            image, position = wholes.get(slot, (None, None))
+            position, image = wholes.get(slot, (None, None))
             if image is None or position != txn.position():  # The snapshot may have moved.
                 image = self.image(txn, source)
             path, detail = "scan", _in_memory(image)

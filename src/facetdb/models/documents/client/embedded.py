@@ -32,7 +32,7 @@ class _Streaming(Call):
         *,
         single_batch: bool = False,
     ) -> Document:
-        # The first result is made at once, and so from one snapshot, but waits behind the lease.
+        # The first result is found at once, and still waits behind the lease.
         found = stream(self.runner, self.seconds, lambda run: chain([{}], begun(results(run))))
         next(found)
         return {"cursor": found}

@@ -12,7 +12,6 @@ from enum import Flag, auto
 from itertools import chain
 from typing import Any, NamedTuple
 
-from facetdb.core.batches import begun
 from facetdb.core.runners import Runner
 from facetdb.core.security import leases
 from facetdb.core.transaction import TooLong, Transaction
@@ -109,7 +108,7 @@ class Call:
             found = self.runner.read(operation)
             return cursors.only_batch(f"{self.namespace}.{name}", found, batch_size, single_batch)
         stream: Iterator[Any] = self.runner.stream(
-            lambda txn: chain([leases.take(txn)], begun(operation(txn)))
+            lambda txn: chain([leases.take(txn)], operation(txn))
         )
         return self.keep(name, cursors.Finite(stream, next(stream)), batch_size, single_batch)
 

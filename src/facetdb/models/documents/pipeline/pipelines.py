@@ -8,6 +8,7 @@ the read. A $group that no index narrows much may be a `Summary` of the mirror.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from facetdb.core.batches import begun
 from facetdb.core.records import Narrowing
 from facetdb.models.documents import options
 from facetdb.models.documents.errors import OperationFailure, Reason, bad_value
@@ -24,6 +25,9 @@ from facetdb.models.documents.store import Documents
 from facetdb.models.documents.values.codec import Document
 
 _WINDOWS = ("$skip", "$limit")
+_TOTALS = frozenset(
+    ("$group", "$count", "$sortByCount", "$bucket", "$bucketAuto", "$facet", "$setWindowFields")
+)
 
 
 class Pipeline:
@@ -58,13 +62,11 @@ class Pipeline:
         self._step = table.compile_stages(self.rest, scope)
 
     def run(self) -> Iterable[Document]:
-        search = self._search()
-        summary = self._summary(search)
-        if search is None or summary is None or (groups := summary.documents()) is None:
-            yield from self._step(self._finish(self._read(search)))
+        """A total is worked out by its first result, and is of one snapshot even in a cursor."""
+        if _TOTALS.isdisjoint(each.name for each in self.rest):
+            yield from self._results()
         else:
-            search.ensure_complete()
-            yield from table.compile_stages(summary.after, self._scope)(groups)
+            yield from self._scope.run.txn.steadily(lambda _: begun(self._results()))
 
     def is_narrowed(self) -> bool:
         """Whether a key or an index spares it from reading all of its source."""
@@ -77,6 +79,15 @@ class Pipeline:
         if (summary := self._summary(self._search())) is not None and summary.is_ready():
             return {"stage": "GROUP", "inputStage": {"stage": "MIRRORSCAN"}}, summary.after
         return self._access(), self.rest
+
+    def _results(self) -> Iterator[Document]:
+        search = self._search()
+        summary = self._summary(search)
+        if search is None or summary is None or (groups := summary.documents()) is None:
+            yield from self._step(self._finish(self._read(search)))
+        else:
+            search.ensure_complete()
+            yield from table.compile_stages(summary.after, self._scope)(groups)
 
     def _access(self) -> Document:
         if (search := self._search()) is not None:

@@ -5,7 +5,6 @@ from typing import Any
 
 from bson import Int64
 
-from facetdb.core.batches import begun
 from facetdb.models.documents.errors import OperationFailure, Reason, show
 from facetdb.models.documents.expressions.table import check_variable, compile_expression
 from facetdb.models.documents.language import filters
@@ -52,7 +51,7 @@ def _union_with(operand: Any, scope: Scope) -> Step:
 
     def union(documents: Iterable[Document]) -> Iterator[Document]:
         yield from documents
-        yield from table.paid(scope.run.txn.steadily(lambda _: begun(other.run())), scope.run, 5)
+        yield from table.paid(other.run(), scope.run, 5)
 
     return union
 
@@ -217,11 +216,13 @@ class _GraphLookup:
         self._joins_on = paths.any_at(to, lambda value: value is not MISSING)
 
     def __call__(self, documents: Iterable[Document]) -> Iterator[Document]:
+        def gather(_: object) -> list[Document]:
+            reached = self._search([] if start is MISSING else list(values_at(start, ())))
+            return spilling.gather(reached, "$graphLookup", 40099, spilling.Gauge())
+
         for document in documents:
             start = self._start(document)
-            reached = self._search([] if start is MISSING else list(values_at(start, ())))
-            found = spilling.gather(reached, "$graphLookup", 40099, spilling.Gauge())
-            yield placed(document, self._target, found)
+            yield placed(document, self._target, self._scope.run.txn.steadily(gather))
 
     def _search(self, frontier: list[Any]) -> Iterator[Document]:
         key_of, asked, seen, depth = self._scope.key, set[bytes](), set[bytes](), 0
