@@ -109,7 +109,8 @@ def run(folder, scale):
         def update_and_query(update, query):
             def both(n):
                 update(PREFIX + f'INSERT DATA {{ :p{n} :seen "{n}" }}')
-                return set(query(LOOK_UP.format(n)))
+                # With a LIMIT it is no look-up, and so the derived store must catch up.
+                return set(query(LOOK_UP.format(n) + " LIMIT 100"))
 
             return both
 
