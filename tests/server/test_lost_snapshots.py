@@ -6,7 +6,9 @@ A fork takes snapshots away, and PostgreSQL may end one at any read to keep the 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import count
+from operator import attrgetter
 
 import neo4j
 import psycopg
@@ -19,6 +21,35 @@ from facetdb.core.transaction import Transaction
 LAST = 200
 GROUP = [{"$group": {"_id": None, "sum": {"$sum": "$sum"}}}]
 CYPHER = "MATCH (a:Account) RETURN sum(a.sum)"
+
+
+def lose_at_each_read(attempt, write, is_watched):
+    """The Nth attempt loses its snapshot after its Nth read, and `write` commits meanwhile.
+
+    Returns the number of attempts. The last had no Nth read.
+    """
+    ask, to_go = Transaction._ask, 0
+
+    def ask_and_lose(txn, *given):
+        nonlocal to_go
+        answer = ask(txn, *given)
+        if is_watched(txn) and (to_go := to_go - 1) == 0:
+            txn.suspend()
+            pool.submit(write).result()
+        return answer
+
+    with ThreadPoolExecutor(1) as pool, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Transaction, "_ask", ask_and_lose)
+        for reads in count(1):
+            to_go = reads
+            attempt()
+            if to_go > 0:
+                break
+    return reads
+
+
+def is_a_users(txn):
+    return txn.principal.proof != SYSTEM.proof
 
 
 def over_bolt(server):
@@ -70,33 +101,18 @@ def transfer(tx):
 
 
 @pytest.mark.parametrize("add_up", SUMS.values(), ids=SUMS)
-def test_a_sum_is_of_one_state_whichever_read_loses_the_snapshot(
-    db, server, mongo, add_up, monkeypatch
-):
+def test_a_sum_is_of_one_state_whichever_read_loses_the_snapshot(db, server, mongo, add_up):
     db.collection("accounts").insert_many({"_id": n, "sum": 1} for n in range(LAST + 1))
     db.cypher("CREATE INDEX FOR (a:Account) ON (a.n)")
     db.cypher(f"UNWIND range(0, {LAST}) AS n CREATE (:Account {{n: n, sum: 1}})")
     db.create_wide("pairs", {"a": {"max_versions": 1}, "b": {"max_versions": 1}})
     fill_pairs(db, b"")
-    ask, to_go = Transaction._ask, 0
 
-    def ask_and_lose(txn, *given):
-        nonlocal to_go
-        answer = ask(txn, *given)
-        if txn.principal.proof != SYSTEM.proof and (to_go := to_go - 1) == 0:
-            txn.suspend()
-            pool.submit(db.run, transfer).result()
-        return answer
+    def attempt():
+        assert add_up(db, server, mongo) == LAST + 1
 
-    monkeypatch.setattr(Transaction, "_ask", ask_and_lose)
-    with ThreadPoolExecutor(1) as pool:
-        for reads in count(1):
-            to_go = reads
-            assert add_up(db, server, mongo) == LAST + 1
-            if to_go > 0:
-                break
+    reads = lose_at_each_read(attempt, partial(db.run, transfer), is_a_users)
     assert reads > 2
-    to_go = 0
     assert db.collection("accounts").find_one(LAST)["sum"] == reads
 
 
@@ -119,27 +135,15 @@ TOTALS = {
 
 
 @pytest.mark.parametrize("add_up", TOTALS.values(), ids=TOTALS)
-def test_a_transaction_never_sums_one_state_and_goes_on_in_another(db, add_up, monkeypatch):
+def test_a_transaction_never_sums_one_state_and_goes_on_in_another(db, add_up):
     db.sql("CREATE TABLE ledger (id INT PRIMARY KEY, sum INT); INSERT INTO ledger VALUES (1, 0)")
     db.run(bump)
-    ask, to_go = Transaction._ask, 0
 
-    def ask_and_lose(txn, *given):
-        nonlocal to_go
-        answer = ask(txn, *given)
-        if txn.is_interactive and (to_go := to_go - 1) == 0:
-            txn.suspend()
-            pool.submit(db.run, bump).result()
-        return answer
+    def attempt():
+        with suppress(facetdb.Conflict), db.transaction() as tx:
+            assert add_up(tx) == int(tx.keys.get("sum"))
 
-    monkeypatch.setattr(Transaction, "_ask", ask_and_lose)
-    with ThreadPoolExecutor(1) as pool:
-        for reads in count(1):
-            to_go = reads
-            with suppress(facetdb.Conflict), db.transaction() as tx:
-                assert add_up(tx) == int(tx.keys.get("sum"))
-            if to_go > 0:
-                break
+    reads = lose_at_each_read(attempt, partial(db.run, bump), attrgetter("is_interactive"))
     assert int(db.keys.get("sum")) == reads > 2
 
 

@@ -60,7 +60,7 @@ def sql_command(
     text = sys.stdin.read() if text == "-" else text
     from facetdb.sql.syntax import parse
 
-    if (spark or spark_staging) and engine is not Engine.spark:
+    if (spark, spark_staging) != (None, None) and engine is not Engine.spark:
         raise facetdb.InvalidArgument("--spark and --spark-staging need --engine spark")
     # Only a CREATE makes a database, so that a mistyped path is an error and leaves no file.
     creates = any(each.creates for each in parse(text, dialect=dialect.value).statements)

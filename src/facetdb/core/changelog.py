@@ -138,9 +138,8 @@ def difference(
     unseen = set(one.pending | other.pending)
     for row in rows_after(session, min(one.number, other.number)):
         unseen.discard(row.stamp)
-        if _includes(one, row) != _includes(other, row) and row.entry:
-            parts = values.decode(row.entry)  # An `Entry` would cost as much again.
-            keys, ranges = parts[0], parts[1]
+        if _includes(one, row) != _includes(other, row):
+            keys, ranges, *_ = decode(row)
             changed.keys.update(keys[bisect_left(keys, start) : bisect_left(keys, end)])
             if ranges:
                 changed.update(KeySet((), ranges).within(start, end))

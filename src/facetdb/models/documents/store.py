@@ -26,7 +26,7 @@ from facetdb.core.catalog import Container, Index
 from facetdb.core.indexes import IndexedSource, NewRecord
 from facetdb.core.records import Conditions, Narrowing, Record, Rows
 from facetdb.core.transaction import Pair, Transaction
-from facetdb.core.tuples import pack_int, prefix_end
+from facetdb.core.tuples import prefix_end
 from facetdb.errors import Corrupt, InvalidArgument
 from facetdb.models.documents import options, validators
 from facetdb.models.documents.errors import (
@@ -152,11 +152,7 @@ class Documents(IndexedSource):
 
     def add_one(self, txn: Transaction, prepared: Prepared, *, validate: bool = True) -> None:
         """Insert without reading, if `txn` is still hopeful."""
-        if len(self.by_name) == 1 and not self._guarded:
-            key = self.prefix + pack_int(self._record_ids(txn, 1).start)
-            row: NewRecord = key, prepared[1], {"_id": prepared[0]}
-        else:
-            [row] = self._new_rows(txn, [prepared])
+        [row] = self._new_rows(txn, [prepared])
         if validate and self._guarded:
             validators.of(txn, self.container).check(row[2])
         try:

@@ -39,10 +39,11 @@ def redefine(txn: Transaction, table: HiveTable, definition: Definition) -> Hive
     """No file is moved or changed."""
     definition.check()
     old = table.definition
-    definition = definition._replace(placed=old.placed and definition.location == old.location)
-    if definition.location != old.location and not definition.partitioned:
+    moves = definition.location != old.location
+    definition = definition._replace(placed=old.placed and not moves)
+    if moves and not definition.partitioned:
         definition = definition._replace(borrowed=False)
-    if not definition.external and definition.location != old.location:
+    if not definition.external and moves:
         refuse_filled(txn, definition.location, table.container)
     elif not definition.external and old.external:
         refuse_shared(txn, definition.location, table.container)
